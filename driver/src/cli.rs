@@ -1,0 +1,67 @@
+//! The command line.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use clap::{Args, Parser, Subcommand, builder::NonEmptyStringValueParser};
+
+/// A CSI driver for host-path volumes, at readable paths that are found again.
+#[derive(Debug, Parser)]
+#[command(version)]
+pub struct Cli {
+    /// The least severe messages to log: error, warn, info, debug or trace
+    #[arg(long, global = true, default_value = "info", value_name = "LEVEL")]
+    pub log_level: tracing::Level,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Serve CSI Identity, Controller and Node on a Unix socket
+    Serve(ServeArgs),
+}
+
+#[derive(Debug, Args)]
+pub struct ServeArgs {
+    /// The socket to listen on, as unix:///path/csi.sock
+    #[arg(long, value_parser = socket_path)]
+    pub endpoint: PathBuf,
+    /// This node's name in Kubernetes
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub node_id: String,
+    /// A directory that may hold volumes; repeat for more. The first is the default storageLocation
+    #[arg(long = "pool", value_name = "DIR", required = true)]
+    pub pools: Vec<PathBuf>,
+    /// The provisioner name that StorageClasses use
+    #[arg(long, value_name = "NAME", default_value = "homelab-operator-local-path", value_parser = driver_name)]
+    pub driver_name: String,
+    /// Where to keep a note of each pool, so that an unmounted disk is not taken for a new pool
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
+    /// Kubelet's plugins_registry directory. Kubelet must see the endpoint under the same path as the driver
+    #[arg(long, value_name = "DIR")]
+    pub registration_dir: Option<PathBuf>,
+    /// Where to serve /healthz and /readyz, such as 0.0.0.0:9808
+    #[arg(long, value_name = "ADDRESS")]
+    pub health_address: Option<SocketAddr>,
+    /// Send a returning claim to the node that has its data. Needs access to the Kubernetes API
+    #[arg(long)]
+    pub steer_claims: bool,
+    /// Report unlimited capacity. Otherwise csi-provisioner ignores Immediate claims larger than the free space
+    #[arg(long)]
+    pub unlimited_capacity: bool,
+}
+
+fn socket_path(endpoint: &str) -> Result<PathBuf, &'static str> {
+    let path = endpoint.strip_prefix("unix://").unwrap_or(endpoint);
+    if path.starts_with('/') { Ok(path.into()) } else { Err("expected unix:// and an absolute path") }
+}
+
+fn driver_name(name: &str) -> Result<String, &'static str> {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    let valid = name.len() <= 63
+        && name.starts_with(alphanumeric)
+        && name.ends_with(alphanumeric)
+        && name.chars().all(|c| alphanumeric(c) || "-.".contains(c));
+    if valid { Ok(name.into()) } else { Err("expected at most 63 letters and digits, with - or . between them") }
+}

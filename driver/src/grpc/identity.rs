@@ -1,0 +1,32 @@
+//! The Identity service.
+
+use homelab_proto::csi::{
+    identity_server::Identity,
+    plugin_capability::{Service, Type, service},
+    *,
+};
+use tonic::{Request, Response};
+
+use super::{Driver, Reply};
+
+#[tonic::async_trait]
+impl Identity for Driver {
+    async fn get_plugin_info(&self, _: Request<GetPluginInfoRequest>) -> Reply<GetPluginInfoResponse> {
+        let vendor_version = env!("CARGO_PKG_VERSION").into();
+        Ok(Response::new(GetPluginInfoResponse { name: self.name.clone(), vendor_version }))
+    }
+
+    async fn get_plugin_capabilities(
+        &self,
+        _: Request<GetPluginCapabilitiesRequest>,
+    ) -> Reply<GetPluginCapabilitiesResponse> {
+        let capabilities = [service::Type::ControllerService, service::Type::VolumeAccessibilityConstraints]
+            .map(|kind| PluginCapability { r#type: Some(Type::Service(Service { r#type: kind.into() })) });
+        Ok(Response::new(GetPluginCapabilitiesResponse { capabilities: capabilities.into() }))
+    }
+
+    /// Ready even while a pool is away: sidecars that wait here could not put the reason on a claim.
+    async fn probe(&self, _: Request<ProbeRequest>) -> Reply<ProbeResponse> {
+        Ok(Response::new(ProbeResponse { ready: Some(true) }))
+    }
+}

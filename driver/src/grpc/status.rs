@@ -1,0 +1,28 @@
+//! The one place where errors become gRPC codes.
+
+use std::io::ErrorKind;
+
+use tonic::{Code, Status};
+
+use crate::error::Error;
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        let code = match &error {
+            Error::Invalid(_) => Code::InvalidArgument,
+            Error::NotFound(_) => Code::NotFound,
+            Error::Mismatch(_) => Code::AlreadyExists,
+            Error::Refused(_) | Error::PoolInUse(_) => Code::FailedPrecondition,
+            Error::WrongNode(_) => Code::ResourceExhausted,
+            Error::Aborted(_) => Code::Aborted,
+            Error::Unavailable(_) => Code::Unavailable,
+            Error::Io { cause, .. } => match cause.kind() {
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Code::ResourceExhausted,
+                ErrorKind::ReadOnlyFilesystem => Code::FailedPrecondition,
+                _ => Code::Internal,
+            },
+        };
+        tracing::warn!(?code, "{error}");
+        Self::new(code, error.to_string())
+    }
+}

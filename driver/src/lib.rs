@@ -1,0 +1,19 @@
+//! A CSI driver for host-path volumes.
+//!
+//! ```text
+//! grpc     parses a request into `model` values and maps errors to gRPC codes
+//!   store  synchronous; owns pools, records and locks; knows nothing of gRPC or Kubernetes
+//!     sys  every system call that touches a pool or a mount
+//! ```
+//!
+//! `steering` is the only part that talks to Kubernetes, and is optional.
+
+pub mod cli;
+mod error;
+mod grpc;
+mod health;
+mod model;
+pub mod serve;
+mod steering;
+mod store;
+mod sys;

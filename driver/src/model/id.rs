@@ -1,0 +1,82 @@
+//! Volume ids: `<key>-<nonce>`.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::PoolPath;
+
+/// The hash of a volume's path in its pool. It names the record, so an id leads to its record even when
+/// that cannot be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key(Uuid);
+
+impl Key {
+    pub fn of(path: &PoolPath) -> Self {
+        Self(Uuid::new_v5(&Uuid::NAMESPACE_URL, path.as_str().as_bytes()))
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.simple().fmt(f)
+    }
+}
+
+impl FromStr for Key {
+    type Err = NotAnId;
+
+    fn from_str(text: &str) -> Result<Self, NotAnId> {
+        Uuid::try_parse(text).map(Self).map_err(|_| NotAnId)
+    }
+}
+
+/// One claim's hold on a path. Adoption keeps the key and draws a new nonce.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct VolumeId {
+    pub key: Key,
+    nonce: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("not an id of this driver")]
+pub struct NotAnId;
+
+impl VolumeId {
+    pub fn fresh(key: Key) -> Self {
+        Self { key, nonce: Uuid::new_v4().as_u64_pair().1 }
+    }
+}
+
+impl fmt::Display for VolumeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{:016x}", self.key, self.nonce)
+    }
+}
+
+impl FromStr for VolumeId {
+    type Err = NotAnId;
+
+    fn from_str(text: &str) -> Result<Self, NotAnId> {
+        let (key, nonce) = text.split_once('-').ok_or(NotAnId)?;
+        let id = Self { key: key.parse()?, nonce: u64::from_str_radix(nonce, 16).map_err(|_| NotAnId)? };
+        // The parsers above accept other spellings, and an id has only one.
+        if id.to_string() == text { Ok(id) } else { Err(NotAnId) }
+    }
+}
+
+impl TryFrom<String> for VolumeId {
+    type Error = NotAnId;
+
+    fn try_from(text: String) -> Result<Self, NotAnId> {
+        text.parse()
+    }
+}
+
+impl From<VolumeId> for String {
+    fn from(id: VolumeId) -> Self {
+        id.to_string()
+    }
+}

@@ -1,0 +1,70 @@
+//! DeleteVolume: remove what the driver provably made, and let go of the rest.
+
+use super::{Held, Store, record::Record};
+use crate::{
+    error::{Error, Result},
+    model::VolumeId,
+    sys::MountTable,
+};
+
+impl Store {
+    pub fn delete(&self, id: VolumeId) -> Result<()> {
+        let _path = self.paths.lock(id.key)?;
+        match self.find(id)? {
+            Some(held) => held.delete(),
+            None => self.forget_former(id),
+        }
+    }
+
+    /// Frees the request name of an id that lost its data to adoption.
+    fn forget_former(&self, id: VolumeId) -> Result<()> {
+        for slot in &self.slots {
+            let pool = slot.pool()?;
+            if let Some(record) = pool.catalog.get(id.key)? {
+                let mut record = Record::clone(&record);
+                if record.former.extract_if(.., |former| former.id == id).count() > 0 {
+                    pool.catalog.save(record)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Held {
+    fn delete(&self) -> Result<()> {
+        let (pool, record, path) = (&self.pool, &self.record, self.path());
+        let (parent, name) = record.path.split();
+        let Some(parent) = pool.root.child(parent)? else { return pool.catalog.remove(record.key()) };
+        let data = match parent.child(name) {
+            Ok(Some(data)) => data,
+            Ok(None) => return pool.catalog.remove(record.key()),
+            // A symlink, a mount or a file has taken the directory's place, and the driver did not put it there.
+            Err(Error::Refused(_)) => return self.let_go("something else has taken its place"),
+            Err(error) => return Err(error),
+        };
+        let mounts = MountTable::read()?;
+        if let Some(point) = mounts.use_of(&data)? {
+            return Err(Error::Refused(format!("{} is still mounted at {}", path.display(), point.display())));
+        }
+        if self.holder.retain {
+            return self.let_go("its class has the parameter reclaimPolicy: Retain");
+        }
+        if !record.made(data.identity()?) {
+            return self.let_go("the driver did not make this directory");
+        }
+        if let Some(point) = mounts.mount_inside(&data)? {
+            return Err(Error::Refused(format!("{} holds the mount {}", path.display(), point.display())));
+        }
+        // Data first: after a crash in between, the retry finds a record without data and removes that.
+        pool.reaper.take(&parent, name, self.holder.id)?;
+        tracing::info!(id = %self.holder.id, path = %path.display(), "deleted");
+        pool.catalog.remove(record.key())
+    }
+
+    fn let_go(&self, why: &str) -> Result<()> {
+        self.pool.catalog.save(Record { holder: None, ..Record::clone(&self.record) })?;
+        tracing::info!(id = %self.holder.id, path = %self.path().display(), "left the data in place: {why}");
+        Ok(())
+    }
+}

@@ -1,0 +1,39 @@
+//! The envelope of every file that the driver keeps: JSON with a format number.
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    error::{Error, Result},
+    sys::Dir,
+};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize)]
+struct Envelope<'a, T> {
+    format: u32,
+    #[serde(flatten)]
+    content: &'a T,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    format: u32,
+}
+
+pub fn save<T: Serialize>(dir: &Dir, name: &str, content: &T) -> Result<()> {
+    let mut text = serde_json::to_vec(&Envelope { format: FORMAT, content })
+        .map_err(|cause| Error::io("encode", dir.path().join(name), cause))?;
+    text.push(b'\n');
+    dir.write(name, &text)
+}
+
+pub fn load<T: DeserializeOwned>(dir: &Dir, name: &str) -> Result<Option<T>> {
+    let Some(text) = dir.read(name)? else { return Ok(None) };
+    let refused = |why: String| Error::Refused(format!("{} {why}", dir.path().join(name).display()));
+    let damaged = |cause| refused(format!("is damaged: {cause}"));
+    match serde_json::from_slice::<Header>(&text).map_err(damaged)?.format {
+        FORMAT => serde_json::from_slice(&text).map(Some).map_err(damaged),
+        other => Err(refused(format!("has format {other}, and this release reads {FORMAT}; upgrade the driver"))),
+    }
+}

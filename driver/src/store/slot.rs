@@ -1,0 +1,107 @@
+//! A configured pool, whose disk may come and go.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{format, pool::Pool};
+use crate::{
+    error::{Error, Result},
+    model::{RESERVED, absolute},
+    sys::Dir,
+};
+
+pub struct Slot {
+    path: PathBuf,
+    notes: Option<Arc<Dir>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    open: Option<Arc<Pool>>,
+    /// The pool that this process last saw here. It stands in for the note when there is no state directory.
+    seen: Option<Uuid>,
+}
+
+/// Kept outside the pool: the only way to tell a disk that is not mounted from a new one.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    path: PathBuf,
+    id: Uuid,
+}
+
+/// Checks the configured directories against each other.
+pub fn slots(pools: &[PathBuf], state_dir: Option<&Path>) -> Result<Vec<Slot>> {
+    let plain = |what, path: &Path| {
+        let path = std::path::absolute(path).map_err(|cause| Error::io("resolve", path, cause))?;
+        absolute(what, path.to_str().ok_or_else(|| Error::Invalid(format!("{what} {path:?} is not UTF-8")))?)
+    };
+    let pools: Vec<_> = pools.iter().map(|path| plain("pool", path)).collect::<Result<_>>()?;
+    let state_dir = state_dir.map(|path| plain("state directory", path)).transpose()?;
+    let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+    for (position, pool) in pools.iter().enumerate() {
+        let others = pools.iter().enumerate().filter(|&(other, _)| other != position).map(|(_, other)| other);
+        if let Some(inner) = others.chain(&state_dir).find(|other| real(other).starts_with(real(pool))) {
+            return Err(Error::Invalid(format!("{} must not be inside pool {}", inner.display(), pool.display())));
+        }
+    }
+    let notes = state_dir.map(|path| Dir::open_or_make(&path).map(Arc::new)).transpose()?;
+    Ok(pools.into_iter().map(|path| Slot { path, notes: notes.clone(), state: Mutex::default() }).collect())
+}
+
+impl Slot {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The pool that is at the path right now. A disk that is mounted late is picked up here.
+    pub fn pool(&self) -> Result<Arc<Pool>> {
+        let open = self.state.lock().open.clone();
+        if let Some(pool) = open.filter(|pool| pool.is_in_place()) {
+            return Ok(pool);
+        }
+        let mut state = self.state.lock();
+        state.open.take_if(|pool| !pool.is_in_place());
+        if let Some(pool) = &state.open {
+            return Ok(pool.clone());
+        }
+        let pool = Arc::new(self.open(state.seen)?);
+        *state = State { seen: Some(pool.id), open: Some(pool.clone()) };
+        Ok(pool)
+    }
+
+    fn open(&self, seen: Option<Uuid>) -> Result<Pool> {
+        let name =
+            format!("pool-{}.json", Uuid::new_v5(&Uuid::NAMESPACE_URL, self.path.as_os_str().as_encoded_bytes()));
+        let expected = match &self.notes {
+            Some(notes) => format::load::<Note>(notes, &name)?.map(|note| note.id),
+            None => seen,
+        };
+        if let Some(expected) = expected {
+            let found = Pool::id_at(&self.path)?;
+            if found != Some(expected) {
+                let problem = if found.is_some() { "belongs to another pool" } else { "is missing" };
+                let cure = match &self.notes {
+                    Some(notes) => format!("remove {}", notes.path().join(&name).display()),
+                    None => "restart the driver".into(),
+                };
+                return Err(Error::Refused(format!(
+                    "pool {} is not available: its {RESERVED} directory {problem}. Is the disk mounted? \
+                     To use what is there as a new pool, {cure}",
+                    self.path.display()
+                )));
+            }
+        }
+        let pool = Pool::open(&self.path)?;
+        if let (Some(notes), None) = (&self.notes, expected) {
+            format::save(notes, &name, &Note { path: self.path.clone(), id: pool.id })?;
+        }
+        Ok(pool)
+    }
+}

@@ -1,0 +1,268 @@
+//! An open directory, and the operations confined to it.
+
+use std::{
+    ffi::{OsStr, OsString},
+    fs::File,
+    io::{Read, Write},
+    os::{
+        fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::{Path, PathBuf},
+};
+
+use rustix::{
+    fs::{self, AtFlags, FlockOperation, Mode, OFlags, ResolveFlags, Statx, StatxAttributes, StatxFlags},
+    io::Errno,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const CONFINED: ResolveFlags = ResolveFlags::BENEATH.union(ResolveFlags::NO_SYMLINKS).union(ResolveFlags::NO_XDEV);
+
+#[derive(Debug)]
+pub struct Dir {
+    fd: OwnedFd,
+    /// Where it was when it was opened.
+    path: PathBuf,
+}
+
+/// Tells a directory from another that later took its name. Inode numbers alone are reused at once, and
+/// device numbers change between boots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    inode: u64,
+    /// Seconds and nanoseconds, where the filesystem records them.
+    born: Option<(i64, u32)>,
+}
+
+impl AsFd for Dir {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+impl Dir {
+    /// Opens a path that the administrator or kubelet chose, so symlinks are followed.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        match fs::open(path, DIRECTORY, Mode::empty()) {
+            Ok(fd) => Ok(Some(Self { fd, path: path.into() })),
+            Err(Errno::NOENT) => Ok(None),
+            Err(cause) => Err(Error::io("open", path, cause)),
+        }
+    }
+
+    /// Like [`Dir::open`], but makes what is missing.
+    pub fn open_or_make(path: &Path) -> Result<Self> {
+        match (Self::open(path)?, path.parent(), path.file_name()) {
+            (Some(dir), ..) => Ok(dir),
+            (None, Some(parent), Some(name)) => Self::open_or_make(parent)?.ensure(name, 0o755),
+            _ => Err(Error::io("open", path, Errno::NOENT)),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Opens a directory below this one, without following a symlink or crossing a mount.
+    pub fn child(&self, relative: impl AsRef<Path>) -> Result<Option<Self>> {
+        self.open_below(relative.as_ref(), CONFINED)
+    }
+
+    /// Opens an entry that may be a mount point.
+    pub fn mount_point(&self, name: &OsStr) -> Result<Option<Self>> {
+        self.open_below(name.as_ref(), CONFINED.difference(ResolveFlags::NO_XDEV))
+    }
+
+    fn open_below(&self, relative: &Path, resolve: ResolveFlags) -> Result<Option<Self>> {
+        let path: PathBuf = self.path.join(relative).components().collect();
+        let refused = |why| Err(Error::Refused(format!("{} {why}", path.display())));
+        match fs::openat2(self, Path::new(".").join(relative), DIRECTORY, Mode::empty(), resolve) {
+            Ok(fd) => Ok(Some(Self { fd, path })),
+            Err(Errno::NOENT) => Ok(None),
+            Err(Errno::LOOP) => refused("is or lies behind a symlink, which the driver never follows"),
+            Err(Errno::XDEV) => refused("is or lies behind a mount point; give each filesystem a pool of its own"),
+            Err(Errno::NOTDIR) => refused("is or lies behind something that is not a directory"),
+            Err(cause) => Err(Error::io("open", path, cause)),
+        }
+    }
+
+    /// Makes a directory with exactly this mode, or returns `None` if the name is taken.
+    pub fn make(&self, name: impl AsRef<Path>, mode: u32) -> Result<Option<Self>> {
+        let name = name.as_ref();
+        match fs::mkdirat(self, name, Mode::from_raw_mode(mode)) {
+            Ok(()) => {}
+            Err(Errno::EXIST) => return Ok(None),
+            Err(cause) => return Err(self.error("make", name, cause)),
+        }
+        let made = self.child(name)?.ok_or_else(|| self.error("open", name, Errno::NOENT))?;
+        // The umask applied to mkdir.
+        made.set_mode(mode)?;
+        Ok(Some(made))
+    }
+
+    /// Opens a directory, after making it durably if need be.
+    pub fn ensure(&self, name: impl AsRef<Path>, mode: u32) -> Result<Self> {
+        let name = name.as_ref();
+        if let Some(existing) = self.child(name)? {
+            return Ok(existing);
+        }
+        self.make(name, mode)?;
+        self.sync()?;
+        self.child(name)?.ok_or_else(|| self.error("open", name, Errno::NOENT))
+    }
+
+    /// Whether there is an entry of any kind with this name.
+    pub fn has(&self, name: impl AsRef<Path>) -> Result<bool> {
+        match fs::statat(self, name.as_ref(), AtFlags::SYMLINK_NOFOLLOW) {
+            Ok(_) => Ok(true),
+            Err(Errno::NOENT) => Ok(false),
+            Err(cause) => Err(self.error("inspect", name, cause)),
+        }
+    }
+
+    pub fn names(&self) -> Result<Vec<OsString>> {
+        let names = fs::Dir::read_from(self).and_then(|entries| {
+            entries
+                .map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()))
+                .filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == ".."))
+                .collect()
+        });
+        names.map_err(|cause| Error::io("list", &self.path, cause))
+    }
+
+    pub fn read(&self, name: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
+        let name = name.as_ref();
+        let mut file = match fs::openat2(self, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty(), CONFINED) {
+            Ok(fd) => File::from(fd),
+            Err(Errno::NOENT) => return Ok(None),
+            Err(cause) => return Err(self.error("open", name, cause)),
+        };
+        let mut content = Vec::new();
+        file.read_to_end(&mut content).map_err(|cause| self.error("read", name, cause))?;
+        Ok(Some(content))
+    }
+
+    /// Replaces a file as a whole and durably. Callers keep two writers off one name.
+    pub fn write(&self, name: &str, content: &[u8]) -> Result<()> {
+        let draft = format!("{name}.tmp");
+        let write = || -> std::io::Result<()> {
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::CLOEXEC;
+            let mut file = File::from(fs::openat2(self, &draft, flags, Mode::from_raw_mode(0o600), CONFINED)?);
+            file.write_all(content)?;
+            file.sync_all()?;
+            Ok(fs::renameat(self, &draft, self, name)?)
+        };
+        if let Err(cause) = write() {
+            let _ = self.remove_file(&draft);
+            return Err(self.error("write", name, cause));
+        }
+        self.sync()
+    }
+
+    /// Stores a short text in one atomic step, as a symlink's target.
+    pub fn write_link(&self, name: &str, text: &str) -> Result<()> {
+        fs::symlinkat(text, self, name).map_err(|cause| self.error("write", name, cause))
+    }
+
+    pub fn read_link(&self, name: &OsStr) -> Result<String> {
+        let text = fs::readlinkat(self, name, Vec::new()).map_err(|cause| self.error("read", name, cause))?;
+        Ok(text.to_string_lossy().into_owned())
+    }
+
+    pub fn remove_file(&self, name: impl AsRef<Path>) -> Result<()> {
+        match fs::unlinkat(self, name.as_ref(), AtFlags::empty()) {
+            Ok(()) | Err(Errno::NOENT) => Ok(()),
+            Err(cause) => Err(self.error("remove", name, cause)),
+        }
+    }
+
+    /// Returns whether the directory is now gone. One with anything in it stays.
+    pub fn remove_if_empty(&self, name: impl AsRef<Path>) -> Result<bool> {
+        match fs::unlinkat(self, name.as_ref(), AtFlags::REMOVEDIR) {
+            Ok(()) | Err(Errno::NOENT) => Ok(true),
+            Err(Errno::NOTEMPTY | Errno::EXIST) => Ok(false),
+            Err(cause) => Err(self.error("remove", name, cause)),
+        }
+    }
+
+    /// Moves an entry, durably. The caller chooses a new name that nothing else has.
+    pub fn rename(&self, name: &str, to: &Self, new_name: &str) -> Result<()> {
+        fs::renameat(self, name, to, new_name).map_err(|cause| self.error("move", name, cause))?;
+        to.sync()?;
+        self.sync()
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        fs::fsync(self).map_err(|cause| Error::io("sync", &self.path, cause))
+    }
+
+    /// Takes a lock that ends with this handle or this process. Returns false if someone else has it.
+    pub fn try_lock(&self) -> Result<bool> {
+        match fs::flock(self, FlockOperation::NonBlockingLockExclusive) {
+            Ok(()) => Ok(true),
+            Err(Errno::WOULDBLOCK) => Ok(false),
+            Err(cause) => Err(Error::io("lock", &self.path, cause)),
+        }
+    }
+
+    pub fn mode(&self) -> Result<u32> {
+        Ok(u32::from(self.stat()?.stx_mode) & 0o7777)
+    }
+
+    pub fn set_mode(&self, mode: u32) -> Result<()> {
+        fs::fchmod(self, Mode::from_raw_mode(mode)).map_err(|cause| Error::io("set the mode of", &self.path, cause))
+    }
+
+    pub fn identity(&self) -> Result<Identity> {
+        let stat = self.stat()?;
+        let has_birth = stat.stx_mask & StatxFlags::BTIME.bits() != 0;
+        Ok(Identity { inode: stat.stx_ino, born: has_birth.then_some((stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec)) })
+    }
+
+    /// Whether both handles lead to one directory, through whichever mounts.
+    pub fn is(&self, other: &Self) -> Result<bool> {
+        let place = |stat: Statx| (stat.stx_dev_major, stat.stx_dev_minor, stat.stx_ino);
+        Ok(place(self.stat()?) == place(other.stat()?))
+    }
+
+    pub fn is_mount_root(&self) -> Result<bool> {
+        Ok(self.stat()?.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+    }
+
+    pub(super) fn mount_id(&self) -> Result<u64> {
+        Ok(self.stat()?.stx_mnt_id)
+    }
+
+    /// Where it is now, with no symlinks in the way.
+    pub fn real_path(&self) -> Result<PathBuf> {
+        std::fs::read_link(format!("/proc/self/fd/{}", self.fd.as_raw_fd()))
+            .map_err(|cause| Error::io("resolve", &self.path, cause))
+    }
+
+    pub fn free_bytes(&self) -> Result<u64> {
+        let stat = self.filesystem()?;
+        Ok(stat.f_bavail.saturating_mul(stat.f_frsize))
+    }
+
+    pub(super) fn filesystem(&self) -> Result<fs::StatVfs> {
+        fs::fstatvfs(self).map_err(|cause| Error::io("inspect the filesystem of", &self.path, cause))
+    }
+
+    fn stat(&self) -> Result<Statx> {
+        let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
+        fs::statx(self, "", AtFlags::EMPTY_PATH, wanted).map_err(|cause| Error::io("inspect", &self.path, cause))
+    }
+
+    pub(super) fn error(
+        &self,
+        action: &'static str,
+        name: impl AsRef<Path>,
+        cause: impl Into<std::io::Error>,
+    ) -> Error {
+        Error::io(action, self.path.join(name), cause)
+    }
+}
