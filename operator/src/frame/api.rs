@@ -1,0 +1,76 @@
+//! Addresses of API objects, whether or not there is a Rust type for them.
+
+use std::{borrow::Cow, fmt};
+
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, DynamicObject},
+};
+
+use crate::types::ObjectName;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ApiKind {
+    group: Cow<'static, str>,
+    version: Cow<'static, str>,
+    pub kind: Cow<'static, str>,
+    plural: Cow<'static, str>,
+}
+
+/// One object. Its namespace is empty if the kind is cluster-wide.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Address {
+    pub kind: ApiKind,
+    pub object: ObjectName,
+}
+
+pub fn of<K: Resource<DynamicType = ()>>() -> ApiKind {
+    ApiKind { group: K::group(&()), version: K::version(&()), kind: K::kind(&()), plural: K::plural(&()) }
+}
+
+impl ApiKind {
+    pub fn at(self, namespace: &str, name: &str) -> Address {
+        Address { kind: self, object: ObjectName::new(namespace, name) }
+    }
+
+    pub fn named(self, object: &ObjectName) -> Address {
+        Address { kind: self, object: object.clone() }
+    }
+
+    pub fn cluster_wide(self, name: &str) -> Address {
+        self.at("", name)
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    pub fn crd_name(&self) -> String {
+        format!("{}.{}", self.plural, self.group)
+    }
+
+    pub fn resource(&self) -> ApiResource {
+        ApiResource {
+            group: self.group.to_string(),
+            version: self.version.to_string(),
+            api_version: self.api_version(),
+            kind: self.kind.to_string(),
+            plural: self.plural.to_string(),
+        }
+    }
+}
+
+impl Address {
+    pub(super) fn api(&self, client: &Client) -> Api<DynamicObject> {
+        match self.object.namespace.as_str() {
+            "" => Api::all_with(client.clone(), &self.kind.resource()),
+            namespace => Api::namespaced_with(client.clone(), namespace, &self.kind.resource()),
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind.kind, self.object)
+    }
+}

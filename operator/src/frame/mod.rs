@@ -1,0 +1,100 @@
+//! What every kind shares.
+//!
+//! ```text
+//! controller ─ runs a Pass for each object that changed, was woken or is due
+//!   Pass     ─ reads objects and applies Children; `wakers` notes each read
+//!   Outcome  ─ ready, or a Halt; `status` turns it into conditions, an Event and the next requeue
+//! watches    ─ one metadata stream per kind that any pass read; a change wakes that object's readers
+//! ```
+
+pub mod api;
+mod apply;
+mod child;
+mod controller;
+pub mod crd;
+mod drift;
+pub mod lease;
+pub mod lineage;
+mod outcome;
+mod pass;
+mod status;
+mod wakers;
+mod watches;
+
+use std::{fmt::Debug, sync::Arc};
+
+pub use child::{Child, Replace};
+use futures::future::LocalBoxFuture;
+use k8s_openapi::NamespaceResourceScope;
+use kube::{Client, CustomResourceExt, Resource, runtime::events::Recorder};
+pub use outcome::{Halt, Outcome, Progress};
+pub use pass::Pass;
+use serde::{Serialize, de::DeserializeOwned};
+pub use status::{Status, readiness};
+
+use crate::cli::Settings;
+
+/// The name under which the operator writes fields and Events.
+const MANAGER: &str = "homelab-operator";
+
+/// A custom resource that the operator keeps true.
+pub trait Kind:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + CustomResourceExt
+    + Clone
+    + Debug
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+    /// What the status holds beside its conditions.
+    type Facts: Default + Serialize + DeserializeOwned;
+    const NAMING: crd::Naming;
+
+    /// `facts` starts as the status has it, and is written back however the pass ends.
+    async fn reconcile(&self, pass: &Pass, facts: &mut Self::Facts) -> Outcome;
+
+    /// Whether deletion must wait for [`Kind::clean_up`].
+    fn needs_clean_up(&self) -> bool {
+        false
+    }
+
+    /// Removes what garbage collection cannot.
+    async fn clean_up(&self, _pass: &Pass, _facts: &Self::Facts) -> Outcome {
+        Ok(())
+    }
+}
+
+/// A kind with its type erased.
+pub struct Registration {
+    pub crd: serde_json::Value,
+    pub start: fn(Arc<Context>) -> LocalBoxFuture<'static, ()>,
+}
+
+pub fn register<K: Kind>() -> Registration {
+    Registration { crd: crd::definition::<K>(), start: controller::start::<K> }
+}
+
+pub struct Context {
+    client: Client,
+    settings: Settings,
+    recorder: Recorder,
+    wakers: Arc<wakers::Wakers>,
+    watches: watches::Watches,
+    applied: drift::Applied,
+}
+
+impl Context {
+    pub fn new(client: Client, settings: Settings) -> Arc<Self> {
+        let wakers = Arc::new(wakers::Wakers::default());
+        Arc::new(Self {
+            recorder: Recorder::new(client.clone(), MANAGER.into()),
+            watches: watches::Watches::new(client.clone(), wakers.clone()),
+            applied: drift::Applied::default(),
+            client,
+            settings,
+            wakers,
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! One look at one object: its owner, and what it reads.
+
+use std::{collections::HashMap, sync::Arc};
+
+use k8s_openapi::api::core::v1::{ObjectReference, Secret};
+use kube::{
+    Resource,
+    api::DynamicObject,
+    runtime::events::{Event, EventType},
+};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+
+use super::{
+    Context, Halt, Kind, Outcome,
+    api::{self, Address},
+    lineage::Owner,
+    readiness,
+    wakers::Topic,
+};
+use crate::{cli::Settings, secret::Values, types::ObjectName};
+
+pub struct Pass {
+    pub(super) context: Arc<Context>,
+    owner: Mutex<Owner>,
+    /// Each object is fetched once, so a plan and the write that follows it rest on the same version.
+    seen: Mutex<HashMap<Address, Option<DynamicObject>>>,
+}
+
+pub(super) fn decode<T: DeserializeOwned>(address: &Address, object: &DynamicObject) -> Outcome<T> {
+    serde_json::to_value(object)
+        .and_then(serde_json::from_value)
+        .map_err(|error| Halt::stalled("InvalidSpec", format!("{address} is not valid: {error}")))
+}
+
+impl Pass {
+    pub(super) fn new(context: Arc<Context>, owner: Owner) -> Self {
+        Self { context, owner: Mutex::new(owner), seen: Mutex::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.context.settings
+    }
+
+    pub fn owner(&self) -> Owner {
+        self.owner.lock().clone()
+    }
+
+    /// Names the Environment in the labels of the children applied from here on.
+    pub fn belongs_to(&self, environment: ObjectName) {
+        self.owner.lock().environment = Some(environment);
+    }
+
+    pub(super) fn subscribe(&self, topic: Topic) {
+        let reader = self.owner.lock().address.clone();
+        self.context.wakers.subscribe(&reader, topic);
+    }
+
+    /// Fetches an object. Any later change to it, its arrival included, causes another pass.
+    pub async fn read(&self, address: &Address) -> Outcome<Option<DynamicObject>> {
+        if let Some(seen) = self.seen.lock().get(address) {
+            return Ok(seen.clone());
+        }
+        // Subscribing first leaves no gap in which a change could be missed.
+        self.subscribe(Topic::Object(address.clone()));
+        self.context.watches.ensure(&address.kind);
+        let object = match address.api(&self.context.client).get(&address.object.name).await {
+            Ok(object) => Some(object),
+            Err(kube::Error::Api(status)) if status.code == 404 => None,
+            Err(error) => return Err(Halt::from_api(address, error)),
+        };
+        self.remember(address, object.as_ref());
+        Ok(object)
+    }
+
+    pub(super) fn remember(&self, address: &Address, object: Option<&DynamicObject>) {
+        self.seen.lock().insert(address.clone(), object.cloned());
+    }
+
+    pub async fn require(&self, address: &Address) -> Outcome<DynamicObject> {
+        self.read(address).await?.ok_or_else(|| absent(address))
+    }
+
+    pub async fn get<T: Resource<DynamicType = ()> + DeserializeOwned>(&self, name: &ObjectName) -> Outcome<Option<T>> {
+        let address = api::of::<T>().named(name);
+        self.read(&address).await?.map(|object| decode(&address, &object).map_err(Halt::for_dependent)).transpose()
+    }
+
+    /// An object that this one refers to, and cannot do without.
+    pub async fn need<T: Resource<DynamicType = ()> + DeserializeOwned>(&self, name: &ObjectName) -> Outcome<T> {
+        self.get(name).await?.ok_or_else(|| absent(&api::of::<T>().named(name)))
+    }
+
+    pub async fn need_ready<K: Kind>(&self, name: &ObjectName) -> Outcome {
+        let address = api::of::<K>().named(name);
+        readiness(&address, &self.require(&address).await?).map_err(Halt::for_dependent)
+    }
+
+    /// What a Secret that this pass is going to write holds now. Someone else's is a conflict, not a source.
+    pub async fn own_secret(&self, name: &ObjectName) -> Outcome<Values> {
+        let address = api::of::<Secret>().named(name);
+        let Some(live) = self.read(&address).await? else { return Ok(Values::default()) };
+        self.owner().standing(&address, &live)?;
+        Ok(decode::<Secret>(&address, &live)?.into())
+    }
+
+    /// Records an Event on the owner.
+    pub async fn announce(&self, reason: &str, note: String, warning: bool) {
+        let Owner { address, uid, .. } = self.owner();
+        tracing::info!(object = %address, reason, "{note}");
+        let regarding = ObjectReference {
+            api_version: Some(address.kind.api_version()),
+            kind: Some(address.kind.kind.to_string()),
+            namespace: Some(address.object.namespace),
+            name: Some(address.object.name),
+            uid: Some(uid),
+            ..ObjectReference::default()
+        };
+        let type_ = if warning { EventType::Warning } else { EventType::Normal };
+        // The recorder folds Events with one reason and action into the first, whatever their notes say.
+        let action = format!("Reconcile-{}", crate::types::names::digest(&note));
+        let event = Event { type_, reason: reason.into(), note: Some(note), action, secondary: None };
+        if let Err(error) = self.context.recorder.publish(&event, &regarding).await {
+            tracing::debug!("cannot record an Event: {error}");
+        }
+    }
+}
+
+fn absent(address: &Address) -> Halt {
+    Halt::waiting("NotFound", format!("{address} does not exist"))
+}

@@ -1,0 +1,173 @@
+//! Conditions, in the form that `kubectl wait`, Flux and Argo CD read.
+
+use std::time::Duration;
+
+use kube::api::DynamicObject;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    api::Address,
+    outcome::{Halt, Outcome, Severity},
+};
+
+/// An Event's note may have no more.
+const MESSAGE_BYTES: usize = 1024;
+
+/// What the operator last saw.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status<F> {
+    /// The generation that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready, Reconciling and Stalled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    #[serde(flatten)]
+    pub facts: F,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// Ready, Reconciling or Stalled.
+    #[serde(rename = "type")]
+    kind: String,
+    /// True or False.
+    status: String,
+    /// The cause, as one word for programs.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// The cause, for people.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The generation that this condition describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    observed_generation: Option<i64>,
+    /// When the status last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_transition_time: Option<String>,
+}
+
+pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.kind == kind)
+}
+
+/// All that follows from an outcome.
+pub struct Verdict {
+    pub conditions: Vec<Condition>,
+    /// Whether Ready's reason or message changed, which is worth an Event.
+    pub news: bool,
+    pub warning: bool,
+    pub requeue: Duration,
+}
+
+pub struct Moment<'a> {
+    pub generation: Option<i64>,
+    pub now: &'a str,
+    /// How many passes in a row failed before this one.
+    pub failures: u32,
+    pub resync: Duration,
+}
+
+pub fn judge(outcome: &Outcome, before: &[Condition], moment: &Moment) -> Verdict {
+    let (severity, reason, message) = match outcome {
+        Ok(()) => (None, "Ready", "Up to date"),
+        Err(Halt { severity, reason, message }) => (Some(*severity), *reason, message.as_str()),
+    };
+    let message = &message[..message.floor_char_boundary(MESSAGE_BYTES)];
+    let backoff = |first: Duration| first.saturating_mul(1 << moment.failures.min(16)).min(moment.resync);
+    let requeue = match severity {
+        Some(Severity::Raced) => backoff(Duration::from_millis(20)),
+        Some(Severity::Failed) => backoff(Duration::from_millis(500)),
+        Some(Severity::Waiting | Severity::Stalled) | None => moment.resync,
+    };
+    if severity == Some(Severity::Raced) {
+        return Verdict { conditions: before.to_vec(), news: false, warning: false, requeue };
+    }
+    let condition = |kind: &str, holds: bool| {
+        let status = if holds { "True" } else { "False" };
+        let unchanged = find(before, kind).filter(|old| old.status == status);
+        Condition {
+            kind: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: if holds || kind == "Ready" { message.into() } else { String::new() },
+            observed_generation: moment.generation,
+            last_transition_time: unchanged
+                .and_then(|old| old.last_transition_time.clone())
+                .or(Some(moment.now.into())),
+        }
+    };
+    let stalled = severity == Some(Severity::Stalled);
+    Verdict {
+        conditions: vec![
+            condition("Ready", severity.is_none()),
+            condition("Reconciling", severity.is_some() && !stalled),
+            condition("Stalled", stalled),
+        ],
+        news: find(before, "Ready").is_none_or(|old| old.reason != reason || old.message != message),
+        warning: severity >= Some(Severity::Failed),
+        requeue,
+    }
+}
+
+/// Reads the conditions of any object that has a Ready one: ours, Flux's or cert-manager's.
+pub fn readiness(address: &Address, object: &DynamicObject) -> Outcome {
+    let conditions = Vec::<Condition>::deserialize(&object.data["status"]["conditions"]).unwrap_or_default();
+    let current = |kind| {
+        find(&conditions, kind)
+            .filter(|found| found.observed_generation.is_none_or(|seen| Some(seen) == object.metadata.generation))
+    };
+    match (current("Ready"), current("Stalled")) {
+        (Some(ready), _) if ready.status == "True" => Ok(()),
+        (_, Some(stalled)) if stalled.status == "True" => {
+            Err(Halt::stalled("PartStalled", format!("{address} is stalled: {}", stalled.message)))
+        }
+        (Some(ready), _) if !ready.message.is_empty() => {
+            Err(Halt::waiting("NotReady", format!("{address} is not ready: {}", ready.message)))
+        }
+        _ => Err(Halt::waiting("NotReady", format!("{address} is not ready"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(now: &str, failures: u32) -> Moment<'_> {
+        Moment { generation: Some(3), now, failures, resync: Duration::from_secs(60) }
+    }
+
+    fn holding(verdict: &Verdict) -> Vec<&str> {
+        verdict
+            .conditions
+            .iter()
+            .filter(|condition| condition.status == "True")
+            .map(|condition| &*condition.kind)
+            .collect()
+    }
+
+    #[test]
+    fn exactly_one_condition_holds() {
+        assert_eq!(holding(&judge(&Ok(()), &[], &at("t", 0))), ["Ready"]);
+        assert_eq!(holding(&judge(&Err(Halt::waiting("W", "w")), &[], &at("t", 0))), ["Reconciling"]);
+        assert_eq!(holding(&judge(&Err(Halt::failed("F", "f")), &[], &at("t", 0))), ["Reconciling"]);
+        assert_eq!(holding(&judge(&Err(Halt::stalled("S", "s")), &[], &at("t", 0))), ["Stalled"]);
+    }
+
+    #[test]
+    fn the_same_outcome_later_changes_nothing() {
+        let first = judge(&Ok(()), &[], &at("early", 0));
+        let second = judge(&Ok(()), &first.conditions, &at("late", 0));
+        assert_eq!(first.conditions, second.conditions);
+        assert_eq!((first.news, second.news), (true, false));
+    }
+
+    #[test]
+    fn failures_back_off_as_far_as_the_resync() {
+        let delay = |failures| judge(&Err(Halt::failed("F", "f")), &[], &at("t", failures)).requeue.as_millis();
+        assert_eq!([0, 1, 2, 7, u32::MAX].map(delay), [500, 1000, 2000, 60_000, 60_000]);
+    }
+}

@@ -1,0 +1,213 @@
+//! From what a server has to the steps that give an app its database.
+//!
+//! The proof of ownership lives in the server, as comments on the role and the database, so it outlives the
+//! cluster. Both carry it because either can be lost: an app may replace its database's comment, and an
+//! administrator may drop the role.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    frame::{Child, Halt, Outcome},
+    postgres::{Login, Server},
+    secret::{self, url_part},
+    types::{ObjectName, names::shorten},
+};
+
+/// On a PostgresDatabase: the id of a lost database that may be replaced by an empty one.
+pub const RECREATE: &str = "homelab.mortenolsen.pro/recreate-database";
+/// On the server's object, which app authors cannot edit: the PostgresDatabases that may take over what exists.
+pub const ADOPT: &str = "homelab.mortenolsen.pro/adopt-databases";
+
+const IDENTIFIER_BYTES: usize = 63;
+
+/// `<namespace>_<name>`. Neither part can hold an underscore, so no two objects share it.
+pub fn identifier(object: &ObjectName) -> String {
+    // PostgreSQL reserves names that start with `pg_`.
+    let escape = if object.namespace == "pg" { "_" } else { "" };
+    shorten(&format!("{escape}{}_{}", object.namespace, object.name), IDENTIFIER_BYTES)
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Mark {
+    /// `<namespace>/<name>` of the PostgresDatabase.
+    pub homelab_owner: String,
+    /// Set once the database has been handed to the app.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The OID of the database that the operator made, if it made one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oid: Option<u32>,
+    /// The role was there before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    pub role: Option<Role>,
+    pub database: Option<Database>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Role {
+    pub mark: Option<Mark>,
+    pub can_login: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Database {
+    pub oid: u32,
+    pub mark: Option<Mark>,
+    pub owned_by_role: bool,
+    pub allows_connections: bool,
+    pub open_to_public: bool,
+}
+
+pub struct Wanted<'a> {
+    pub object: &'a ObjectName,
+    /// From the status. It survives the loss of the server's whole volume.
+    pub known_id: Option<&'a str>,
+    /// The value of [`RECREATE`].
+    pub acknowledged: Option<&'a str>,
+    pub may_adopt: bool,
+    /// For a database that has no id yet.
+    pub fresh_id: &'a str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    CreateRole(Mark),
+    MarkRole(Mark),
+    AllowLogin,
+    /// Closed to all, since `CREATE DATABASE` cannot share a transaction with what must follow.
+    CreateDatabase,
+    /// In one transaction: shuts out other roles, marks role and database with the OID, and allows connections.
+    OpenDatabase(Mark),
+    GiveToRole,
+    ShutOutOthers,
+    DropDatabase,
+    DropRole,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub steps: Vec<Step>,
+    pub id: String,
+}
+
+impl Observed {
+    fn role_mark(&self, owner: &str) -> Option<&Mark> {
+        self.role.as_ref()?.mark.as_ref().filter(|mark| mark.homelab_owner == owner)
+    }
+
+    fn database_mark(&self, owner: &str) -> Option<&Mark> {
+        self.database.as_ref()?.mark.as_ref().filter(|mark| mark.homelab_owner == owner)
+    }
+
+    /// Whether an earlier pass stopped between [`Step::CreateDatabase`] and [`Step::OpenDatabase`].
+    fn is_half_made(&self, owner: &str) -> bool {
+        self.role_mark(owner).is_some_and(|mark| mark.id.is_none())
+            && self.database.as_ref().is_some_and(|database| {
+                database.owned_by_role && !database.allows_connections && database.mark.is_none()
+            })
+    }
+
+    /// A restored dump brings the comment along but has another OID, and is not the operator's work.
+    fn made_database(&self, owner: &str) -> bool {
+        let oid = self.database.as_ref().map(|database| database.oid);
+        let mut marks = self.role_mark(owner).into_iter().chain(self.database_mark(owner));
+        (oid.is_some() && marks.any(|mark| mark.oid == oid)) || self.is_half_made(owner)
+    }
+}
+
+pub fn provision(wanted: &Wanted, observed: &Observed) -> Outcome<Plan> {
+    let (owner, name) = (wanted.object.to_string(), identifier(wanted.object));
+    let (role_mark, database_mark) = (observed.role_mark(&owner), observed.database_mark(&owner));
+    let conflict = |what: &str| {
+        let cure = format!("an administrator can hand it over by listing {owner} in the server's annotation {ADOPT}");
+        Err(Halt::stalled("Conflict", format!("{what} {name} exists and the operator did not make it; {cure}")))
+    };
+    if observed.role.is_some() && role_mark.is_none() && !wanted.may_adopt {
+        return conflict("role");
+    }
+    let adopted = observed.role.is_some() && role_mark.is_none_or(|mark| mark.adopted);
+    let mut mark = Mark { homelab_owner: owner.clone(), adopted, ..Mark::default() };
+    let earlier_id = role_mark.into_iter().chain(database_mark).find_map(|mark| mark.id.as_deref()).or(wanted.known_id);
+
+    let mut database_steps = Vec::new();
+    let mut id = wanted.fresh_id.to_owned();
+    let open = Step::OpenDatabase(Mark { id: Some(id.clone()), ..mark.clone() });
+    match &observed.database {
+        None => {
+            if let Some(lost) = earlier_id.filter(|lost| Some(*lost) != wanted.acknowledged) {
+                return Err(Halt::stalled(
+                    "DatabaseVanished",
+                    format!(
+                        "database {name} is gone from the server. Restore it or, to start empty, annotate this object \
+                         {RECREATE}={lost}"
+                    ),
+                ));
+            }
+            database_steps.extend([Step::CreateDatabase, open]);
+        }
+        Some(_) if observed.is_half_made(&owner) => database_steps.push(open),
+        Some(database) => {
+            let made = observed.made_database(&owner);
+            if !(made || database_mark.is_some() || database.owned_by_role || wanted.may_adopt) {
+                return conflict("database");
+            }
+            id = earlier_id.map_or(id, Into::into);
+            (mark.id, mark.oid) = (Some(id.clone()), made.then_some(database.oid));
+            database_steps.extend((!database.owned_by_role).then_some(Step::GiveToRole));
+            database_steps.extend(database.open_to_public.then_some(Step::ShutOutOthers));
+        }
+    }
+
+    let mut steps = Vec::new();
+    match &observed.role {
+        None => steps.push(Step::CreateRole(mark)),
+        Some(role) => {
+            steps.extend((role_mark != Some(&mark)).then_some(Step::MarkRole(mark)));
+            steps.extend((!role.can_login).then_some(Step::AllowLogin));
+        }
+    }
+    steps.extend(database_steps);
+    Ok(Plan { steps, id })
+}
+
+/// The steps for `deletionPolicy: Delete`. A database that stays keeps its role too.
+pub fn removal(object: &ObjectName, observed: &Observed) -> Vec<Step> {
+    let owner = object.to_string();
+    let mut steps = Vec::new();
+    if observed.database.is_some() {
+        if !observed.made_database(&owner) {
+            return steps;
+        }
+        steps.push(Step::DropDatabase);
+    }
+    if let Some(mark) = observed.role_mark(&owner) {
+        // A role that stays must not tell a later object that its database vanished.
+        steps.push(Step::MarkRole(Mark { id: None, oid: None, ..mark.clone() }));
+        steps.extend((!mark.adopted).then_some(Step::DropRole));
+    }
+    steps
+}
+
+pub fn secret(name: &ObjectName, server: &Server, app: &Login) -> Child {
+    let (user, password, database) = (url_part(&app.user), url_part(&app.password), url_part(&app.database));
+    let url = format!("postgresql://{user}:{password}@{}:{}/{database}", server.host, server.port);
+    let data = [
+        ("host", &server.host),
+        ("port", &server.port.to_string()),
+        ("user", &app.user),
+        ("username", &app.user),
+        ("password", &app.password),
+        ("database", &app.database),
+        ("url", &url),
+    ];
+    secret::child(&name.namespace, &name.name, data)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,51 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{frame::Status, kinds::postgres_cluster::Extension, types::Ref};
+
+/// A database and a role for one app, with their credentials in the Secret `<name>-postgres-database`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "homelab.mortenolsen.pro",
+    version = "v1",
+    kind = "PostgresDatabase",
+    plural = "postgresdatabases",
+    namespaced
+)]
+#[kube(
+    status = "PostgresDatabaseStatus",
+    printcolumn(name = "Database", type_ = "string", json_path = ".status.database")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct PostgresDatabaseSpec {
+    /// The PostgresCluster `<name>-postgres-cluster` or, if there is none, the one called `<name>`.
+    pub cluster: Ref,
+    /// Extensions to install, in this order, from those that the server allows. None is ever removed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub extensions: Vec<Extension>,
+    /// Whether deleting this object keeps or drops the database and the role.
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    #[default]
+    Retain,
+    Delete,
+}
+
+pub type PostgresDatabaseStatus = Status<Facts>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Facts {
+    /// The name of the database and of its role.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub database: Option<String>,
+    /// Stands for this database's contents. A database that is made again gets a new one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub database_id: Option<String>,
+}

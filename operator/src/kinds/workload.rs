@@ -1,0 +1,63 @@
+//! What the servers that the operator runs have in common.
+
+use k8s_openapi::api::core::v1::Service;
+use serde_json::{Value, json};
+
+use crate::{
+    frame::{
+        Child, api,
+        lineage::{OWNER_KIND, Owner},
+    },
+    types::{ObjectName, names::digest},
+};
+
+const SECRETS_HASH: &str = "homelab.mortenolsen.pro/secrets-hash";
+
+/// The selector is immutable, and this is the one that the original operator's workloads have.
+pub fn selector(owner: &Owner) -> Value {
+    json!({"matchLabels": {"app": owner.address.object.name}})
+}
+
+/// Narrower than [`selector`], so that an unrelated pod with the same `app` label gets no traffic.
+pub fn pod_labels(owner: &Owner) -> Value {
+    json!({"app": owner.address.object.name, OWNER_KIND: owner.address.kind.kind})
+}
+
+/// Changes when one of the values does, and with it the pods. The UID keeps a weak password from being looked up.
+pub fn secrets_annotation(owner: &Owner, values: &[&str]) -> Value {
+    json!({SECRETS_HASH: digest(json!([owner.uid, values]).to_string())})
+}
+
+/// A pod with one unprivileged container, outside the mesh, that runs as user and group 999.
+pub fn pod_template(owner: &Owner, secrets: &[&str], mut container: Value, volumes: Value) -> Value {
+    let mut labels = json!(owner.labels());
+    labels["app"] = json!(owner.address.object.name);
+    labels["sidecar.istio.io/inject"] = json!("false");
+    container["securityContext"] =
+        json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}});
+    json!({
+        "metadata": {"labels": labels, "annotations": secrets_annotation(owner, secrets)},
+        "spec": {
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "terminationGracePeriodSeconds": 120,
+            "securityContext": {
+                "runAsNonRoot": true, "runAsUser": 999, "runAsGroup": 999,
+                "fsGroup": 999, "fsGroupChangePolicy": "OnRootMismatch",
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "containers": [container],
+            "volumes": volumes,
+        },
+    })
+}
+
+/// The `tcp-` in the port's name stops Istio from sniffing for HTTP.
+pub fn service(owner: &Owner, name: &ObjectName, protocol: &str, port: u16, headless: bool) -> Child {
+    let spec = json!({
+        "clusterIP": headless.then_some("None"),
+        "selector": pod_labels(owner),
+        "ports": [{"name": format!("tcp-{protocol}"), "port": port, "targetPort": port, "protocol": "TCP"}],
+    });
+    Child::new(api::of::<Service>().named(name), json!({"spec": spec}))
+}

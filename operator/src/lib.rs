@@ -1,0 +1,21 @@
+//! An operator for homelab environments.
+//!
+//! ```text
+//! kinds   a folder per kind: its types, a pure plan, and the effects that observe and apply
+//! frame   what all kinds share: passes, watches, children, status, CRDs, the leader's lease
+//! types   checked values that appear in several specs
+//! ```
+
+pub mod cli;
+mod frame;
+mod kinds;
+mod postgres;
+pub mod run;
+mod secret;
+mod types;
+
+/// Every CustomResourceDefinition, as a YAML stream.
+pub fn crds_yaml() -> anyhow::Result<String> {
+    let documents = kinds::all().into_iter().map(|kind| Ok(format!("---\n{}", serde_saphyr::to_string(&kind.crd)?)));
+    documents.collect()
+}

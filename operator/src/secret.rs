@@ -1,0 +1,72 @@
+//! Reading, writing and generating the contents of Secrets.
+
+use std::{collections::BTreeMap, fmt};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use rand::distr::{Alphanumeric, SampleString};
+use serde_json::json;
+
+use crate::frame::{Child, Halt, api};
+
+/// The keys of a Secret that exists, or none.
+#[derive(Clone, Default)]
+pub struct Values {
+    /// How to name the Secret in a message.
+    name: String,
+    data: BTreeMap<String, Vec<u8>>,
+}
+
+impl fmt::Debug for Values {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.data.keys()).finish()
+    }
+}
+
+impl From<Secret> for Values {
+    fn from(secret: Secret) -> Self {
+        let name = format!("{}/{}", secret.namespace().unwrap_or_default(), secret.name_any());
+        Self { name, data: secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect() }
+    }
+}
+
+impl Values {
+    /// An empty value counts as none.
+    pub fn bytes(&self, key: &str) -> Option<&[u8]> {
+        self.data.get(key).map(Vec::as_slice).filter(|value| !value.is_empty())
+    }
+
+    pub fn text(&self, key: &str) -> Result<Option<&str>, Halt> {
+        let as_text = |bytes| str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        let invalid = || Halt::stalled("InvalidSecret", format!("key {key} of Secret {} is not text", self.name));
+        self.bytes(key).map(|bytes| as_text(bytes).ok_or_else(invalid)).transpose()
+    }
+
+    pub fn required(&self, key: &str) -> Result<&str, Halt> {
+        self.text(key)?
+            .ok_or_else(|| Halt::waiting("SecretIncomplete", format!("Secret {} has no key {key}", self.name)))
+    }
+
+    /// The value that is there, or else a new random one.
+    pub fn kept_or_new(&self, key: &str) -> Result<String, Halt> {
+        Ok(self.text(key)?.map_or_else(token, Into::into))
+    }
+}
+
+/// 32 letters and digits: 190 bits that need no quoting anywhere.
+pub fn token() -> String {
+    Alphanumeric.sample_string(&mut rand::rng(), 32)
+}
+
+pub fn child<'a>(namespace: &str, name: &str, data: impl IntoIterator<Item = (&'a str, impl AsRef<[u8]>)>) -> Child {
+    let data: BTreeMap<_, _> = data.into_iter().map(|(key, value)| (key, BASE64_STANDARD.encode(value))).collect();
+    Child::new(api::of::<Secret>().at(namespace, name), json!({"data": data}))
+}
+
+/// Makes text safe as any one part of a URL.
+pub fn url_part(text: &str) -> impl fmt::Display {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED)
+}

@@ -1,0 +1,44 @@
+//! Names of things, in Kubernetes and outside it.
+
+use sha2::{Digest, Sha256};
+
+use super::{checked_string, matches};
+
+/// One part of a DNS name.
+pub const LABEL: &str = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?";
+/// What most Kubernetes objects may be called.
+pub const OBJECT: &str = "[a-z0-9]([-a-z0-9.]*[a-z0-9])?";
+
+checked_string! {
+    /// The name of a Kubernetes object.
+    Name, max 253, rule matches(OBJECT), "must be a Kubernetes name: lower-case letters, digits, - and ."
+}
+
+checked_string! {
+    Domain, max 189, rule matches(&format!(r"{LABEL}(\.{LABEL})*")),
+    "must be a lower-case DNS name such as lab.example.com"
+}
+
+checked_string! {
+    Image, max 512, rule matches(r"[A-Za-z0-9][-A-Za-z0-9._/:@]*"), "must be an image reference such as postgres:17"
+}
+
+checked_string! {
+    HostPath, max 1024, rule "self.startsWith('/') && !(self + '/').contains('/../')",
+    "must be an absolute path without .."
+}
+
+/// 16 hex digits that stand for the content.
+pub fn digest(content: impl AsRef<[u8]>) -> String {
+    Sha256::digest(content).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Cuts a name to `limit` bytes. A cut name ends in `__` and a hash of the whole, which keeps it unique as long
+/// as no whole name holds `__`.
+pub fn shorten(name: &str, limit: usize) -> String {
+    if name.len() <= limit {
+        return name.into();
+    }
+    let suffix = format!("__{}", digest(name));
+    format!("{}{suffix}", &name[..name.floor_char_boundary(limit - suffix.len())])
+}

@@ -1,0 +1,31 @@
+use std::process::Command;
+
+use serde_json::Value;
+
+fn printed() -> String {
+    let output = Command::new(env!("CARGO_BIN_EXE_homelab-operator")).arg("crds").output().unwrap();
+    assert!(output.status.success());
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn the_committed_crds_are_current() {
+    assert!(printed() == include_str!("../../manifests/crds.yaml"), "run make crds");
+}
+
+#[test]
+fn every_field_has_a_description() {
+    fn check(path: &str, schema: &Value) {
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            let path = format!("{path}.{name}");
+            assert!(field["description"].is_string(), "{path} has no description");
+            check(&path, field);
+            check(&path, &field["items"]);
+        }
+    }
+    let crds: Vec<Value> = serde_saphyr::from_multiple(&printed()).unwrap();
+    assert!(!crds.is_empty());
+    for crd in crds {
+        check(crd["metadata"]["name"].as_str().unwrap(), &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
+    }
+}
