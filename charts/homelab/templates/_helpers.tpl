@@ -1,0 +1,48 @@
+{{/* Each of these takes a list: the root context, and the component's name or its image. */}}
+
+{{- define "homelab.name" -}}
+{{- $release := (first .).Release.Name -}}
+{{- printf "%s-%s" (contains "homelab" $release | ternary $release (print $release "-homelab") | trunc 48 | trimSuffix "-") (last .) -}}
+{{- end }}
+
+{{- define "homelab.selector" -}}
+app.kubernetes.io/name: homelab-{{ last . }}
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+{{- end }}
+
+{{- define "homelab.labels" -}}
+{{ include "homelab.selector" . }}
+app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- end }}
+
+{{- define "homelab.image" -}}
+image: {{ printf "%s:%s" (last .).repository ((last .).tag | default (first .).Chart.AppVersion) | quote }}
+imagePullPolicy: {{ (last .).pullPolicy }}
+{{- end }}
+
+{{/* A ServiceAccount, bound to the ClusterRole of the same name. */}}
+{{- define "homelab.account" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "homelab.name" . }}
+  namespace: {{ (first .).Release.Namespace | quote }}
+  labels: {{- include "homelab.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "homelab.name" . }}
+  labels: {{- include "homelab.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "homelab.name" . }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "homelab.name" . }}, namespace: {{ (first .).Release.Namespace | quote }}}
+{{- end }}
+
+{{- define "homelab.unprivileged" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+seccompProfile: {type: RuntimeDefault}
+{{- end }}

@@ -1,0 +1,16 @@
+{{- if .Values.driver.enabled }}
+{{- $id := list . "csi" }}
+{{- include "homelab.account" $id }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "homelab.name" $id }}
+  labels: {{- include "homelab.labels" $id | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, update, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, update, patch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [get, list, watch]}
+{{- end }}

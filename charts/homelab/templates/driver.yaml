@@ -1,0 +1,91 @@
+{{- if .Values.driver.enabled }}
+{{- $id := list . "csi" }}
+{{- $driver := .Values.driver }}
+{{- $kubelet := clean $driver.kubeletDir }}
+{{- $socketDir := printf "%s/plugins/%s" $kubelet $driver.name }}
+{{- $pools := prepend $.Values.storage.extraPools $.Values.storage.path }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ include "homelab.name" $id }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "homelab.labels" $id | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "homelab.selector" $id | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "homelab.labels" $id | nindent 8 }}
+        sidecar.istio.io/inject: "false"
+    spec:
+      serviceAccountName: {{ include "homelab.name" $id }}
+      priorityClassName: system-node-critical
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      nodeSelector: {{ toJson $driver.nodeSelector }}
+      tolerations: {{ toJson $driver.tolerations }}
+      containers:
+        - name: driver
+          {{- include "homelab.image" (list . $driver.image) | nindent 10 }}
+          args:
+            - serve
+            - {{ printf "--endpoint=unix://%s/csi.sock" $socketDir | quote }}
+            - {{ printf "--registration-dir=%s/plugins_registry" $kubelet | quote }}
+            - --node-id=$(NODE_NAME)
+            - --driver-name={{ $driver.name }}
+            {{- range $pools }}
+            - {{ print "--pool=" . | quote }}
+            {{- end }}
+            - {{ print "--state-dir=" $driver.stateDir | quote }}
+            - --health-address=0.0.0.0:9808
+            - --log-level={{ $driver.logLevel }}
+            - --steer-claims
+            - --unlimited-capacity
+          env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+          ports:
+            - {name: health, containerPort: 9808}
+          startupProbe: {httpGet: {path: /healthz, port: health}, periodSeconds: 1, failureThreshold: 300}
+          livenessProbe: {httpGet: {path: /healthz, port: health}, periodSeconds: 10, timeoutSeconds: 5}
+          readinessProbe: {httpGet: {path: /readyz, port: health}, periodSeconds: 5, timeoutSeconds: 5}
+          resources: {{ toJson $driver.resources }}
+          # Only a privileged container's mounts can propagate to the host.
+          securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: kubelet, mountPath: {{ quote $kubelet }}, mountPropagation: Bidirectional}
+            - {name: state, mountPath: {{ quote $driver.stateDir }}}
+            {{- range $index, $pool := $pools }}
+            - {name: pool-{{ $index }}, mountPath: {{ quote $pool }}, mountPropagation: HostToContainer}
+            {{- end }}
+        - name: provisioner
+          {{- include "homelab.image" (list . $driver.provisioner.image) | nindent 10 }}
+          args:
+            - --csi-address=/csi/csi.sock
+            - --node-deployment
+            - --strict-topology
+            - --immediate-topology=false
+            - --extra-create-metadata
+            # With Immediate binding each node waits up to this long before it bids for a claim.
+            - --node-deployment-base-delay=500ms
+            - --node-deployment-max-delay=5s
+            - --timeout=60s
+            # A claim that waits for a mount or a disk should follow soon after.
+            - --retry-interval-max=30s
+          env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+          resources: {{ toJson $driver.provisioner.resources }}
+          securityContext:
+            # The socket is root's alone.
+            runAsUser: 0
+            {{- include "homelab.unprivileged" . | nindent 12 }}
+          volumeMounts:
+            - {name: socket, mountPath: /csi}
+      volumes:
+        - {name: kubelet, hostPath: {path: {{ quote $kubelet }}, type: Directory}}
+        - {name: socket, hostPath: {path: {{ quote $socketDir }}, type: DirectoryOrCreate}}
+        - {name: state, hostPath: {path: {{ quote $driver.stateDir }}, type: DirectoryOrCreate}}
+        {{- range $index, $pool := $pools }}
+        - {name: pool-{{ $index }}, hostPath: {path: {{ quote $pool }}, type: DirectoryOrCreate}}
+        {{- end }}
+{{- end }}

@@ -1,0 +1,54 @@
+storage:
+  # The first pool: a directory on every node that runs the driver.
+  path: /data/volumes
+  # Further pools, for a class's storageLocation or an Environment's storage.location.
+  extraPools: []
+  # These three shape the class `homelab`. `homelab-scratch` follows the last two.
+  reclaimPolicy: Retain
+  allowVolumeExpansion: true
+  volumeBindingMode: WaitForFirstConsumer
+  # `homelab` or `homelab-scratch`, to make that class the cluster's default.
+  defaultClass: ""
+
+driver:
+  enabled: true
+  name: homelab-operator-local-path
+  # k0s: /var/lib/k0s/kubelet. MicroK8s: /var/snap/microk8s/common/var/lib/kubelet.
+  kubeletDir: /var/lib/kubelet
+  # Holds a note of each pool. It must be outside the pools and outside kubelet's directory.
+  stateDir: /var/lib/homelab-csi
+  image:
+    repository: localhost/homelab-csi
+    # By default the chart's appVersion.
+    tag: ""
+    pullPolicy: IfNotPresent
+  logLevel: info
+  resources:
+    requests: {cpu: 10m, memory: 24Mi}
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+  provisioner:
+    image:
+      repository: registry.k8s.io/sig-storage/csi-provisioner
+      tag: v6.3.0
+      pullPolicy: IfNotPresent
+    resources:
+      requests: {cpu: 10m, memory: 48Mi}
+
+operator:
+  enabled: true
+  image:
+    repository: localhost/homelab-operator
+    tag: ""
+    pullPolicy: IfNotPresent
+  logLevel: info
+  clusterDomain: cluster.local
+  # How often to look for drift that Kubernetes cannot report, such as a dropped Postgres role.
+  resyncSeconds: 60
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+  nodeSelector: {}
+  tolerations: []
+
+imagePullSecrets: []
