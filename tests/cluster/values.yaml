@@ -1,0 +1,4 @@
+# What the end-to-end tests install the chart with.
+operator:
+  resyncSeconds: 10
+  logLevel: trace

@@ -1,0 +1,252 @@
+//! The real `homelab-csi`, started on a scratch folder and called over its socket.
+
+use std::{
+    fs,
+    os::unix::{fs::PermissionsExt, net::UnixStream},
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus},
+};
+
+use homelab_proto::csi::{
+    controller_client::ControllerClient,
+    node_client::NodeClient,
+    volume_capability::{AccessMode, AccessType, MountVolume, access_mode::Mode},
+    *,
+};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use tempfile::TempDir;
+use tonic::{
+    Code, Status,
+    transport::{Channel, Endpoint},
+};
+
+use crate::{
+    assert_has,
+    disk::{self, Disk},
+    eventually, program,
+};
+
+pub const GIB: i64 = 1 << 30;
+
+pub struct Driver {
+    pub pool: PathBuf,
+    /// For the next start.
+    pub extra_args: Vec<String>,
+    process: Option<Child>,
+    folder: TempDir,
+}
+
+impl Driver {
+    /// Not yet started.
+    pub fn prepare() -> Self {
+        let folder = TempDir::new().unwrap();
+        // Tests of who may enter a volume must not pass because of this folder.
+        fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
+        let pool = folder.path().join("pool");
+        fs::create_dir(&pool).unwrap();
+        let extra_args = vec![format!("--state-dir={}", folder.path().join("state").display())];
+        Self { pool, extra_args, process: None, folder }
+    }
+
+    /// Needs no root, and cannot mount.
+    pub fn plain() -> Self {
+        let mut driver = Self::prepare();
+        driver.start();
+        driver
+    }
+
+    /// With its pool on a loop filesystem, in a private mount namespace.
+    pub fn on_disk() -> (Self, Disk) {
+        disk::enter_private_namespace();
+        let mut driver = Self::prepare();
+        let disk = Disk::ext4(driver.path("disk.img"));
+        disk.mount(&driver.pool);
+        driver.start();
+        (driver, disk)
+    }
+
+    /// A path beside the pool.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn endpoint(&self) -> String {
+        format!("unix://{}", self.path("csi.sock").display())
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(program("homelab-csi"));
+        command.args(["serve", "--node-id=node1", "--endpoint", &self.endpoint(), "--pool"]).arg(&self.pool);
+        command.args(&self.extra_args);
+        command
+    }
+
+    pub fn start(&mut self) {
+        let log = fs::File::options().create(true).append(true).open(self.path("log")).unwrap();
+        self.process = Some(self.command().stderr(log).spawn().unwrap());
+        eventually(|| {
+            assert!(self.process.as_mut().unwrap().try_wait().unwrap().is_none(), "the driver exited");
+            UnixStream::connect(self.path("csi.sock"))
+        });
+    }
+
+    pub fn stop(&mut self, signal: Signal) -> ExitStatus {
+        let mut process = self.process.take().unwrap();
+        kill(Pid::from_raw(process.id().try_into().unwrap()), signal).unwrap();
+        process.wait().unwrap()
+    }
+
+    pub fn crash_and_restart(&mut self) {
+        self.stop(Signal::SIGKILL);
+        self.start();
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.path("log")).unwrap_or_default()
+    }
+
+    fn channel(&self) -> Channel {
+        Endpoint::from_shared(self.endpoint()).unwrap().connect_lazy()
+    }
+
+    pub fn controller(&self) -> ControllerClient<Channel> {
+        ControllerClient::new(self.channel())
+    }
+
+    pub fn node(&self) -> NodeClient<Channel> {
+        NodeClient::new(self.channel())
+    }
+
+    pub async fn create(&self, request: Claim) -> Result<Volume, Status> {
+        Ok(self.controller().create_volume(request.0).await?.into_inner().volume.unwrap())
+    }
+
+    pub async fn delete(&self, volume: &Volume) -> Result<(), Status> {
+        self.controller().delete_volume(DeleteVolumeRequest { volume_id: volume.volume_id.clone() }).await.map(drop)
+    }
+
+    pub async fn list(&self, max_entries: i32, token: &str) -> Result<(Vec<String>, String), Status> {
+        let request = ListVolumesRequest { max_entries, starting_token: token.into() };
+        let page = self.controller().list_volumes(request).await?.into_inner();
+        Ok((page.entries.into_iter().map(|entry| entry.volume.unwrap().volume_id).collect(), page.next_token))
+    }
+
+    pub async fn condition(&self, volume: &Volume) -> Result<VolumeCondition, Status> {
+        let request = ControllerGetVolumeRequest { volume_id: volume.volume_id.clone() };
+        Ok(self
+            .controller()
+            .controller_get_volume(request)
+            .await?
+            .into_inner()
+            .status
+            .unwrap()
+            .volume_condition
+            .unwrap())
+    }
+
+    /// Publishes as ReadWriteOnce at `target`, beside the pool, and returns that path.
+    pub async fn publish(&self, volume: &Volume, target: &str) -> Result<PathBuf, Status> {
+        self.publish_as(volume, target, capability(Mode::SingleNodeMultiWriter, &[]), false).await
+    }
+
+    pub async fn publish_as(
+        &self,
+        volume: &Volume,
+        target: &str,
+        capability: VolumeCapability,
+        readonly: bool,
+    ) -> Result<PathBuf, Status> {
+        let request = NodePublishVolumeRequest {
+            volume_id: volume.volume_id.clone(),
+            target_path: self.path(target).display().to_string(),
+            volume_capability: Some(capability),
+            readonly,
+        };
+        self.node().node_publish_volume(request).await.map(|_| self.path(target))
+    }
+
+    pub async fn unpublish(&self, volume: &Volume, target: &str) -> Result<(), Status> {
+        let target_path = self.path(target).display().to_string();
+        let request = NodeUnpublishVolumeRequest { volume_id: volume.volume_id.clone(), target_path };
+        self.node().node_unpublish_volume(request).await.map(drop)
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        if self.process.is_some() {
+            self.stop(Signal::SIGKILL);
+        }
+        if std::thread::panicking() {
+            eprintln!("---- the driver's log ----\n{}", self.log());
+        }
+        for point in disk::mount_points_below(self.folder.path()).iter().rev() {
+            let _ = nix::mount::umount2(point, nix::mount::MntFlags::MNT_DETACH);
+        }
+    }
+}
+
+pub fn capability(mode: Mode, flags: &[&str]) -> VolumeCapability {
+    let mount = MountVolume { fs_type: String::new(), mount_flags: flags.iter().map(|&flag| flag.into()).collect() };
+    VolumeCapability {
+        access_type: Some(AccessType::Mount(mount)),
+        access_mode: Some(AccessMode { mode: mode.into() }),
+    }
+}
+
+/// A CreateVolume request as csi-provisioner sends it.
+#[derive(Clone)]
+pub struct Claim(pub CreateVolumeRequest);
+
+/// `claim` is `namespace/name`.
+pub fn claim(request: &str, claim: &str) -> Claim {
+    let (namespace, name) = claim.split_once('/').unwrap();
+    let request = CreateVolumeRequest {
+        name: request.into(),
+        volume_capabilities: vec![capability(Mode::SingleNodeMultiWriter, &[])],
+        ..CreateVolumeRequest::default()
+    };
+    Claim(request)
+        .bytes(GIB)
+        .with("csi.storage.k8s.io/pvc/namespace", namespace)
+        .with("csi.storage.k8s.io/pvc/name", name)
+}
+
+impl Claim {
+    pub fn with(mut self, key: &str, value: &str) -> Self {
+        self.0.parameters.insert(key.into(), value.into());
+        self
+    }
+
+    pub fn at(self, location: &Path) -> Self {
+        self.with("storageLocation", location.to_str().unwrap())
+    }
+
+    pub fn bytes(mut self, required_bytes: i64) -> Self {
+        self.0.capacity_range = Some(CapacityRange { required_bytes, limit_bytes: 0 });
+        self
+    }
+}
+
+/// Where the driver says that the volume's data is.
+pub fn data(volume: &Volume) -> PathBuf {
+    volume.volume_context["path"].clone().into()
+}
+
+#[track_caller]
+pub fn assert_fails<T: std::fmt::Debug>(result: Result<T, Status>, code: Code, cause: &str) {
+    let status = result.unwrap_err();
+    assert_eq!(status.code(), code, "{}", status.message());
+    assert_has(status.message(), cause);
+}
+
+/// The sorted names in a directory.
+pub fn entries(path: &Path) -> Vec<String> {
+    let mut names: Vec<_> =
+        fs::read_dir(path).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}

@@ -1,0 +1,216 @@
+//! The cluster that `tests/cluster/lab` started, driven with kubectl as a user would drive it.
+
+use std::{collections::BTreeMap, fs, path::PathBuf, process::Command, sync::Once, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use serde_json::{Value, json};
+
+use crate::{attempt, eventually};
+
+/// As in `tests/cluster/values.yaml`.
+pub const RESYNC: Duration = Duration::from_secs(10);
+pub const OPERATOR_ACCOUNT: &str = "system:serviceaccount:homelab:homelab-operator";
+
+static CLUSTER: RwLock<()> = RwLock::new(());
+
+/// Lets a test run beside others.
+pub fn share() -> RwLockReadGuard<'static, ()> {
+    CLUSTER.read_recursive()
+}
+
+/// For a test that disturbs the whole cluster, or must not be disturbed.
+pub fn monopolize() -> RwLockWriteGuard<'static, ()> {
+    CLUSTER.write()
+}
+
+pub fn directory() -> PathBuf {
+    std::env::var_os("HOMELAB_LAB").expect("this test needs a cluster; run make test").into()
+}
+
+/// A path in the first pool of a node.
+pub fn pool_path(node: &str, path: &str) -> PathBuf {
+    directory().join(node).join("data/volumes").join(path)
+}
+
+/// The operator's requests that could change something, other than renewing its lease.
+pub fn operator_writes() -> Vec<String> {
+    let log = fs::read_to_string(directory().join("audit.log")).unwrap();
+    let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let writes = events
+        .filter(|event| event["user"]["username"] == OPERATOR_ACCOUNT && event["objectRef"]["resource"] != "leases");
+    writes.map(|event| format!("{} {}", text(&event["verb"]), text(&event["requestURI"]))).collect()
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    match value.as_str() {
+        Some(text) => text,
+        None => panic!("not a string: {value}"),
+    }
+}
+
+/// kubectl in one namespace. Objects are named as `kind/name`.
+#[derive(Clone)]
+pub struct Namespace(pub String);
+
+impl Namespace {
+    pub fn existing(name: &str) -> Self {
+        static CHECK: Once = Once::new();
+        // Never let kubectl fall back on the user's own cluster.
+        CHECK.call_once(|| assert_eq!(std::env::var_os("KUBECONFIG"), Some(directory().join("kubeconfig").into())));
+        Self(name.into())
+    }
+
+    pub fn create(name: &str) -> Self {
+        let namespace = Self::existing(name);
+        namespace.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        eventually(|| namespace.try_get("serviceaccount/default").ok_or("no default account"));
+        namespace
+    }
+
+    pub fn try_kubectl(&self, args: &[&str], input: &str) -> Result<String, String> {
+        let cache = directory().join("kubectl-cache");
+        attempt(Command::new("kubectl").arg("--cache-dir").arg(cache).args(["--namespace", &self.0]).args(args), input)
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, args: &[&str]) -> String {
+        match self.try_kubectl(args, "") {
+            Ok(output) => output,
+            Err(error) => panic!("kubectl {args:?} failed: {error}"),
+        }
+    }
+
+    pub fn try_apply(&self, manifest: &Value) -> Result<String, String> {
+        self.try_kubectl(&["apply", "--filename=-"], &manifest.to_string())
+    }
+
+    #[track_caller]
+    pub fn apply(&self, manifest: &Value) {
+        self.try_apply(manifest).unwrap();
+    }
+
+    #[track_caller]
+    pub fn patch(&self, object: &str, patch: Value) {
+        self.kubectl(&["patch", object, "--type=merge", "--patch", &patch.to_string()]);
+    }
+
+    #[track_caller]
+    pub fn annotate(&self, object: &str, key: &str, value: &str) {
+        self.patch(object, json!({"metadata": {"annotations": {format!("homelab.mortenolsen.pro/{key}"): value}}}));
+    }
+
+    #[track_caller]
+    pub fn delete(&self, object: &str) {
+        self.kubectl(&["delete", object, "--timeout=100s"]);
+    }
+
+    #[track_caller]
+    pub fn try_get(&self, object: &str) -> Option<Value> {
+        let found = self.kubectl(&["get", object, "--ignore-not-found", "--output=json"]);
+        (!found.is_empty()).then(|| serde_json::from_str(&found).unwrap())
+    }
+
+    /// Waits for the object to exist.
+    #[track_caller]
+    pub fn get(&self, object: &str) -> Value {
+        eventually(|| self.try_get(object).ok_or_else(|| format!("no {object} in {}", self.0)))
+    }
+
+    /// A field by its JSON pointer, or null if it or the object is missing.
+    #[track_caller]
+    pub fn field(&self, object: &str, pointer: &str) -> Value {
+        self.try_get(object).and_then(|found| found.pointer(pointer).cloned()).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn uid(&self, object: &str) -> Value {
+        self.get(object)["metadata"]["uid"].clone()
+    }
+
+    #[track_caller]
+    pub fn await_gone(&self, object: &str) {
+        eventually(|| self.try_get(object).map_or(Ok(()), Err));
+    }
+
+    /// The message of a condition that is true for the current generation, and has this reason if one is given.
+    pub fn condition(&self, object: &str, kind: &str, reason: Option<&str>) -> Result<String, String> {
+        let found = self.try_get(object).ok_or_else(|| format!("no {object} in {}", self.0))?;
+        let mut conditions = found["status"]["conditions"].as_array().into_iter().flatten();
+        let current = found["status"]["observedGeneration"] == found["metadata"]["generation"];
+        conditions
+            .find(|it| {
+                current
+                    && it["type"] == kind
+                    && it["status"] == "True"
+                    && reason.is_none_or(|reason| it["reason"] == reason)
+            })
+            .map(|condition| condition["message"].as_str().unwrap_or_default().to_owned())
+            .ok_or_else(|| format!("{object} is not {kind} {reason:?}: {}", found["status"]))
+    }
+
+    #[track_caller]
+    pub fn await_ready(&self, object: &str) {
+        eventually(|| self.condition(object, "Ready", None));
+    }
+
+    #[track_caller]
+    pub fn await_stalled(&self, object: &str, reason: &str) -> String {
+        eventually(|| self.condition(object, "Stalled", Some(reason)))
+    }
+
+    /// Waits for the object to say that it waits for something.
+    #[track_caller]
+    pub fn await_waiting(&self, object: &str, cause: &str) {
+        eventually(|| {
+            self.condition(object, "Reconciling", None)
+                .and_then(|why| if why.contains(cause) { Ok(()) } else { Err(why) })
+        });
+    }
+
+    #[track_caller]
+    pub fn await_event(&self, name: &str, part: &str) {
+        let selector = format!("--field-selector=involvedObject.name={name}");
+        eventually(|| {
+            let events = self.kubectl(&["get", "events", &selector]);
+            if events.contains(part) { Ok(()) } else { Err(events) }
+        });
+    }
+
+    #[track_caller]
+    pub fn secret(&self, name: &str) -> BTreeMap<String, String> {
+        let decode = |value: &Value| String::from_utf8(BASE64_STANDARD.decode(text(value)).unwrap()).unwrap();
+        let secret = self.get(&format!("secret/{name}"));
+        secret["data"].as_object().into_iter().flatten().map(|(key, value)| (key.clone(), decode(value))).collect()
+    }
+
+    pub fn exec(&self, pod: &str, command: &[&str]) -> Result<String, String> {
+        self.try_kubectl(&[&["exec", pod, "--"], command].concat(), "")
+    }
+}
+
+/// A manifest of one of the operator's kinds.
+pub fn resource(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "homelab.mortenolsen.pro/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+/// A pod that does nothing until it is told to, with `claim` at `/data`.
+pub fn idle_pod(name: &str, image: &str, claim: Option<&str>) -> Value {
+    let mut pod = json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name},
+        "spec": {"containers": [{"name": "main", "image": image, "command": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"]}]},
+    });
+    if let Some(claim) = claim {
+        pod["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]);
+        pod["spec"]["containers"][0]["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
+    }
+    pod
+}
+
+pub fn claim(name: &str, class: &str, size: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name},
+        "spec": {"storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}},
+    })
+}
