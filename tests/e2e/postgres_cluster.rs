@@ -115,7 +115,7 @@ fn an_adopted_workload_keeps_its_password_and_none_of_its_containers() {
     }));
     namespace.await_ready("pod/db-0");
     LazyLock::force(&COMMON);
-    let spec = json!({"environment": "common/common", "storage": {"storageClass": "homelab"}, "resources": {"limits": {"cpu": 2}}});
+    let spec = json!({"environment": "common/common", "storage": {"storageClass": "homelab"}, "resources": {"requests": {"cpu": "10m"}, "limits": {"cpu": 2}}});
     namespace.apply(&resource("PostgresCluster", "db", spec));
     assert_has(&namespace.await_stalled("postgrescluster/db", "Conflict"), "Secret heir/db");
     assert_eq!(namespace.secret("db").len(), 1);
