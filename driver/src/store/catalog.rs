@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     ops::Bound,
+    path::PathBuf,
     sync::Arc,
 };
 
@@ -110,6 +111,10 @@ impl Catalog {
             Some(problem) => Err(Error::Refused(format!("the volume's record {problem}"))),
             None => Ok(index.records.get(&key).cloned()),
         }
+    }
+
+    pub fn file_of(&self, path: &PoolPath) -> PathBuf {
+        self.records_dir.path().join(file_name(Key::of(path)))
     }
 
     /// The record that knows this request name, as its holder or a former one.

@@ -147,6 +147,9 @@ fn occupy(
         Some(data) => save(data)?,
         None => pool.make_directory(path, save)?,
     };
+    if existing.is_none() && previous.is_some() {
+        tracing::warn!(path = %pool.absolute(path).display(), "starting empty: the former claim's directory was removed");
+    }
     let verb = if existing.is_some() { "adopted" } else { "created" };
     tracing::info!(id = %holder.id, path = %pool.absolute(path).display(), "{verb}");
     drop(reservation);
@@ -157,6 +160,7 @@ fn reserve<'a>(pool: &'a Pool, path: &PoolPath) -> Result<Reservation<'a>> {
     let (reservation, overlaps) = pool.catalog.reserve(path);
     for overlap in overlaps {
         // Kept data and locations stop counting once their directory has been removed.
+        let mut cure = String::from("use another claim name or storageLocation");
         let (what, other) = match overlap {
             Overlap::Kept(other) if !pool.has(&other)? => {
                 pool.catalog.remove(Key::of(&other))?;
@@ -167,7 +171,13 @@ fn reserve<'a>(pool: &'a Pool, path: &PoolPath) -> Result<Reservation<'a>> {
                 continue;
             }
             Overlap::Volume(other) => ("the volume", other),
-            Overlap::Kept(other) => ("the kept data", other),
+            Overlap::Kept(other) => {
+                cure += &format!(
+                    ", or forget that data by removing {} and restarting the driver",
+                    pool.catalog.file_of(&other).display()
+                );
+                ("the kept data", other)
+            }
             Overlap::Location(other) => ("a class's storageLocation", other),
         };
         let relation = match other.as_str().len().cmp(&path.as_str().len()) {
@@ -176,7 +186,7 @@ fn reserve<'a>(pool: &'a Pool, path: &PoolPath) -> Result<Reservation<'a>> {
             std::cmp::Ordering::Greater => "hold",
         };
         return Err(Error::Refused(format!(
-            "a volume at {} would {relation} {what} at {}; use another claim name or storageLocation",
+            "a volume at {} would {relation} {what} at {}; {cure}",
             pool.absolute(path).display(),
             pool.absolute(&other).display()
         )));

@@ -93,6 +93,7 @@ impl Slot {
                 };
                 return Err(Error::Refused(format!(
                     "pool {} is not available: its {RESERVED} directory {problem}. Is the disk mounted? \
+                     If it was mounted late, restart the driver's pod. \
                      To use what is there as a new pool, {cure}",
                     self.path.display()
                 )));
