@@ -3,7 +3,615 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 0af73cbef8cd9507
+    homelab.mortenolsen.pro/applied-hash: faaa9b2fc526056b
+  name: authentikclients.homelab.mortenolsen.pro
+spec:
+  group: homelab.mortenolsen.pro
+  names:
+    categories:
+    - homelab
+    kind: AuthentikClient
+    plural: authentikclients
+    singular: authentikclient
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .spec.server
+      name: Server
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          An OpenID Connect client in Authentik, with its credentials and URLs in the
+          Secret `authentik-client-<name>`.
+        properties:
+          spec:
+            description: >-
+              An OpenID Connect client in Authentik, with its credentials and URLs in the
+              Secret `authentik-client-<name>`.
+            properties:
+              clientId:
+                description: By default the object's name.
+                maxLength: 255
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be printable ASCII without spaces
+                  rule: self.matches(r'^[!-~]+$')
+              clientType:
+                default: confidential
+                description: A public client, such as a phone app, cannot keep a secret.
+                enum:
+                - confidential
+                - public
+                type: string
+              displayName:
+                description: The name that users see; by default the object's.
+                maxLength: 150
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be one line, without spaces at either end
+                  rule: self.matches(r'^\S(.*\S)?$')
+              groups:
+                description: If given, only members of these Authentik groups may sign in.
+                items:
+                  maxLength: 150
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be one line, without spaces at either end
+                    rule: self.matches(r'^\S(.*\S)?$')
+                maxItems: 64
+                type: array
+              redirectUris:
+                description: Where Authentik may send a user back to.
+                items:
+                  properties:
+                    matchingMode:
+                      default: strict
+                      description: How `url` is compared.
+                      enum:
+                      - strict
+                      - regex
+                      type: string
+                    url:
+                      description: The URL, or a regular expression for it.
+                      maxLength: 2048
+                      minLength: 1
+                      type: string
+                  required:
+                  - url
+                  type: object
+                maxItems: 64
+                type: array
+              scopes:
+                description: >-
+                  The scopes that the app may request; by default openid, email, profile and
+                  offline_access.
+                items:
+                  maxLength: 128
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a scope name, and not one of Authentik's own
+                    rule: self.matches(r'^[A-Za-z0-9][-A-Za-z0-9_:.]*$') && !self.startsWith('ak_')
+                maxItems: 32
+                minItems: 1
+                nullable: true
+                type: array
+              server:
+                description: The AuthentikServer.
+                maxLength: 317
+                type: string
+                x-kubernetes-validations:
+                - message: must be name or namespace/name, in lower case
+                  rule: >-
+                    self.matches(r'^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/)?[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+              subMode:
+                default: hashed_user_id
+                description: >-
+                  What identifies a user in the `sub` claim. Changing it makes every user a new
+                  one to the app.
+                enum:
+                - hashed_user_id
+                - user_id
+                - user_uuid
+                - user_username
+                - user_email
+                - user_upn
+                type: string
+            required:
+            - redirectUris
+            - server
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator last saw.
+            nullable: true
+            properties:
+              applicationId:
+                description: The application's id in Authentik.
+                nullable: true
+                type: string
+              conditions:
+                description: Ready, Reconciling and Stalled.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word for programs.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              providerId:
+                description: The provider's id in Authentik.
+                format: int64
+                nullable: true
+                type: integer
+              server:
+                description: The AuthentikServer that has the application.
+                maxLength: 317
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be name or namespace/name, in lower case
+                  rule: >-
+                    self.matches(r'^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/)?[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+            type: object
+        required:
+        - spec
+        title: AuthentikClient
+        type: object
+        x-kubernetes-validations:
+        - message: the name must hold no dots and have at most 50 characters
+          optionalOldSelf: true
+          rule: >-
+            oldSelf.hasValue() || (self.metadata.name.size() <= 50 &&
+            !self.metadata.name.contains('.'))
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    homelab.mortenolsen.pro/applied-hash: ea5a0eb0b50c7962
+  name: authentikservers.homelab.mortenolsen.pro
+spec:
+  group: homelab.mortenolsen.pro
+  names:
+    categories:
+    - homelab
+    kind: AuthentikServer
+    plural: authentikservers
+    singular: authentikserver
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.url
+      name: URL
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: An Authentik single sign-on server, installed through Flux.
+        properties:
+          spec:
+            description: An Authentik single sign-on server, installed through Flux.
+            properties:
+              adminEmail:
+                description: >-
+                  The email of the user `akadmin`, which counts only at the first start; by
+                  default `admin@<domain>`.
+                maxLength: 254
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be an email address
+                  rule: self.matches(r'^[^@\s]+@[^@\s]+$')
+              environment:
+                description: The Environment whose domain and gateway to use.
+                maxLength: 317
+                type: string
+                x-kubernetes-validations:
+                - message: must be name or namespace/name, in lower case
+                  rule: >-
+                    self.matches(r'^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/)?[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+              postgresCluster:
+                description: The PostgresCluster on which it gets a database and a role of its own.
+                maxLength: 317
+                type: string
+                x-kubernetes-validations:
+                - message: must be name or namespace/name, in lower case
+                  rule: >-
+                    self.matches(r'^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/)?[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+              redisServer:
+                description: The RedisServer. Only versions before 2025.10 need one.
+                maxLength: 317
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be name or namespace/name, in lower case
+                  rule: >-
+                    self.matches(r'^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/)?[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+              subdomain:
+                description: It is served at `<subdomain>.<domain>`.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: "must be one DNS label: lower-case letters, digits and -, with no dots"
+                  rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+              values:
+                description: Further values for Authentik's chart.
+                maxProperties: 32
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              version:
+                description: >-
+                  The chart's version. By default the installed one, or the current one for a new
+                  server.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be an exact version such as 2026.8.4
+                  rule: self.matches(r'^v?[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}(-[0-9A-Za-z.]+)?$')
+            required:
+            - environment
+            - postgresCluster
+            - subdomain
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator last saw.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling and Stalled.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word for programs.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              url:
+                description: Where people sign in.
+                nullable: true
+                type: string
+              version:
+                description: The chart version that its HelmRelease asks for.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: AuthentikServer
+        type: object
+        x-kubernetes-validations:
+        - message: the name must start with a letter, hold no dots and have at most 53 characters
+          optionalOldSelf: true
+          rule: >-
+            oldSelf.hasValue() || (self.metadata.name.size() <= 53 &&
+            self.metadata.name.matches('^[a-z][-a-z0-9]*$'))
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    homelab.mortenolsen.pro/applied-hash: b4fa7332afcba852
+  name: bootstraps.homelab.mortenolsen.pro
+spec:
+  group: homelab.mortenolsen.pro
+  names:
+    categories:
+    - homelab
+    kind: Bootstrap
+    plural: bootstraps
+    singular: bootstrap
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          What the operator installs through Flux. It writes the only such object itself,
+          from its chart's values.
+        properties:
+          spec:
+            default: {}
+            description: >-
+              What the operator installs through Flux. It writes the only such object itself,
+              from its chart's values.
+            properties:
+              authentikRepository:
+                default:
+                  enabled: true
+                description: The HelmRepository that AuthentikServers install from.
+                properties:
+                  enabled:
+                    default: true
+                    description: Switching it off leaves what is installed as it is.
+                    type: boolean
+                type: object
+              certManager:
+                default:
+                  enabled: true
+                description: cert-manager.
+                properties:
+                  enabled:
+                    default: true
+                    description: Switching it off leaves what is installed as it is.
+                    type: boolean
+                  version:
+                    description: By default the installed version, or the current one for a new install.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an exact version such as 2026.8.4
+                      rule: self.matches(r'^v?[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}(-[0-9A-Za-z.]+)?$')
+                type: object
+              gateway:
+                default:
+                  enabled: true
+                description: Istio's ingress gateway. By default it has Istio's version.
+                properties:
+                  enabled:
+                    default: true
+                    description: Switching it off leaves what is installed as it is.
+                    type: boolean
+                  version:
+                    description: By default the installed version, or the current one for a new install.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an exact version such as 2026.8.4
+                      rule: self.matches(r'^v?[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}(-[0-9A-Za-z.]+)?$')
+                type: object
+              issuer:
+                default:
+                  cloudflare: {}
+                  enabled: true
+                description: The ClusterIssuer `cluster-issuer`.
+                properties:
+                  cloudflare:
+                    default: {}
+                    description: The credentials for DNS-01 challenges.
+                    properties:
+                      email:
+                        description: >-
+                          If set, the Secret holds this account's global API key, and otherwise an API
+                          token.
+                        maxLength: 254
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be an email address
+                          rule: self.matches(r'^[^@\s]+@[^@\s]+$')
+                      secretKey:
+                        description: The key in it; by default `api-token`, or `api-key`.
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                      secretName:
+                        description: >-
+                          A Secret in cert-manager's namespace; by default `cloudflare-api-token`, or
+                          `cloudflare-api-key`.
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "must be a Kubernetes name: lower-case letters, digits, - and ."
+                          rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    type: object
+                  email:
+                    description: The ACME account's contact.
+                    maxLength: 254
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an email address
+                      rule: self.matches(r'^[^@\s]+@[^@\s]+$')
+                  enabled:
+                    default: true
+                    description: Switching it off leaves what is installed as it is.
+                    type: boolean
+                  server:
+                    description: The ACME directory; by default Let's Encrypt's.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                type: object
+              istio:
+                default:
+                  enabled: true
+                description: Istio's CRDs and control plane.
+                properties:
+                  enabled:
+                    default: true
+                    description: Switching it off leaves what is installed as it is.
+                    type: boolean
+                  version:
+                    description: By default the installed version, or the current one for a new install.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an exact version such as 2026.8.4
+                      rule: self.matches(r'^v?[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}(-[0-9A-Za-z.]+)?$')
+                type: object
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator last saw.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling and Stalled.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word for programs.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              versions:
+                additionalProperties:
+                  type: string
+                description: >-
+                  The version of each HelmRelease, so that one which is deleted comes back as it
+                  was.
+                type: object
+            type: object
+        required:
+        - spec
+        title: Bootstrap
+        type: object
+        x-kubernetes-validations:
+        - message: the name may have at most 253 characters
+          optionalOldSelf: true
+          rule: oldSelf.hasValue() || (self.metadata.name.size() <= 253)
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    homelab.mortenolsen.pro/applied-hash: 462d386a1784635d
   name: environments.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -25,6 +633,10 @@ spec:
     - jsonPath: .spec.domain
       name: Domain
       type: string
+    - jsonPath: .status.signOnUrl
+      name: Sign-on
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -40,6 +652,101 @@ spec:
           spec:
             description: A domain with its storage and shared services.
             properties:
+              allowedDestinations:
+                description: |-
+                  Hosts outside their own namespace that HttpServices may route to. Those in the environment's namespace may
+                  route anywhere.
+                items:
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a lower-case host name, with no scheme, port or path
+                    rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                maxItems: 256
+                type: array
+              allowedNamespaces:
+                description: >-
+                  The namespaces that may use the environment and its services, besides its own.
+                  By default, all.
+                items:
+                  maxLength: 63
+                  type: string
+                  x-kubernetes-validations:
+                  - message: "must be one DNS label: lower-case letters, digits and -, with no dots"
+                    rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+                maxItems: 256
+                nullable: true
+                type: array
+              authentik:
+                default:
+                  enabled: true
+                description: The environment's AuthentikServer.
+                properties:
+                  adminEmail:
+                    description: >-
+                      The email of the user `akadmin`, which counts only at the first start; by
+                      default `admin@<domain>`.
+                    maxLength: 254
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an email address
+                      rule: self.matches(r'^[^@\s]+@[^@\s]+$')
+                  enabled:
+                    default: true
+                    description: Switching it off removes the service and keeps its data.
+                    type: boolean
+                  postgresCluster:
+                    description: By default the environment's own.
+                    maxLength: 317
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be name or namespace/name, in lower case
+                      rule: >-
+                        self.matches(r'^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/)?[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  subdomain:
+                    description: By default `authentik`.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be one DNS label: lower-case letters, digits and -, with no dots"
+                      rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+                  values:
+                    description: Further values for Authentik's chart.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  version:
+                    description: >-
+                      The chart's version. By default the installed one, or the current one for a new
+                      server.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an exact version such as 2026.8.4
+                      rule: self.matches(r'^v?[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}(-[0-9A-Za-z.]+)?$')
+                type: object
+              dns:
+                description: If set, routes get the annotations from which external-dns makes records.
+                nullable: true
+                properties:
+                  target:
+                    description: The address or name that records point to; by default the gateway's own address.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[0-9A-Za-z][-0-9A-Za-z.:]*$
+                    type: string
+                  ttl:
+                    description: The records' lifetime in seconds.
+                    format: uint32
+                    maximum: 604800.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                type: object
               domain:
                 description: Apps get host names directly below this domain.
                 maxLength: 189
@@ -48,8 +755,39 @@ spec:
                 - message: must be a lower-case DNS name such as lab.example.com
                   rule: >-
                     self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$')
+              gateway:
+                default:
+                  api: Istio
+                description: How requests come in.
+                properties:
+                  api:
+                    default: Istio
+                    description: Istio's Gateway and VirtualService, or Gateway API's Gateway and HTTPRoute.
+                    enum:
+                    - Istio
+                    - GatewayAPI
+                    type: string
+                  className:
+                    description: With Gateway API, the GatewayClass; by default `istio`.
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be a Kubernetes name: lower-case letters, digits, - and ."
+                      rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  existing:
+                    description: A Gateway of that API to use, instead of making one.
+                    maxLength: 317
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be name or namespace/name, in lower case
+                      rule: >-
+                        self.matches(r'^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/)?[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                type: object
               postgres:
                 default:
+                  enabled: true
                   storage:
                     size: 1Gi
                 description: The environment's PostgresCluster.
@@ -67,6 +805,10 @@ spec:
                     maxItems: 64
                     nullable: true
                     type: array
+                  enabled:
+                    default: true
+                    description: Switching it off removes the service and keeps its data.
+                    type: boolean
                   image:
                     description: |-
                       An image with the PostgreSQL programs on its PATH and a user with id 999; by default the official one for
@@ -131,7 +873,9 @@ spec:
                   storage:
                     default:
                       size: 1Gi
-                    description: The claim that holds the data.
+                    description: >-
+                      The claim that holds the data. Its class is by default the Environment's,
+                      `<environment>-retain`.
                     properties:
                       size:
                         default: 1Gi
@@ -144,7 +888,7 @@ spec:
                             isQuantity(self) && !quantity(self).isLessThan(quantity('1Mi')) &&
                             !quantity(self).isGreaterThan(quantity('1Pi'))
                       storageClass:
-                        description: By default the Environment's, `<environment>-retain`. It cannot change.
+                        description: The claim's StorageClass. It cannot change.
                         maxLength: 253
                         nullable: true
                         type: string
@@ -157,6 +901,122 @@ spec:
                       rule: "!isQuantity(self.size) || !isQuantity(oldSelf.size) || !quantity(self.size).isLessThan(quantity(oldSelf.size))"
                     - message: storageClass cannot change, since the data would stay behind
                       rule: "has(self.storageClass) ? has(oldSelf.storageClass) && self.storageClass == oldSelf.storageClass : !has(oldSelf.storageClass)"
+                type: object
+              quota:
+                additionalProperties:
+                  minimum: 0.0
+                  pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[mkMGTPE])?$
+                  x-kubernetes-int-or-string: true
+                description: The `hard` limits of a ResourceQuota on the environment's namespace.
+                maxProperties: 64
+                type: object
+              redis:
+                default:
+                  auth: false
+                  enabled: true
+                description: The environment's RedisServer.
+                properties:
+                  allowedNamespaces:
+                    description: The namespaces that may connect, besides its own.
+                    items:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be one DNS label: lower-case letters, digits and -, with no dots"
+                        rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+                    maxItems: 256
+                    type: array
+                  auth:
+                    default: false
+                    description: >-
+                      Whether to require a password. The Secret `<name>-redis` then has host, port,
+                      password and url.
+                    type: boolean
+                  enabled:
+                    default: true
+                    description: Switching it off removes the service and keeps its data.
+                    type: boolean
+                  persistence:
+                    description: >-
+                      Keeps the data on the claim `<name>-redis`, by default of class `homelab`. The
+                      claim is never deleted.
+                    nullable: true
+                    properties:
+                      size:
+                        default: 1Gi
+                        description: From 1Mi to 1Pi. It cannot shrink.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a size from 1Mi to 1Pi, such as 10Gi
+                          rule: >-
+                            isQuantity(self) && !quantity(self).isLessThan(quantity('1Mi')) &&
+                            !quantity(self).isGreaterThan(quantity('1Pi'))
+                      storageClass:
+                        description: The claim's StorageClass. It cannot change.
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "must be a Kubernetes name: lower-case letters, digits, - and ."
+                          rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    type: object
+                    x-kubernetes-validations:
+                    - message: size cannot shrink
+                      rule: "!isQuantity(self.size) || !isQuantity(oldSelf.size) || !quantity(self.size).isLessThan(quantity(oldSelf.size))"
+                    - message: storageClass cannot change, since the data would stay behind
+                      rule: "has(self.storageClass) ? has(oldSelf.storageClass) && self.storageClass == oldSelf.storageClass : !has(oldSelf.storageClass)"
+                  resources:
+                    description: The server's CPU and memory.
+                    nullable: true
+                    properties:
+                      limits:
+                        description: The most that the container may use.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Cores, such as 2 or 500m.
+                            minimum: 0.0
+                            nullable: true
+                            pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[mkMGTPE])?$
+                            x-kubernetes-int-or-string: true
+                          ephemeral-storage:
+                            description: Bytes of logs and temporary files.
+                            minimum: 0.0
+                            nullable: true
+                            pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[mkMGTPE])?$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            description: Bytes, such as 512Mi.
+                            minimum: 0.0
+                            nullable: true
+                            pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[mkMGTPE])?$
+                            x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        description: What the scheduler reserves.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Cores, such as 2 or 500m.
+                            minimum: 0.0
+                            nullable: true
+                            pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[mkMGTPE])?$
+                            x-kubernetes-int-or-string: true
+                          ephemeral-storage:
+                            description: Bytes of logs and temporary files.
+                            minimum: 0.0
+                            nullable: true
+                            pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[mkMGTPE])?$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            description: Bytes, such as 512Mi.
+                            minimum: 0.0
+                            nullable: true
+                            pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[mkMGTPE])?$
+                            x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
                 type: object
               storage:
                 default: {}
@@ -174,21 +1034,184 @@ spec:
                       rule: self.startsWith('/') && !(self + '/').contains('/../')
                 type: object
               tls:
-                description: Where the certificate for the domain comes from.
+                default: {}
+                description: >-
+                  Where the certificate for the domain comes from. An existing gateway brings its
+                  own.
                 properties:
                   issuer:
                     description: The cert-manager ClusterIssuer that issues it.
                     maxLength: 253
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: "must be a Kubernetes name: lower-case letters, digits, - and ."
                       rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
-                required:
-                - issuer
+                  secretName:
+                    description: "Instead of `issuer`: a TLS Secret for `*.<domain>` in the namespace of the gateway's pods."
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be a Kubernetes name: lower-case letters, digits, - and ."
+                      rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
                 type: object
             required:
             - domain
-            - tls
+            type: object
+            x-kubernetes-validations:
+            - message: give either tls.issuer or tls.secretName, unless gateway.existing is set
+              rule: has(self.gateway.existing) || has(self.tls.issuer) != has(self.tls.secretName)
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator last saw.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling and Stalled.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word for programs.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              signOnUrl:
+                description: Where people sign in.
+                nullable: true
+                type: string
+              storageClass:
+                description: The StorageClass for claims whose data should be kept.
+                nullable: true
+                type: string
+              storageLocation:
+                description: The directory in which that class keeps its volumes.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Environment
+        type: object
+        x-kubernetes-validations:
+        - message: the name must start with a letter, hold no dots and have at most 35 characters
+          optionalOldSelf: true
+          rule: >-
+            oldSelf.hasValue() || (self.metadata.name.size() <= 35 &&
+            self.metadata.name.matches('^[a-z][-a-z0-9]*$'))
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    homelab.mortenolsen.pro/applied-hash: 83a301ba42d1ec38
+  name: generate-secrets.homelab.mortenolsen.pro
+spec:
+  group: homelab.mortenolsen.pro
+  names:
+    categories:
+    - homelab
+    kind: GenerateSecret
+    plural: generate-secrets
+    singular: generatesecret
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A Secret of the same name, with random values that never change by themselves.
+        properties:
+          spec:
+            description: A Secret of the same name, with random values that never change by themselves.
+            properties:
+              fields:
+                description: The Secret's keys. One that is taken off this list stays in the Secret.
+                items:
+                  properties:
+                    encoding:
+                      default: base64url
+                      description: The characters to draw from. `utf8` is printable ASCII without the space.
+                      enum:
+                      - base64
+                      - base64url
+                      - hex
+                      - utf8
+                      - numeric
+                      type: string
+                    length:
+                      default: 32
+                      description: The number of characters. 0 means 32.
+                      format: uint
+                      maximum: 4096.0
+                      minimum: 0.0
+                      type: integer
+                    name:
+                      description: The key in the Secret.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a Secret key: letters, digits, -, _ and ."
+                        rule: self.matches(r'^\.?[-_A-Za-z0-9][-._A-Za-z0-9]*$')
+                    value:
+                      description: A fixed value, instead of a generated one.
+                      maxLength: 8192
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+            required:
+            - fields
             type: object
           status:
             default:
@@ -231,25 +1254,15 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
-              storageClass:
-                description: The StorageClass for claims whose data should be kept.
-                nullable: true
-                type: string
-              storageLocation:
-                description: The directory in which that class keeps its volumes.
-                nullable: true
-                type: string
             type: object
         required:
         - spec
-        title: Environment
+        title: GenerateSecret
         type: object
         x-kubernetes-validations:
-        - message: the name must start with a letter, hold no dots and have at most 35 characters
+        - message: the name may have at most 253 characters
           optionalOldSelf: true
-          rule: >-
-            oldSelf.hasValue() || (self.metadata.name.size() <= 35 &&
-            self.metadata.name.matches('^[a-z][-a-z0-9]*$'))
+          rule: oldSelf.hasValue() || (self.metadata.name.size() <= 253)
     served: true
     storage: true
     subresources:
@@ -259,7 +1272,175 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 08b24243e5ed2819
+    homelab.mortenolsen.pro/applied-hash: 0aebcd6663eea688
+  name: httpservices.homelab.mortenolsen.pro
+spec:
+  group: homelab.mortenolsen.pro
+  names:
+    categories:
+    - homelab
+    kind: HttpService
+    plural: httpservices
+    singular: httpservice
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.host
+      name: Host
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: An HTTPS host name that leads to a Service.
+        properties:
+          spec:
+            description: An HTTPS host name that leads to a Service.
+            properties:
+              destination:
+                description: Where requests go.
+                properties:
+                  host:
+                    description: >-
+                      A Service in this namespace, by its short or its full name. Other hosts need
+                      the Environment's consent.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a lower-case host name, with no scheme, port or path
+                      rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  port:
+                    default:
+                      protocol: http
+                    description: May be left out if the Service has only one.
+                    properties:
+                      name:
+                        description: The name of the Service's port, if no number is given.
+                        maxLength: 63
+                        nullable: true
+                        type: string
+                      number:
+                        description: The Service's port.
+                        format: uint16
+                        maximum: 65535.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      protocol:
+                        default: http
+                        description: What the backend speaks.
+                        enum:
+                        - http
+                        - https
+                        type: string
+                    type: object
+                  verifyCertificate:
+                    description: >-
+                      Whether an https backend must show a publicly trusted certificate. By default
+                      only one outside the cluster.
+                    nullable: true
+                    type: boolean
+                required:
+                - host
+                type: object
+              environment:
+                description: The Environment whose domain and gateway to use.
+                maxLength: 317
+                type: string
+                x-kubernetes-validations:
+                - message: must be name or namespace/name, in lower case
+                  rule: >-
+                    self.matches(r'^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/)?[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+              subdomain:
+                description: >-
+                  The host name is `<subdomain>.<domain>`. The certificate covers only one level,
+                  so it has no dots.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: "must be one DNS label: lower-case letters, digits and -, with no dots"
+                  rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+            required:
+            - destination
+            - environment
+            - subdomain
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator last saw.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling and Stalled.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word for programs.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              host:
+                description: The host name that this object holds.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: HttpService
+        type: object
+        x-kubernetes-validations:
+        - message: the name may have at most 236 characters
+          optionalOldSelf: true
+          rule: oldSelf.hasValue() || (self.metadata.name.size() <= 236)
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    homelab.mortenolsen.pro/applied-hash: 7f1a40957a3160f4
   name: postgres-clusters.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -381,7 +1562,9 @@ spec:
               storage:
                 default:
                   size: 1Gi
-                description: The claim that holds the data.
+                description: >-
+                  The claim that holds the data. Its class is by default the Environment's,
+                  `<environment>-retain`.
                 properties:
                   size:
                     default: 1Gi
@@ -394,7 +1577,7 @@ spec:
                         isQuantity(self) && !quantity(self).isLessThan(quantity('1Mi')) &&
                         !quantity(self).isGreaterThan(quantity('1Pi'))
                   storageClass:
-                    description: By default the Environment's, `<environment>-retain`. It cannot change.
+                    description: The claim's StorageClass. It cannot change.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -475,7 +1658,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 43df83ed6977205a
+    homelab.mortenolsen.pro/applied-hash: 60250fcc54c9ba88
   name: postgresdatabases.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -516,11 +1699,21 @@ spec:
               A database and a role for one app, with their credentials in the Secret
               `<name>-postgres-database`.
             properties:
+              adminSecret:
+                description: "Instead of `cluster`: a Secret with the address and the administrator of a server that runs elsewhere."
+                maxLength: 317
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be name or namespace/name, in lower case
+                  rule: >-
+                    self.matches(r'^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/)?[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
               cluster:
                 description: >-
                   The PostgresCluster `<name>-postgres-cluster` or, if there is none, the one
                   called `<name>`.
                 maxLength: 317
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be name or namespace/name, in lower case
@@ -545,9 +1738,10 @@ spec:
                     rule: self.matches(r'^[A-Za-z0-9_][-A-Za-z0-9_]*$')
                 maxItems: 32
                 type: array
-            required:
-            - cluster
             type: object
+            x-kubernetes-validations:
+            - message: give either cluster or adminSecret
+              rule: has(self.cluster) != has(self.adminSecret)
           status:
             default:
               observedGeneration: -1
@@ -608,6 +1802,207 @@ spec:
         - message: the name may have at most 235 characters
           optionalOldSelf: true
           rule: oldSelf.hasValue() || (self.metadata.name.size() <= 235)
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    homelab.mortenolsen.pro/applied-hash: fbf9432eaaed55f0
+  name: redis-servers.homelab.mortenolsen.pro
+spec:
+  group: homelab.mortenolsen.pro
+  names:
+    categories:
+    - homelab
+    kind: RedisServer
+    plural: redis-servers
+    singular: redisserver
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.host
+      name: Host
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: One Redis server, at port 6379 of the Service of the same name.
+        properties:
+          spec:
+            default: {}
+            description: One Redis server, at port 6379 of the Service of the same name.
+            properties:
+              allowedNamespaces:
+                description: The namespaces that may connect, besides its own.
+                items:
+                  maxLength: 63
+                  type: string
+                  x-kubernetes-validations:
+                  - message: "must be one DNS label: lower-case letters, digits and -, with no dots"
+                    rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+                maxItems: 256
+                type: array
+              auth:
+                default: false
+                description: >-
+                  Whether to require a password. The Secret `<name>-redis` then has host, port,
+                  password and url.
+                type: boolean
+              persistence:
+                description: >-
+                  Keeps the data on the claim `<name>-redis`, by default of class `homelab`. The
+                  claim is never deleted.
+                nullable: true
+                properties:
+                  size:
+                    default: 1Gi
+                    description: From 1Mi to 1Pi. It cannot shrink.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a size from 1Mi to 1Pi, such as 10Gi
+                      rule: >-
+                        isQuantity(self) && !quantity(self).isLessThan(quantity('1Mi')) &&
+                        !quantity(self).isGreaterThan(quantity('1Pi'))
+                  storageClass:
+                    description: The claim's StorageClass. It cannot change.
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be a Kubernetes name: lower-case letters, digits, - and ."
+                      rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                type: object
+                x-kubernetes-validations:
+                - message: size cannot shrink
+                  rule: "!isQuantity(self.size) || !isQuantity(oldSelf.size) || !quantity(self.size).isLessThan(quantity(oldSelf.size))"
+                - message: storageClass cannot change, since the data would stay behind
+                  rule: "has(self.storageClass) ? has(oldSelf.storageClass) && self.storageClass == oldSelf.storageClass : !has(oldSelf.storageClass)"
+              resources:
+                description: The server's CPU and memory.
+                nullable: true
+                properties:
+                  limits:
+                    description: The most that the container may use.
+                    nullable: true
+                    properties:
+                      cpu:
+                        description: Cores, such as 2 or 500m.
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[mkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                      ephemeral-storage:
+                        description: Bytes of logs and temporary files.
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[mkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                      memory:
+                        description: Bytes, such as 512Mi.
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[mkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  requests:
+                    description: What the scheduler reserves.
+                    nullable: true
+                    properties:
+                      cpu:
+                        description: Cores, such as 2 or 500m.
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[mkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                      ephemeral-storage:
+                        description: Bytes of logs and temporary files.
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[mkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                      memory:
+                        description: Bytes, such as 512Mi.
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[mkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                    type: object
+                type: object
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator last saw.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling and Stalled.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word for programs.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              host:
+                description: The server's name in the cluster.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: RedisServer
+        type: object
+        x-kubernetes-validations:
+        - message: the name must start with a letter, hold no dots and have at most 63 characters
+          optionalOldSelf: true
+          rule: >-
+            oldSelf.hasValue() || (self.metadata.name.size() <= 63 &&
+            self.metadata.name.matches('^[a-z][-a-z0-9]*$'))
     served: true
     storage: true
     subresources:

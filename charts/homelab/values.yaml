@@ -46,9 +46,32 @@ operator:
   clusterDomain: cluster.local
   # How often to look for drift that Kubernetes cannot report, such as a dropped Postgres role.
   resyncSeconds: 60
+  # How long the deletion of an AuthentikClient waits for a server that does not answer.
+  abandonAfterSeconds: 300
   resources:
     requests: {cpu: 10m, memory: 32Mi}
   nodeSelector: {}
   tolerations: []
+
+# What the operator installs through Flux. Switching a part off leaves what is installed as it is. A part
+# without a `version` keeps the one that it has, and a new install gets the current one.
+bootstrap:
+  certManager:
+    enabled: true
+    # version: v1.21.1
+  istio:
+    enabled: true
+    # version: 1.30.3
+  gateway:
+    enabled: true
+  authentikRepository:
+    enabled: true
+  issuer:
+    enabled: true
+    # email: me@my-domain.net
+    server: https://acme-v02.api.letsencrypt.org/directory
+    # By default the key api-token of the Secret cloudflare-api-token, in the namespace cert-manager. With an
+    # email, the key api-key of cloudflare-api-key. secretName and secretKey name others.
+    cloudflare: {}
 
 imagePullSecrets: []

@@ -4,6 +4,8 @@ use std::{net::SocketAddr, time::Duration};
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::kinds::bootstrap::BootstrapSpec;
+
 /// The homelab operator. With no command it runs against KUBECONFIG, or the cluster that it is in.
 #[derive(Debug, Parser)]
 #[command(version, args_conflicts_with_subcommands = true)]
@@ -34,6 +36,15 @@ pub struct Settings {
     /// How often to look for drift that no watch reports, such as a dropped role
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..=86_400))]
     pub resync_seconds: u64,
+    /// How long the deletion of an AuthentikClient waits for a server that does not answer
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    pub abandon_after_seconds: u32,
+    /// The spec of the Bootstrap object, which says what to install through Flux
+    #[arg(long, value_name = "JSON", default_value = "{}", value_parser = |text: &str| serde_json::from_str::<BootstrapSpec>(text))]
+    pub bootstrap: BootstrapSpec,
+    /// The namespace of the operator's pod, which NetworkPolicies must admit
+    #[arg(long, value_name = "NAMESPACE", default_value = "homelab")]
+    pub namespace: String,
     /// The namespace of the Lease that keeps all but one instance idle. All instances must agree on it
     #[arg(long, value_name = "NAMESPACE", default_value = "kube-system")]
     pub lease_namespace: String,

@@ -6,12 +6,14 @@
 //! types   checked values that appear in several specs
 //! ```
 
+mod authentik;
 pub mod cli;
 mod frame;
 mod kinds;
 mod postgres;
 pub mod run;
 mod secret;
+mod third_party;
 mod types;
 
 /// Every CustomResourceDefinition, as a YAML stream.

@@ -29,8 +29,6 @@ pub fn run(settings: Settings) -> Result<()> {
         Targets::new().with_default(LevelFilter::OFF).with_target(env!("CARGO_CRATE_NAME"), settings.log_level);
     let format = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
     tracing_subscriber::registry().with(format).with(filter).init();
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and is the provider that kube uses")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(settings))
 }
 
@@ -66,12 +64,16 @@ async fn operate(client: Client, settings: Settings, ready: &AtomicBool) -> Resu
     for kind in &kinds {
         crd::install(&client, &kind.crd).await?;
     }
+    let bootstrap = kinds::bootstrap::keep_object(client.clone(), settings.clone());
     let context = Context::new(client, settings);
     // All are started before any is polled, so that each pass finds the cache of every kind.
     let controllers: Vec<_> = kinds.iter().map(|kind| (kind.start)(context.clone())).collect();
     ready.store(true, Ordering::Relaxed);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "active");
-    futures::future::select_all(controllers).await;
+    tokio::select! {
+        _ = futures::future::select_all(controllers) => {}
+        () = bootstrap => {}
+    }
     bail!("a controller stopped")
 }
 

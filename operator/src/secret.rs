@@ -9,13 +9,17 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::json;
 
-use crate::frame::{Child, Halt, api};
+use crate::{
+    frame::{Child, Halt, api},
+    types::ObjectName,
+};
 
 /// The keys of a Secret that exists, or none.
 #[derive(Clone, Default)]
 pub struct Values {
     /// How to name the Secret in a message.
     name: String,
+    annotations: BTreeMap<String, String>,
     data: BTreeMap<String, Vec<u8>>,
 }
 
@@ -28,11 +32,20 @@ impl fmt::Debug for Values {
 impl From<Secret> for Values {
     fn from(secret: Secret) -> Self {
         let name = format!("{}/{}", secret.namespace().unwrap_or_default(), secret.name_any());
-        Self { name, data: secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect() }
+        let data = secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect();
+        Self { name, annotations: secret.metadata.annotations.unwrap_or_default(), data }
     }
 }
 
 impl Values {
+    pub fn into_data(self) -> BTreeMap<String, Vec<u8>> {
+        self.data
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
     /// An empty value counts as none.
     pub fn bytes(&self, key: &str) -> Option<&[u8]> {
         self.data.get(key).map(Vec::as_slice).filter(|value| !value.is_empty())
@@ -60,9 +73,9 @@ pub fn token() -> String {
     Alphanumeric.sample_string(&mut rand::rng(), 32)
 }
 
-pub fn child<'a>(namespace: &str, name: &str, data: impl IntoIterator<Item = (&'a str, impl AsRef<[u8]>)>) -> Child {
+pub fn child<'a>(name: &ObjectName, data: impl IntoIterator<Item = (&'a str, impl AsRef<[u8]>)>) -> Child {
     let data: BTreeMap<_, _> = data.into_iter().map(|(key, value)| (key, BASE64_STANDARD.encode(value))).collect();
-    Child::new(api::of::<Secret>().at(namespace, name), json!({"data": data}))
+    Child::new(api::of::<Secret>().named(name), json!({"data": data}))
 }
 
 /// Makes text safe as any one part of a URL.

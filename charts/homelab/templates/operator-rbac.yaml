@@ -1,6 +1,7 @@
 {{- if .Values.operator.enabled }}
 {{- $id := list . "operator" }}
-{{- $kinds := list "environments" "postgres-clusters" "postgresdatabases" }}
+{{- $appKinds := list "authentikclients" "generate-secrets" "httpservices" "postgresdatabases" "redis-servers" }}
+{{- $kinds := concat $appKinds (list "authentikservers" "bootstraps" "environments" "postgres-clusters") }}
 {{- $manage := "[get, list, watch, create, patch, delete]" }}
 {{- include "homelab.account" $id }}
 ---
@@ -25,12 +26,31 @@ rules:
       - {{ . }}.homelab.mortenolsen.pro
       {{- end }}
     verbs: [get, create, patch]
-  - {apiGroups: [""], resources: [secrets, services], verbs: {{ $manage }}}
-  - {apiGroups: [""], resources: [namespaces, persistentvolumeclaims], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [secrets, services, resourcequotas], verbs: {{ $manage }}}
+  - {apiGroups: [""], resources: [namespaces, persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
-  - {apiGroups: [apps], resources: [statefulsets], verbs: {{ $manage }}}
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: {{ $manage }}}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: {{ $manage }}}
+  - {apiGroups: [networking.istio.io], resources: [destinationrules, gateways, virtualservices], verbs: {{ $manage }}}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, httproutes], verbs: {{ $manage }}}
+  - {apiGroups: [cert-manager.io], resources: [certificates], verbs: {{ $manage }}}
+  - {apiGroups: [cert-manager.io], resources: [clusterissuers], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [source.toolkit.fluxcd.io], resources: [helmrepositories], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: {{ $manage }}}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+---
+# Whoever may edit a namespace may use the kinds that are meant for apps, and no others.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "homelab.name" (list . "app-author") }}
+  labels:
+    {{- include "homelab.labels" $id | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - {apiGroups: [homelab.mortenolsen.pro], resources: {{ toJson $appKinds }}, verbs: [create, update, patch, delete]}
+  - {apiGroups: [homelab.mortenolsen.pro], resources: {{ toJson $kinds }}, verbs: [get, list, watch]}
 ---
 # The Lease has one fixed place, so that instances in different namespaces exclude each other too.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -31,6 +31,9 @@ spec:
             - --driver-name={{ .Values.driver.name }}
             - --cluster-domain={{ $operator.clusterDomain }}
             - --resync-seconds={{ int $operator.resyncSeconds }}
+            - --abandon-after-seconds={{ int $operator.abandonAfterSeconds }}
+            - --namespace={{ .Release.Namespace }}
+            - {{ toJson .Values.bootstrap | print "--bootstrap=" | quote }}
             - --log-level={{ $operator.logLevel }}
             - --health-address=0.0.0.0:8081
             # A restarted container takes its lease back at once.

@@ -7,7 +7,7 @@ use kube::{
     api::{ApiResource, DynamicObject},
 };
 
-use crate::types::ObjectName;
+use crate::{third_party, types::ObjectName};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ApiKind {
@@ -29,6 +29,11 @@ pub fn of<K: Resource<DynamicType = ()>>() -> ApiKind {
 }
 
 impl ApiKind {
+    pub const fn new(group: &'static str, version: &'static str, kind: &'static str, plural: &'static str) -> Self {
+        use Cow::Borrowed;
+        Self { group: Borrowed(group), version: Borrowed(version), kind: Borrowed(kind), plural: Borrowed(plural) }
+    }
+
     pub fn at(self, namespace: &str, name: &str) -> Address {
         Address { kind: self, object: ObjectName::new(namespace, name) }
     }
@@ -45,8 +50,9 @@ impl ApiKind {
         if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
     }
 
-    pub fn crd_name(&self) -> String {
-        format!("{}.{}", self.plural, self.group)
+    /// What to say when the API server does not serve this kind.
+    pub fn absence(&self) -> String {
+        format!("{} is not installed (no CRD {}.{})", third_party::provider(&self.group), self.plural, self.group)
     }
 
     pub fn resource(&self) -> ApiResource {

@@ -29,6 +29,14 @@ impl Pass {
         readiness(&child.address, &self.apply(child).await?)
     }
 
+    /// For a child that the spec can switch off.
+    pub async fn apply_or_remove(&self, (address, child): (Address, Option<Child>)) -> Outcome<Option<DynamicObject>> {
+        match child {
+            Some(child) => self.apply(&child).await.map(Some),
+            None => self.remove(&address).await.map(|()| None),
+        }
+    }
+
     /// Fails as raced if the object is no longer `live`, so nothing that appeared or was edited since the plan was
     /// made gets overwritten.
     async fn apply_over(&self, child: &Child, mut live: Option<DynamicObject>) -> Outcome<DynamicObject> {
@@ -71,7 +79,7 @@ impl Pass {
 
     async fn explain_absence(&self, address: &Address, namespace_missing: bool) -> Halt {
         if !namespace_missing {
-            return Halt::waiting("CrdMissing", format!("the CRD {} is not installed", address.kind.crd_name()));
+            return Halt::waiting("CrdMissing", address.kind.absence());
         }
         match self.require(&api::of::<Namespace>().cluster_wide(&address.object.namespace)).await {
             Ok(_) => Halt::failed("NotFound", format!("the namespace of {address} is not usable yet")),
@@ -118,8 +126,12 @@ impl Pass {
 
     /// Deletes a child that is no longer wanted. An object of that name which the owner did not make stays.
     pub async fn remove(&self, address: &Address) -> Outcome {
-        match self.read(address).await? {
-            Some(live) if self.owner().made(&live) && live.metadata.deletion_timestamp.is_none() => {
+        self.remove_if(address, |live| self.owner().made(live)).await
+    }
+
+    pub async fn remove_if(&self, address: &Address, is_ours: impl FnOnce(&DynamicObject) -> bool) -> Outcome {
+        match self.read(address).await?.filter(is_ours) {
+            Some(live) if live.metadata.deletion_timestamp.is_none() => {
                 self.delete(address, &live, PropagationPolicy::Background).await
             }
             _ => Ok(()),
@@ -135,6 +147,17 @@ impl Pass {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
             outcome => outcome.map(drop).map_err(|error| Halt::from_api(address, error)),
         }
+    }
+
+    /// Makes a namespace if it is missing. It is never the operator's to change or delete, so it gets no lineage.
+    pub async fn ensure_namespace(&self, name: &str) -> Outcome<Address> {
+        let address = api::of::<Namespace>().cluster_wide(name);
+        if self.read(&address).await?.is_none() {
+            let namespace = DynamicObject::new(name, &address.kind.resource());
+            let made = address.api(&self.context.client).create(&PostParams::default(), &namespace).await;
+            self.remember(&address, Some(&made.map_err(|error| Halt::from_api(&address, error))?));
+        }
+        Ok(address)
     }
 
     /// Sets labels on an object that stays someone else's.

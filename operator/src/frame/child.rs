@@ -14,6 +14,7 @@ pub struct Child {
     /// The manifest, without what the address and the owner determine.
     pub body: Value,
     pub(super) replace: Replace,
+    outlives_owner: bool,
 }
 
 /// What to do when the wanted object differs from the live one in an immutable field.
@@ -30,11 +31,21 @@ impl Child {
     /// Nulls in `body` stand for fields that are left out.
     pub fn new(address: Address, mut body: Value) -> Self {
         drop_nulls(&mut body);
-        Self { address, body, replace: Replace::Never }
+        Self { address, body, replace: Replace::Never, outlives_owner: false }
     }
 
     pub fn replaceable(self, replace: Replace) -> Self {
         Self { replace, ..self }
+    }
+
+    /// For data, and for the keys to it: garbage collection leaves it when its owner goes.
+    pub fn kept(self) -> Self {
+        Self { outlives_owner: true, ..self }
+    }
+
+    pub fn annotated(mut self, key: &str, value: &str) -> Self {
+        self.body["metadata"]["annotations"][key] = json!(value);
+        self
     }
 
     /// The whole manifest, and its hash.
@@ -51,7 +62,7 @@ impl Child {
             metadata["labels"][key] = json!(value);
         }
         // Kubernetes allows no owner across namespaces; such children need their owner's clean-up.
-        if object.namespace == owner.address.object.namespace {
+        if object.namespace == owner.address.object.namespace && !self.outlives_owner {
             metadata["ownerReferences"] = json!([{
                 "apiVersion": owner.address.kind.api_version(),
                 "kind": owner.address.kind.kind,

@@ -44,6 +44,7 @@ pub fn start<K: Kind>(context: Arc<Context>) -> LocalBoxFuture<'static, ()> {
     // The guard keeps one undecodable object from ending the watch for all.
     let (cache, writer) = reflector::store::<DeserializeGuard<K>>();
     context.watches.covered(api::of::<K>());
+    context.caches.lock().insert(api::of::<K>(), Box::new(cache.clone()));
     let queue = context.wakers.queue(api::of::<K>());
     let queue = queue.map(|object| Ok::<_, Infallible>(ObjectRef::new(&object.name).within(&object.namespace)));
     let controller = Arc::new(Controller { context, failures: Mutex::default() });
@@ -102,12 +103,14 @@ impl Controller {
                 Event::Apply(object) => {
                     if old.is_none_or(|old| needs_pass(&*old, object)) {
                         wakers.wake(&address(object));
+                        wakers.spec_changed(kind.clone());
                     }
                     wakers.changed(address(object));
                 }
                 Event::Delete(object) => {
                     self.failures.lock().remove(&ObjectName::of(object));
                     wakers.forget(&address(object));
+                    wakers.spec_changed(kind.clone());
                     wakers.changed(address(object));
                 }
             }

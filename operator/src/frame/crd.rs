@@ -18,7 +18,9 @@ use crate::types::names::digest;
 pub enum Naming {
     /// At most this many characters, since a child's name adds to it.
     Object(usize),
-    /// Also no dots and no leading digit, since a Service is named after it.
+    /// Also no dots.
+    Slug(usize),
+    /// Also no leading digit, since a Service is named after it.
     Service(usize),
 }
 
@@ -45,11 +47,21 @@ pub fn definition<K: Kind>() -> Value {
         Naming::Object(max) => {
             (format!("self.metadata.name.size() <= {max}"), format!("the name may have at most {max} characters"))
         }
+        Naming::Slug(max) => (
+            format!("self.metadata.name.size() <= {max} && !self.metadata.name.contains('.')"),
+            format!("the name must hold no dots and have at most {max} characters"),
+        ),
         Naming::Service(max) => (
             format!("self.metadata.name.size() <= {max} && self.metadata.name.matches('^[a-z][-a-z0-9]*$')"),
             format!("the name must start with a letter, hold no dots and have at most {max} characters"),
         ),
     };
+    // An object that has nothing to say, such as a RedisServer, may leave its spec out.
+    if schema["properties"]["spec"]["required"].is_null()
+        && schema["properties"]["spec"]["x-kubernetes-validations"].is_null()
+    {
+        schema["properties"]["spec"]["default"] = json!({});
+    }
     // Only at creation: an object that is older than the rule must still get its status, and be deletable.
     schema["x-kubernetes-validations"] =
         json!([{"rule": format!("oldSelf.hasValue() || ({check})"), "message": message, "optionalOldSelf": true}]);

@@ -21,21 +21,22 @@ mod status;
 mod wakers;
 mod watches;
 
-use std::{fmt::Debug, sync::Arc};
+use std::{any::Any, collections::HashMap, fmt::Debug, sync::Arc};
 
 pub use child::{Child, Replace};
 use futures::future::LocalBoxFuture;
 use k8s_openapi::NamespaceResourceScope;
 use kube::{Client, CustomResourceExt, Resource, runtime::events::Recorder};
-pub use outcome::{Halt, Outcome, Progress};
+pub use outcome::{Halt, Outcome, Progress, root_cause};
+use parking_lot::Mutex;
 pub use pass::Pass;
 use serde::{Serialize, de::DeserializeOwned};
-pub use status::{Status, readiness};
+pub use status::{Status, holds, readiness};
 
 use crate::cli::Settings;
 
 /// The name under which the operator writes fields and Events.
-const MANAGER: &str = "homelab-operator";
+pub const MANAGER: &str = "homelab-operator";
 
 /// A custom resource that the operator keeps true.
 pub trait Kind:
@@ -83,6 +84,8 @@ pub struct Context {
     wakers: Arc<wakers::Wakers>,
     watches: watches::Watches,
     applied: drift::Applied,
+    /// Each controller's `Store<DeserializeGuard<K>>`.
+    caches: Mutex<HashMap<api::ApiKind, Box<dyn Any + Send>>>,
 }
 
 impl Context {
@@ -92,6 +95,7 @@ impl Context {
             recorder: Recorder::new(client.clone(), MANAGER.into()),
             watches: watches::Watches::new(client.clone(), wakers.clone()),
             applied: drift::Applied::default(),
+            caches: Mutex::default(),
             client,
             settings,
             wakers,

@@ -16,6 +16,8 @@ pub struct Halt {
 pub enum Severity {
     /// For something that the pass read, so a watch will end the wait.
     Waiting,
+    /// For something that no watch reports, so the pass is repeated every few seconds.
+    Polling,
     /// Retried with backoff.
     Failed,
     /// Needs a person.
@@ -29,6 +31,10 @@ impl Halt {
         Self { severity: Severity::Waiting, reason, message: message.into() }
     }
 
+    pub fn polling(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Polling, reason, message: message.into() }
+    }
+
     pub fn failed(reason: &'static str, message: impl Into<String>) -> Self {
         Self { severity: Severity::Failed, reason, message: message.into() }
     }
@@ -37,9 +43,13 @@ impl Halt {
         Self { severity: Severity::Stalled, reason, message: message.into() }
     }
 
+    pub fn is_stalled(&self) -> bool {
+        self.severity == Severity::Stalled
+    }
+
     /// Another object's trouble is only a wait for those that depend on it.
     pub fn for_dependent(self) -> Self {
-        Self { severity: Severity::Waiting, ..self }
+        if self.is_stalled() { Self { severity: Severity::Waiting, ..self } } else { self }
     }
 
     pub(super) fn from_api(subject: impl std::fmt::Display, error: kube::Error) -> Self {
@@ -72,8 +82,13 @@ impl Progress {
     /// The gravest halt, with the messages of all.
     pub fn finish(mut self) -> Outcome {
         self.0.sort_by_key(|halt| std::cmp::Reverse(halt.severity));
-        self.0.dedup();
-        let message = self.0.iter().map(|halt| halt.message.as_str()).collect::<Vec<_>>().join("; ");
+        let mut messages: Vec<&str> = Vec::new();
+        for halt in &self.0 {
+            if !messages.contains(&halt.message.as_str()) {
+                messages.push(&halt.message);
+            }
+        }
+        let message = messages.join("; ");
         self.0.into_iter().next().map_or(Ok(()), |gravest| Err(Halt { message, ..gravest }))
     }
 }

@@ -6,7 +6,11 @@ use k8s_openapi::api::core::v1::{ObjectReference, Secret};
 use kube::{
     Resource,
     api::DynamicObject,
-    runtime::events::{Event, EventType},
+    core::DeserializeGuard,
+    runtime::{
+        events::{Event, EventType},
+        reflector::Store,
+    },
 };
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -94,6 +98,33 @@ impl Pass {
     pub async fn need_ready<K: Kind>(&self, name: &ObjectName) -> Outcome {
         let address = api::of::<K>().named(name);
         readiness(&address, &self.require(&address).await?).map_err(Halt::for_dependent)
+    }
+
+    /// What `pick` makes of the objects of one of our kinds, from the cache. This subscribes to nothing.
+    pub async fn scan<K: Kind, T>(&self, pick: impl FnMut(&K) -> Option<T>) -> Outcome<Vec<T>> {
+        let kind = api::of::<K>();
+        let cache = self
+            .context
+            .caches
+            .lock()
+            .get(&kind)
+            .and_then(|cache| cache.downcast_ref::<Store<DeserializeGuard<K>>>().cloned());
+        match cache {
+            Some(cache) if cache.wait_until_ready().await.is_ok() => {
+                Ok(cache.state().iter().filter_map(|object| object.0.as_ref().ok()).filter_map(pick).collect())
+            }
+            _ => Err(Halt::failed("NoCache", format!("{} is not being watched", kind.kind))),
+        }
+    }
+
+    /// Causes another pass when any object of this kind comes, goes or gets a new spec.
+    pub fn follow_all<K: Kind>(&self) {
+        self.subscribe(Topic::Specs(api::of::<K>()));
+    }
+
+    /// Causes a pass of another object.
+    pub fn wake<K: Kind>(&self, object: &K) {
+        self.context.wakers.wake(&api::of::<K>().named(&ObjectName::of(object)));
     }
 
     /// What a Secret that this pass is going to write holds now. Someone else's is a conflict, not a source.

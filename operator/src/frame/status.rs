@@ -81,6 +81,7 @@ pub fn judge(outcome: &Outcome, before: &[Condition], moment: &Moment) -> Verdic
     let requeue = match severity {
         Some(Severity::Raced) => backoff(Duration::from_millis(20)),
         Some(Severity::Failed) => backoff(Duration::from_millis(500)),
+        Some(Severity::Polling) => Duration::from_secs(3),
         Some(Severity::Waiting | Severity::Stalled) | None => moment.resync,
     };
     if severity == Some(Severity::Raced) {
@@ -115,12 +116,17 @@ pub fn judge(outcome: &Outcome, before: &[Condition], moment: &Moment) -> Verdic
 
 /// Reads the conditions of any object that has a Ready one: ours, Flux's or cert-manager's.
 pub fn readiness(address: &Address, object: &DynamicObject) -> Outcome {
-    let conditions = Vec::<Condition>::deserialize(&object.data["status"]["conditions"]).unwrap_or_default();
+    holds("Ready", address, object, &object.data["status"]["conditions"])
+}
+
+/// Whether the condition `goal`, among these conditions of an object, is true for its current generation.
+pub fn holds(goal: &str, address: &Address, object: &DynamicObject, conditions: &serde_json::Value) -> Outcome {
+    let conditions = Vec::<Condition>::deserialize(conditions).unwrap_or_default();
     let current = |kind| {
         find(&conditions, kind)
             .filter(|found| found.observed_generation.is_none_or(|seen| Some(seen) == object.metadata.generation))
     };
-    match (current("Ready"), current("Stalled")) {
+    match (current(goal), current("Stalled")) {
         (Some(ready), _) if ready.status == "True" => Ok(()),
         (_, Some(stalled)) if stalled.status == "True" => {
             Err(Halt::stalled("PartStalled", format!("{address} is stalled: {}", stalled.message)))

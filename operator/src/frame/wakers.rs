@@ -11,6 +11,8 @@ use crate::types::ObjectName;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Topic {
     Object(Address),
+    /// Any spec of one of our kinds.
+    Specs(ApiKind),
 }
 
 #[derive(Default)]
@@ -52,11 +54,16 @@ impl Wakers {
         state.wake_readers(&Topic::Object(address));
     }
 
+    pub fn spec_changed(&self, kind: ApiKind) {
+        self.0.lock().wake_readers(&Topic::Specs(kind));
+    }
+
     /// After a watch starts over, any object of its kind may have changed unseen.
     pub fn all_changed(&self, kind: &ApiKind) {
         let state = self.0.lock();
         let affected = state.readers.keys().filter(|topic| match topic {
             Topic::Object(address) => address.kind == *kind,
+            Topic::Specs(of) => of == kind,
         });
         affected.for_each(|topic| state.wake_readers(topic));
     }

@@ -1,16 +1,35 @@
 //! The kinds. Each folder has `types` (the CRD), `plan` (pure) and `mod` (the effects).
 
+mod authentik_client;
+mod authentik_server;
+pub mod bootstrap;
 mod environment;
+mod generate_secret;
+mod http_service;
 mod postgres_cluster;
 mod postgres_database;
+mod redis_server;
 mod workload;
 
 use crate::frame::{Registration, register};
 
 pub fn all() -> Vec<Registration> {
     vec![
+        register::<authentik_client::AuthentikClient>(),
+        register::<authentik_server::AuthentikServer>(),
+        register::<bootstrap::Bootstrap>(),
         register::<environment::Environment>(),
+        register::<generate_secret::GenerateSecret>(),
+        register::<http_service::HttpService>(),
         register::<postgres_cluster::PostgresCluster>(),
         register::<postgres_database::PostgresDatabase>(),
+        register::<redis_server::RedisServer>(),
     ]
+}
+
+/// An object of one of our kinds, for the tests of plans.
+#[cfg(test)]
+fn example<K: serde::de::DeserializeOwned>(namespace: &str, name: &str, spec: serde_json::Value) -> K {
+    serde_json::from_value(serde_json::json!({"metadata": {"namespace": namespace, "name": name}, "spec": spec}))
+        .unwrap()
 }

@@ -1,6 +1,8 @@
 //! What the servers that the operator runs have in common.
 
-use k8s_openapi::api::core::v1::Service;
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::{core::v1::Service, networking::v1::NetworkPolicy};
 use serde_json::{Value, json};
 
 use crate::{
@@ -55,9 +57,25 @@ pub fn pod_template(owner: &Owner, secrets: &[&str], mut container: Value, volum
 /// The `tcp-` in the port's name stops Istio from sniffing for HTTP.
 pub fn service(owner: &Owner, name: &ObjectName, protocol: &str, port: u16, headless: bool) -> Child {
     let spec = json!({
+        "type": "ClusterIP",
         "clusterIP": headless.then_some("None"),
         "selector": pod_labels(owner),
         "ports": [{"name": format!("tcp-{protocol}"), "port": port, "targetPort": port, "protocol": "TCP"}],
     });
     Child::new(api::of::<Service>().named(name), json!({"spec": spec}))
+}
+
+/// Selects namespaces by name.
+pub fn namespace_selector(names: &BTreeSet<&str>) -> Value {
+    json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": names}]})
+}
+
+/// Admits the pods of these namespaces, and one more peer if given. A rule without peers would admit everyone.
+pub fn network_policy(owner: &Owner, port: u16, namespaces: &BTreeSet<&str>, peer: Option<Value>) -> Child {
+    let listed = (!namespaces.is_empty()).then(|| json!({"namespaceSelector": namespace_selector(namespaces)}));
+    let peers: Vec<_> = peer.into_iter().chain(listed).collect();
+    let rule = (!peers.is_empty()).then(|| json!({"from": peers, "ports": [{"port": port, "protocol": "TCP"}]}));
+    let spec =
+        json!({"podSelector": {"matchLabels": pod_labels(owner)}, "policyTypes": ["Ingress"], "ingress": [rule]});
+    Child::new(api::of::<NetworkPolicy>().named(&owner.address.object), json!({"spec": spec}))
 }

@@ -1,8 +1,11 @@
 //! Connections to a Postgres server.
 
+mod tls;
+
 use std::{error::Error as _, time::Duration};
 
-use tokio_postgres::{Client, Config, NoTls};
+pub use tls::Tls;
+use tokio_postgres::{Client, Config, NoTls, config::SslMode};
 
 use crate::frame::Halt;
 
@@ -14,6 +17,7 @@ pub struct Server {
     pub port: u16,
     /// Where the operator connects.
     pub address: String,
+    pub tls: Tls,
     pub admin: Login,
 }
 
@@ -27,7 +31,8 @@ pub struct Login {
 impl Server {
     /// The connection closes with the client. No pass keeps one, so the number of passes bounds their number.
     pub async fn connect(&self, login: &Login) -> Result<Client, tokio_postgres::Error> {
-        let (client, connection) = Config::new()
+        let mut config = Config::new();
+        config
             .host(&self.address)
             .port(self.port)
             .user(&login.user)
@@ -40,17 +45,24 @@ impl Server {
                 "-c search_path=pg_catalog,pg_temp -c role=none -c default_transaction_read_only=off \
                  -c statement_timeout=60s -c lock_timeout=10s",
             )
-            .connect_timeout(Duration::from_secs(5))
-            .connect(NoTls)
-            .await?;
-        tokio::spawn(connection);
-        Ok(client)
+            .connect_timeout(Duration::from_secs(5));
+        match &self.tls {
+            Tls::Disable => config.connect(NoTls).await.map(drive),
+            Tls::Require(connector) | Tls::VerifyFull(connector) => {
+                config.ssl_mode(SslMode::Require).connect(connector.clone()).await.map(drive)
+            }
+        }
     }
 
     /// Connects to an app's database as the administrator.
     pub async fn connect_to(&self, database: &str) -> Result<Client, tokio_postgres::Error> {
         self.connect(&Login { database: database.into(), ..self.admin.clone() }).await
     }
+}
+
+fn drive((client, connection): (Client, impl Future<Output: Send> + Send + 'static)) -> Client {
+    tokio::spawn(connection);
+    client
 }
 
 impl From<tokio_postgres::Error> for Halt {

@@ -4,8 +4,18 @@ pub mod names;
 mod quantity;
 mod reference;
 
-pub use quantity::{Resources, Size};
-pub use reference::{ObjectName, Ref};
+pub use quantity::{Amount, Resources, Storage};
+pub use reference::{ObjectName, Rank, Ref};
+
+/// The entries of a comma-separated annotation.
+pub fn listed(annotation: Option<&str>) -> impl Iterator<Item = &str> {
+    annotation.unwrap_or_default().split(',').map(str::trim).filter(|entry| !entry.is_empty())
+}
+
+/// For `#[serde(default)]` on a switch that is on unless turned off.
+pub fn on() -> bool {
+    true
+}
 
 /// Declares a string type with a length limit and a CEL rule.
 macro_rules! checked_string {

@@ -15,6 +15,24 @@ checked_string! {
 }
 
 checked_string! {
+    /// A namespace, or one part of a host name.
+    Label, max 63, rule matches(LABEL), "must be one DNS label: lower-case letters, digits and -, with no dots"
+}
+
+checked_string! {
+    Host, max 253, rule matches(OBJECT), "must be a lower-case host name, with no scheme, port or path"
+}
+
+checked_string! {
+    Email, max 254, rule matches(r"[^@\s]+@[^@\s]+"), "must be an email address"
+}
+
+checked_string! {
+    Version, max 32, rule matches(r"v?[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}(-[0-9A-Za-z.]+)?"),
+    "must be an exact version such as 2026.8.4"
+}
+
+checked_string! {
     Domain, max 189, rule matches(&format!(r"{LABEL}(\.{LABEL})*")),
     "must be a lower-case DNS name such as lab.example.com"
 }

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::checked_string;
+use super::{checked_string, names::Name};
 
 checked_string! {
     /// The size of a claim.
@@ -15,10 +16,50 @@ checked_string! {
     "must be a size from 1Mi to 1Pi, such as 10Gi"
 }
 
+impl Size {
+    pub fn exceeds(&self, other: &str) -> bool {
+        bytes(self).zip(bytes(other)).is_some_and(|(own, other)| own > other.ceil())
+    }
+}
+
+fn bytes(quantity: &str) -> Option<f64> {
+    let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let factor = match &quantity[number.len()..] {
+        "" => 1.0,
+        "m" => 1e-3,
+        suffix => {
+            let power = "KMGTPE".find(suffix[..1].to_ascii_uppercase().as_str())? + 1;
+            f64::powi(if suffix.ends_with('i') { 1024.0 } else { 1000.0 }, power.try_into().ok()?)
+        }
+    };
+    Some(number.parse::<f64>().ok()? * factor)
+}
+
 impl Default for Size {
     fn default() -> Self {
         Self("1Gi".into())
     }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = json!([
+    {
+        "rule": "!isQuantity(self.size) || !isQuantity(oldSelf.size) || !quantity(self.size).isLessThan(quantity(oldSelf.size))",
+        "message": "size cannot shrink",
+    },
+    {
+        "rule": "has(self.storageClass) ? has(oldSelf.storageClass) && self.storageClass == oldSelf.storageClass : !has(oldSelf.storageClass)",
+        "message": "storageClass cannot change, since the data would stay behind",
+    },
+])))]
+pub struct Storage {
+    /// From 1Mi to 1Pi. It cannot shrink.
+    #[serde(default)]
+    pub size: Size,
+    /// The claim's StorageClass. It cannot change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_class: Option<Name>,
 }
 
 /// A Kubernetes quantity that is not negative.
@@ -62,4 +103,16 @@ struct Compute {
     /// Bytes of logs and temporary files.
     #[serde(skip_serializing_if = "Option::is_none")]
     ephemeral_storage: Option<Amount>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_compared_by_value() {
+        let exceeds = |size: &str, other| Size(size.into()).exceeds(other);
+        assert!(exceeds("1.5Gi", "1Gi") && exceeds("1Gi", "1G") && exceeds("2e9", "1Gi") && exceeds("1M", "999k"));
+        assert!(!exceeds("2048Mi", "2Gi") && !exceeds("1.1Gi", "1181116006400m") && !exceeds("1Gi", "nonsense"));
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{Resource, ResourceExt};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,9 @@ pub struct ObjectName {
     pub name: String,
 }
 
+/// The older of two objects has the smaller rank. Creation times have whole seconds, so names break ties.
+pub type Rank = (Option<Time>, ObjectName);
+
 impl Ref {
     /// What the reference means when written in `from`.
     pub fn resolve(&self, from: &impl Resource) -> ObjectName {
@@ -42,6 +46,10 @@ impl ObjectName {
 
     pub fn of(object: &impl Resource) -> Self {
         Self { namespace: object.namespace().unwrap_or_default(), name: object.name_any() }
+    }
+
+    pub fn rank(object: &impl Resource) -> Rank {
+        (object.creation_timestamp(), Self::of(object))
     }
 
     /// `<name>-<suffix>` in the same namespace.

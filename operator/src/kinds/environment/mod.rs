@@ -1,14 +1,17 @@
 //! Environment: a domain with its storage and shared services.
 
+mod ingress;
 mod plan;
 mod types;
 
-use k8s_openapi::api::core::v1::Namespace;
-pub use types::Environment;
+pub use ingress::HTTPS_LISTENER;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
 use types::Facts;
+pub use types::{Environment, RoutingApi};
 
 use crate::{
-    frame::{Kind, Outcome, Pass, Progress, api, crd::Naming},
+    frame::{Halt, Kind, Outcome, Pass, Progress, api, crd::Naming, holds, readiness},
+    third_party::CLUSTER_ISSUER,
     types::ObjectName,
 };
 
@@ -21,11 +24,20 @@ impl Kind for Environment {
         let name = ObjectName::of(self);
         pass.belongs_to(name.clone());
         // The class's name is cluster-wide. If another Environment has it, this one's data must not go there.
+        self.yield_to_older_namesake(pass).await?;
         self.keep_storage_class(pass, facts).await?;
+        facts.sign_on_url = self.sign_on().map(|(_, subdomain)| format!("https://{}", self.host(subdomain)));
+
+        // No part waits for another, so storage and Postgres work without Istio, Flux or cert-manager.
         let mut progress = Progress::default();
         let namespace = api::of::<Namespace>().cluster_wide(&name.namespace);
         progress.note(pass.label(&namespace, &[("istio-injection", "enabled".into())].into()).await);
-        progress.note(pass.apply_and_await(&plan::postgres_cluster(self)).await);
+        progress.note(pass.apply_or_remove(plan::quota(self)).await);
+        self.keep_ingress(pass, &mut progress).await;
+        for (address, service) in plan::services(self) {
+            let live = pass.apply_or_remove((address.clone(), service)).await;
+            progress.note(live.and_then(|live| live.map_or(Ok(()), |live| readiness(&address, &live))));
+        }
         progress.finish()
     }
 
@@ -34,11 +46,40 @@ impl Kind for Environment {
     }
 
     async fn clean_up(&self, pass: &Pass, _: &Facts) -> Outcome {
+        for address in ingress::addresses(self) {
+            pass.remove(&address).await?;
+        }
         pass.remove(&self.storage_class()).await
     }
 }
 
 impl Environment {
+    /// The Environment that the pass's object refers to, if that object's namespace may use it.
+    pub async fn join(pass: &Pass, name: &ObjectName) -> Outcome<Self> {
+        let (environment, namespace) = (pass.need::<Self>(name).await?, pass.owner().address.object.namespace);
+        if !environment.admits(&namespace) {
+            let message = format!("Environment {name} does not list {namespace} in its allowedNamespaces");
+            return Err(Halt::stalled("NotAllowed", message));
+        }
+        pass.belongs_to(name.clone());
+        Ok(environment)
+    }
+
+    /// While the class exists, its labels say who holds the name. This decides who gets to make it.
+    async fn yield_to_older_namesake(&self, pass: &Pass) -> Outcome {
+        if pass.read(&self.storage_class()).await?.is_some() {
+            return Ok(());
+        }
+        let namesakes =
+            pass.scan(|other: &Self| (other.metadata.name == self.metadata.name).then(|| ObjectName::rank(other)));
+        match namesakes.await?.into_iter().min().filter(|oldest| *oldest < ObjectName::rank(self)) {
+            Some((_, holder)) if pass.get::<Self>(&holder).await?.is_some() => {
+                Err(Halt::stalled("Conflict", format!("{} belongs to Environment {holder}", self.storage_class())))
+            }
+            _ => Ok(()),
+        }
+    }
+
     async fn keep_storage_class(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
         let class = plan::storage_class(self, pass.settings());
         pass.apply(&class).await?;
@@ -49,5 +90,33 @@ impl Environment {
             pass.announce("StorageLocationChanged", note, true).await;
         }
         Ok(())
+    }
+
+    async fn keep_ingress(&self, pass: &Pass, progress: &mut Progress) {
+        let (certificate, gateway) = (ingress::certificate(self), ingress::gateway(self));
+        for address in ingress::addresses(self) {
+            if !certificate.iter().chain(&gateway).any(|child| child.address == address) {
+                progress.note(pass.remove(&address).await);
+            }
+        }
+        if let Some((certificate, issuer)) = certificate.zip(self.spec.tls.issuer.as_ref()) {
+            if let Some(live) = progress.note(pass.apply(&certificate).await) {
+                // The issuer's trouble is the cause of the certificate's, so it is the one to report.
+                let issuer = CLUSTER_ISSUER.cluster_wide(issuer);
+                let issuer_ready = pass.require(&issuer).await.and_then(|live| readiness(&issuer, &live));
+                progress.note(issuer_ready.and(readiness(&certificate.address, &live)));
+            }
+        } else if gateway.is_some() {
+            progress.note(pass.require(&api::of::<Secret>().named(&self.tls_secret())).await);
+        }
+        let live = match &gateway {
+            Some(gateway) => pass.apply(gateway).await,
+            None => pass.require(&self.gateway()).await,
+        };
+        // Istio's own Gateway has no status.
+        if let Some(live) = progress.note(live).filter(|_| self.spec.gateway.api == RoutingApi::GatewayApi) {
+            progress.note(holds("Programmed", &self.gateway(), &live, &live.data["status"]["conditions"]));
+        }
+        progress.note(pass.apply_or_remove(ingress::redirect(self)).await);
     }
 }

@@ -1,6 +1,6 @@
-//! An Environment's children.
+//! An Environment's storage and services.
 
-use k8s_openapi::api::storage::v1::StorageClass;
+use k8s_openapi::api::{core::v1::ResourceQuota, storage::v1::StorageClass};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -11,8 +11,15 @@ use crate::{
         Child, Replace,
         api::{self, Address},
     },
-    kinds::postgres_cluster::{self, PostgresCluster, PostgresClusterSpec},
-    types::ObjectName,
+    kinds::{
+        authentik_server::{AuthentikServer, AuthentikServerSpec},
+        postgres_cluster::{self, PostgresCluster, PostgresClusterSpec},
+        redis_server::RedisServer,
+    },
+    types::{
+        ObjectName,
+        names::{Label, Name},
+    },
 };
 
 impl Environment {
@@ -25,6 +32,29 @@ impl Environment {
             Some(location) => location.to_string(),
             None => format!("{}/{}", settings.storage_path.trim_end_matches('/'), self.name_any()),
         }
+    }
+
+    pub fn admits(&self, namespace: &str) -> bool {
+        self.metadata.namespace.as_deref() == Some(namespace)
+            || self
+                .spec
+                .allowed_namespaces
+                .as_ref()
+                .is_none_or(|list| list.iter().any(|allowed| **allowed == *namespace))
+    }
+
+    pub fn host(&self, subdomain: &str) -> String {
+        format!("{subdomain}.{}", self.spec.domain)
+    }
+
+    /// The name of its AuthentikServer and of that one's HttpService, and their subdomain.
+    pub fn sign_on(&self) -> Option<(ObjectName, &str)> {
+        let subdomain = self.spec.authentik.options.subdomain.as_deref().unwrap_or("authentik");
+        self.spec.authentik.enabled.then(|| (self.authentik_name(), subdomain))
+    }
+
+    fn authentik_name(&self) -> ObjectName {
+        ObjectName::of(self).with_suffix("authentik-server")
     }
 }
 
@@ -40,9 +70,33 @@ pub fn storage_class(environment: &Environment, settings: &Settings) -> Child {
     Child::new(environment.storage_class(), body).replaceable(Replace::Outright)
 }
 
-pub fn postgres_cluster(environment: &Environment) -> Child {
-    let name = ObjectName::of(environment);
-    let address = api::of::<PostgresCluster>().named(&name.with_suffix(postgres_cluster::SUFFIX));
-    let spec = PostgresClusterSpec { environment: name.into(), server: environment.spec.postgres.clone() };
-    Child::new(address, json!({"spec": spec}))
+pub fn quota(environment: &Environment) -> (Address, Option<Child>) {
+    let (address, hard) = (api::of::<ResourceQuota>().named(&ObjectName::of(environment)), &environment.spec.quota);
+    (address.clone(), (!hard.is_empty()).then(|| Child::new(address, json!({"spec": {"hard": hard}}))))
+}
+
+/// The address of each service, and the service if it is switched on.
+pub fn services(environment: &Environment) -> [(Address, Option<Child>); 3] {
+    let (name, spec) = (ObjectName::of(environment), &environment.spec);
+    let (postgres_name, redis_name) = (name.with_suffix(postgres_cluster::SUFFIX), name.with_suffix("redis-server"));
+
+    let postgres = PostgresClusterSpec { environment: name.clone().into(), server: spec.postgres.options.clone() };
+    let mut redis = spec.redis.options.clone();
+    redis.allowed_namespaces.retain(|namespace| environment.admits(namespace));
+    if let Some(storage) = &mut redis.persistence {
+        storage.storage_class.get_or_insert(Name(environment.storage_class().object.name));
+    }
+    let authentik = environment.sign_on().map(|(_, subdomain)| AuthentikServerSpec {
+        environment: name.into(),
+        postgres_cluster: spec.authentik.options.postgres_cluster.clone().unwrap_or(postgres_name.clone().into()),
+        redis_server: spec.redis.enabled.then(|| redis_name.clone().into()),
+        subdomain: Label(subdomain.into()),
+        release: spec.authentik.options.release.clone(),
+    });
+    [
+        (api::of::<PostgresCluster>().named(&postgres_name), spec.postgres.enabled.then(|| json!(postgres))),
+        (api::of::<RedisServer>().named(&redis_name), spec.redis.enabled.then(|| json!(redis))),
+        (api::of::<AuthentikServer>().named(&environment.authentik_name()), authentik.map(|spec| json!(spec))),
+    ]
+    .map(|(address, spec)| (address.clone(), spec.map(|spec| Child::new(address, json!({"spec": spec})))))
 }

@@ -1,35 +1,139 @@
+use std::collections::BTreeMap;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     frame::Status,
-    kinds::postgres_cluster::ServerOptions,
-    types::names::{Domain, HostPath, Name},
+    kinds::{authentik_server, postgres_cluster::ServerOptions, redis_server::RedisServerSpec},
+    types::{
+        Amount, Ref,
+        names::{Domain, Host, HostPath, Label, Name},
+        on,
+    },
 };
 
 /// A domain with its storage and shared services.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "homelab.mortenolsen.pro", version = "v1", kind = "Environment", plural = "environments", namespaced)]
 #[kube(status = "EnvironmentStatus", printcolumn(name = "Domain", type_ = "string", json_path = ".spec.domain"))]
+#[kube(printcolumn(name = "Sign-on", type_ = "string", json_path = ".status.signOnUrl", priority = 1))]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.gateway.existing) || has(self.tls.issuer) != has(self.tls.secretName)",
+    "message": "give either tls.issuer or tls.secretName, unless gateway.existing is set",
+}]))]
 pub struct EnvironmentSpec {
     /// Apps get host names directly below this domain.
     pub domain: Domain,
-    /// Where the certificate for the domain comes from.
+    /// Where the certificate for the domain comes from. An existing gateway brings its own.
+    #[serde(default)]
     pub tls: Tls,
     /// Where the environment's volumes are kept.
     #[serde(default)]
     pub storage: Storage,
+    /// How requests come in.
+    #[serde(default)]
+    pub gateway: Gateway,
+    /// If set, routes get the annotations from which external-dns makes records.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dns: Option<Dns>,
     /// The environment's PostgresCluster.
     #[serde(default)]
-    pub postgres: ServerOptions,
+    pub postgres: Part<ServerOptions>,
+    /// The environment's RedisServer.
+    #[serde(default)]
+    pub redis: Part<RedisServerSpec>,
+    /// The environment's AuthentikServer.
+    #[serde(default)]
+    pub authentik: Part<Authentik>,
+    /// The namespaces that may use the environment and its services, besides its own. By default, all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub allowed_namespaces: Option<Vec<Label>>,
+    /// Hosts outside their own namespace that HttpServices may route to. Those in the environment's namespace may
+    /// route anywhere.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub allowed_destinations: Vec<Host>,
+    /// The `hard` limits of a ResourceQuota on the environment's namespace.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 64))]
+    pub quota: BTreeMap<String, Amount>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Part<T> {
+    /// Switching it off removes the service and keeps its data.
+    #[serde(default = "on")]
+    pub enabled: bool,
+    #[serde(flatten)]
+    pub options: T,
+}
+
+impl<T: Default> Default for Part<T> {
+    fn default() -> Self {
+        Self { enabled: true, options: T::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Authentik {
+    /// By default `authentik`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subdomain: Option<Label>,
+    /// By default the environment's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub postgres_cluster: Option<Ref>,
+    #[serde(flatten)]
+    pub release: authentik_server::Release,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Tls {
     /// The cert-manager ClusterIssuer that issues it.
-    pub issuer: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<Name>,
+    /// Instead of `issuer`: a TLS Secret for `*.<domain>` in the namespace of the gateway's pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_name: Option<Name>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Gateway {
+    /// Istio's Gateway and VirtualService, or Gateway API's Gateway and HTTPRoute.
+    #[serde(default)]
+    pub api: RoutingApi,
+    /// A Gateway of that API to use, instead of making one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub existing: Option<Ref>,
+    /// With Gateway API, the GatewayClass; by default `istio`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class_name: Option<Name>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RoutingApi {
+    #[default]
+    Istio,
+    #[serde(rename = "GatewayAPI")]
+    GatewayApi,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Dns {
+    /// The address or name that records point to; by default the gateway's own address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(r"^[0-9A-Za-z][-0-9A-Za-z.:]*$"))]
+    pub target: Option<String>,
+    /// The records' lifetime in seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 604_800))]
+    pub ttl: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -50,4 +154,7 @@ pub struct Facts {
     /// The directory in which that class keeps its volumes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_location: Option<String>,
+    /// Where people sign in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sign_on_url: Option<String>,
 }

@@ -5,14 +5,16 @@ mod types;
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use kube::{ResourceExt, api::DynamicObject};
+pub use plan::TRUSTED_EXTENSIONS;
 use postgres_protocol::escape::escape_identifier;
+use serde_json::json;
 use types::Facts;
 pub use types::{Extension, PostgresCluster, PostgresClusterSpec, ServerOptions};
 
-use super::environment::Environment;
+use super::{environment::Environment, postgres_database::PostgresDatabase};
 use crate::{
     frame::{Halt, Kind, Outcome, Pass, api, crd::Naming, lineage::Owner},
-    postgres::{Login, Server},
+    postgres::{Login, Server, Tls},
     secret::Values,
     types::ObjectName,
 };
@@ -29,9 +31,8 @@ impl Kind for PostgresCluster {
 
     async fn reconcile(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
         let name = ObjectName::of(self);
-        let environment = self.spec.environment.resolve(self);
-        let class = self.storage_class(pass, &pass.need(&environment).await?).await?;
-        pass.belongs_to(environment);
+        let environment = Environment::join(pass, &self.spec.environment.resolve(self)).await?;
+        let class = self.storage_class(pass, &environment).await?;
         let owner = pass.owner();
 
         let kept = pass.own_secret(&name).await?;
@@ -42,11 +43,13 @@ impl Kind for PostgresCluster {
         };
         let host = pass.settings().service_host(&name.namespace, &name.name);
         pass.apply(&plan::secret(&name, &host, &admin)).await?;
+        let users = self.users(pass, &environment).await?;
+        pass.apply(&plan::network_policy(&owner, &pass.settings().namespace, &users)).await?;
+        self.keep_claim(pass, &class).await?;
         let set = pass.apply(&plan::stateful_set(self, &owner, &class, &admin)).await?;
         for service in plan::services(&owner) {
             pass.apply(&service).await?;
         }
-        self.label_claim(pass, &owner).await?;
         self.await_rollout(pass, &set).await?;
 
         let server = self.server(pass).await?;
@@ -65,6 +68,7 @@ impl PostgresCluster {
         Ok(Server {
             host: pass.settings().service_host(&name.namespace, &name.name),
             port: PORT,
+            tls: Tls::Disable,
             address: plan::address_of(&pass.need(&self.pod()).await?)?,
             admin: Login {
                 user: secret.required("username")?.into(),
@@ -72,6 +76,20 @@ impl PostgresCluster {
                 database: ADMIN_DATABASE.into(),
             },
         })
+    }
+
+    /// The namespaces that have a database here, and may.
+    async fn users(&self, pass: &Pass, environment: &Environment) -> Outcome<Vec<String>> {
+        pass.follow_all::<PostgresDatabase>();
+        let name = ObjectName::of(self);
+        // A ref to this name means that other cluster first, if it exists.
+        let shadowed = pass.get::<Self>(&name.with_suffix(SUFFIX)).await?.is_some();
+        pass.scan(|database: &PostgresDatabase| {
+            let [first, second] = database.cluster_names()?;
+            let here = first == name || (second == name && !shadowed);
+            database.namespace().filter(|namespace| here && environment.admits(namespace))
+        })
+        .await
     }
 
     async fn storage_class(&self, pass: &Pass, environment: &Environment) -> Outcome<String> {
@@ -87,14 +105,23 @@ impl PostgresCluster {
         Ok(class.object.name)
     }
 
-    /// The claim gets labels but no owner, so that nothing deletes it.
-    async fn label_claim(&self, pass: &Pass, owner: &Owner) -> Outcome {
-        let claim = api::of::<PersistentVolumeClaim>().named(&self.claim());
-        match pass.read(&claim).await? {
-            // A write while it binds makes the volume controller lose a race, and wait 15 s before its next try.
-            Some(live) if live.data["status"]["phase"] == "Bound" => pass.label(&claim, &owner.labels()).await,
-            _ => Ok(()),
+    /// The StatefulSet makes the claim and never changes it. It gets no owner, so that nothing deletes it.
+    async fn keep_claim(&self, pass: &Pass, class: &str) -> Outcome {
+        let address = api::of::<PersistentVolumeClaim>().named(&self.claim());
+        let Some(live) = pass.read(&address).await? else { return Ok(()) };
+        if let Some(other) = live.data["spec"]["storageClassName"].as_str().filter(|other| *other != class) {
+            let message = format!("{address} is of class {other}, so the data would stay behind if it became {class}");
+            return Err(Halt::stalled("StorageClassChanged", message));
         }
+        // A write while it binds makes the volume controller lose a race, and wait 15 s before its next try.
+        if live.data["status"]["phase"] != "Bound" {
+            return Ok(());
+        }
+        let size = &self.spec.server.storage.size;
+        if live.data["spec"]["resources"]["requests"]["storage"].as_str().is_some_and(|current| size.exceeds(current)) {
+            pass.merge(&address, json!({"spec": {"resources": {"requests": {"storage": size}}}})).await?;
+        }
+        pass.label(&address, &pass.owner().labels()).await
     }
 
     async fn await_rollout(&self, pass: &Pass, set: &DynamicObject) -> Outcome {
@@ -110,7 +137,10 @@ impl PostgresCluster {
         }
         // A StatefulSet never replaces a pod that is not ready, even when the new template is the cure.
         if plan::address_of(&pod).is_err() {
-            pass.remove(&api::of::<Pod>().named(&self.pod())).await?;
+            let is_the_sets = |pod: &DynamicObject| {
+                pod.owner_references().iter().any(|owner| Some(&owner.uid) == set.metadata.uid.as_ref())
+            };
+            pass.remove_if(&api::of::<Pod>().named(&self.pod()), is_the_sets).await?;
         }
         restarting()
     }

@@ -22,7 +22,7 @@ const SOCKETS: &str = "/var/run/postgresql";
 const ADMIN_SECRET: &str = "/etc/homelab/admin";
 
 /// The extensions that PostgreSQL lets any database owner install.
-const TRUSTED_EXTENSIONS: [&str; 20] = [
+pub const TRUSTED_EXTENSIONS: [&str; 20] = [
     "btree_gin",
     "btree_gist",
     "citext",
@@ -70,7 +70,7 @@ pub fn secret(name: &ObjectName, host: &str, admin: &Login) -> Child {
         ("password", &admin.password),
         ("database", &admin.database),
     ];
-    secret::child(&name.namespace, &name.name, data)
+    secret::child(name, data)
 }
 
 pub fn services(owner: &Owner) -> [Child; 2] {
@@ -79,6 +79,14 @@ pub fn services(owner: &Owner) -> [Child; 2] {
         workload::service(owner, name, "postgres", PORT, false),
         workload::service(owner, &name.with_suffix("headless"), "postgres", PORT, true),
     ]
+}
+
+pub fn network_policy(owner: &Owner, operator_namespace: &str, users: &[String]) -> Child {
+    let operator = json!({
+        "namespaceSelector": workload::namespace_selector(&[operator_namespace].into()),
+        "podSelector": {"matchLabels": {"app.kubernetes.io/name": "homelab-operator"}},
+    });
+    workload::network_policy(owner, PORT, &users.iter().map(String::as_str).collect(), Some(operator))
 }
 
 pub fn stateful_set(cluster: &PostgresCluster, owner: &Owner, class: &str, admin: &Login) -> Child {

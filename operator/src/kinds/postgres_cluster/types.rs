@@ -1,14 +1,10 @@
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::{
     frame::Status,
-    types::{
-        Ref, Resources, Size, checked_string, matches,
-        names::{Image, Name},
-    },
+    types::{Ref, Resources, Storage, checked_string, matches, names::Image},
 };
 
 /// One PostgreSQL server on a volume that is kept.
@@ -34,7 +30,7 @@ pub struct PostgresClusterSpec {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServerOptions {
-    /// The claim that holds the data.
+    /// The claim that holds the data. Its class is by default the Environment's, `<environment>-retain`.
     #[serde(default)]
     pub storage: Storage,
     /// An image with the PostgreSQL programs on its PATH and a user with id 999; by default the official one for
@@ -49,27 +45,6 @@ pub struct ServerOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub allowed_extensions: Option<Vec<Extension>>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = json!([
-    {
-        "rule": "!isQuantity(self.size) || !isQuantity(oldSelf.size) || !quantity(self.size).isLessThan(quantity(oldSelf.size))",
-        "message": "size cannot shrink",
-    },
-    {
-        "rule": "has(self.storageClass) ? has(oldSelf.storageClass) && self.storageClass == oldSelf.storageClass : !has(oldSelf.storageClass)",
-        "message": "storageClass cannot change, since the data would stay behind",
-    },
-])))]
-pub struct Storage {
-    /// From 1Mi to 1Pi. It cannot shrink.
-    #[serde(default)]
-    pub size: Size,
-    /// By default the Environment's, `<environment>-retain`. It cannot change.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub storage_class: Option<Name>,
 }
 
 checked_string! {

@@ -14,9 +14,15 @@ BEGIN
       UNION ALL SELECT tableoid, oid FROM pg_type WHERE typowner = former
       UNION ALL SELECT tableoid, oid FROM pg_collation WHERE collowner = former
       UNION ALL SELECT tableoid, oid FROM pg_statistic_ext WHERE stxowner = former
+      UNION ALL SELECT tableoid, oid FROM pg_ts_config WHERE cfgowner = former
+      UNION ALL SELECT tableoid, oid FROM pg_ts_dict WHERE dictowner = former
+      UNION ALL SELECT tableoid, oid FROM pg_operator WHERE oprowner = former
+      UNION ALL SELECT tableoid, oid FROM pg_conversion WHERE conowner = former
+      UNION ALL SELECT tableoid, oid FROM pg_publication WHERE pubowner = former AND NOT puballtables
+      UNION ALL SELECT 'pg_largeobject'::regclass, oid FROM pg_largeobject_metadata WHERE lomowner = former
     ) AS object, pg_identify_object(object.tableoid, object.oid, 0) AS described
-    -- Lower OIDs are PostgreSQL's own.
-    WHERE object.oid >= 16384
+    -- Lower OIDs are PostgreSQL's own, except that an app may number its large objects as it likes.
+    WHERE (object.oid >= 16384 OR described.type = 'large object')
       AND coalesce(described.schema, '') !~ '^pg_'
       -- Parts of an extension stay; parts of another object, and a column's sequence, follow that object.
       AND NOT EXISTS (
@@ -26,6 +32,7 @@ BEGIN
       )
   LOOP
     EXECUTE format('ALTER %s %s OWNER TO %I',
-      replace(item.type, 'statistics object', 'statistics'), item.identity, current_setting('homelab.role'));
+      CASE item.type WHEN 'statistics object' THEN 'statistics' WHEN 'aggregate' THEN 'routine' ELSE item.type END,
+      item.identity, current_setting('homelab.role'));
   END LOOP;
 END $$

@@ -1,5 +1,6 @@
 //! PostgresDatabase: a database and a role for one app.
 
+mod home;
 mod plan;
 mod sql;
 mod types;
@@ -9,10 +10,10 @@ pub use types::PostgresDatabase;
 use types::{DeletionPolicy, Facts};
 
 use self::{
+    home::Source,
     plan::{Step, Wanted},
     sql::Session,
 };
-use super::postgres_cluster::{self, PostgresCluster};
 use crate::{
     frame::{Halt, Kind, Outcome, Pass, crd::Naming},
     postgres::Login,
@@ -20,7 +21,8 @@ use crate::{
     types::{ObjectName, names::digest},
 };
 
-const SECRET_SUFFIX: &str = "postgres-database";
+/// What the Secret is called after the object's name.
+pub const SECRET_SUFFIX: &str = "postgres-database";
 
 impl Kind for PostgresDatabase {
     type Facts = Facts;
@@ -30,43 +32,32 @@ impl Kind for PostgresDatabase {
         let object = ObjectName::of(self);
         let name = plan::identifier(&object);
         facts.database = Some(name.clone());
-        let Some(cluster) = self.cluster(pass).await? else {
-            let [first, second] = self.cluster_names();
-            return Err(Halt::waiting("NotFound", format!("neither PostgresCluster {first} nor {second} exists")));
-        };
-        pass.belongs_to(cluster.spec.environment.resolve(&cluster));
-        pass.need_ready::<PostgresCluster>(&ObjectName::of(&cluster)).await?;
-        let server = cluster.server(pass).await.map_err(Halt::for_dependent)?;
+        let home = self.source(pass).await?.open(pass, &object).await?;
         let secret_name = object.with_suffix(SECRET_SUFFIX);
         // Only the password comes from the Secret. The app can edit it, so it must not choose the names.
         let password = pass.own_secret(&secret_name).await?.kept_or_new("password")?;
         let app = Login { user: name.clone(), password, database: name.clone() };
 
-        let session = Session::open(&server, &name).await?;
+        let session = Session::open(&home.server, &name).await?;
         let observed = session.observe().await?;
-        let adoptable = cluster.annotations().get(plan::ADOPT).map_or("", String::as_str);
         let wanted = Wanted {
             object: &object,
             known_id: facts.database_id.as_deref(),
             acknowledged: self.annotations().get(plan::RECREATE).map(|id| id.trim()),
-            may_adopt: adoptable.split(',').any(|listed| listed.trim() == object.to_string()),
-            // The letter keeps YAML from reading the id as a number.
+            may_adopt: home.may_adopt,
+            // The letters keep YAML from reading the id as a number.
             fresh_id: &format!("db-{}", digest(secret::token())),
         };
         let plan = plan::provision(&wanted, &observed)?;
-        for step in &plan.steps {
-            tracing::info!(%object, ?step, "changing the server");
-            session.run(step).await?;
-        }
+        session.run(&plan.steps).await?;
         facts.database_id = Some(plan.id);
         let connection = session.ensure_login(&app, observed.role.is_none()).await?;
-        // The Secret comes last, so a pod that waits for it finds a database that works.
-        let extensions = async {
-            self.check_extensions(&cluster.allowed_extensions())?;
-            session.install(&connection, &self.spec.extensions).await
+        let extensions = match self.check_extensions(&home.allowed_extensions) {
+            Ok(()) => session.install(&connection, &self.spec.extensions).await,
+            refused => refused,
         };
-        let extensions = extensions.await;
-        pass.apply(&plan::secret(&secret_name, &server, &app)).await?;
+        // The Secret comes last, so a pod that waits for it finds a database that works.
+        pass.apply(&plan::secret(&secret_name, &home.server, &app, home.ca.as_deref())).await?;
         extensions
     }
 
@@ -77,49 +68,37 @@ impl Kind for PostgresDatabase {
     async fn clean_up(&self, pass: &Pass, _: &Facts) -> Outcome {
         let object = ObjectName::of(self);
         let name = plan::identifier(&object);
-        let Some(cluster) = self.cluster(pass).await? else {
-            pass.announce("Kept", format!("Database {name} was not dropped: its server no longer exists"), true).await;
-            return Ok(());
+        let keep = async |why: &str| {
+            pass.announce("Kept", format!("Database {name} was not dropped: {why}"), true).await;
+            Ok(())
         };
-        let server = cluster.server(pass).await.map_err(|halt| {
-            let cure = "set deletionPolicy to Retain to delete this object without dropping it";
-            Halt::waiting(halt.reason, format!("cannot drop database {name} ({cure}): {}", halt.message))
-        })?;
-        let session = Session::open(&server, &name).await?;
+        let home = match self.source(pass).await? {
+            Source::Missing(why) => return keep(&why).await,
+            source => source.open(pass, &object).await,
+        };
+        let cure = "set deletionPolicy to Retain to delete this object without dropping it";
+        let stuck =
+            |halt: Halt| Halt { message: format!("cannot drop database {name} ({cure}): {}", halt.message), ..halt };
+        let home = match home {
+            Err(halt) if halt.reason == "NotAllowed" => return keep(&halt.message).await,
+            home => home.map_err(stuck)?,
+        };
+        let session = Session::open(&home.server, &name).await.map_err(stuck)?;
         let observed = session.observe().await?;
         let steps = plan::removal(&object, &observed);
         if observed.database.is_some() && !steps.contains(&Step::DropDatabase) {
-            pass.announce("Kept", format!("Database {name} was not dropped: the operator did not make it"), true).await;
+            return keep("the operator did not make it").await;
         }
-        for step in &steps {
-            tracing::info!(%object, ?step, "changing the server");
-            session.run(step).await?;
-        }
-        Ok(())
+        session.run(&steps).await
     }
 }
 
 impl PostgresDatabase {
-    /// What `spec.cluster` can mean, in order.
-    fn cluster_names(&self) -> [ObjectName; 2] {
-        let name = self.spec.cluster.resolve(self);
-        [name.with_suffix(postgres_cluster::SUFFIX), name]
-    }
-
-    async fn cluster(&self, pass: &Pass) -> Outcome<Option<PostgresCluster>> {
-        for name in self.cluster_names() {
-            if let Some(cluster) = pass.get(&name).await? {
-                return Ok(Some(cluster));
-            }
-        }
-        Ok(None)
-    }
-
     fn check_extensions(&self, allowed: &[String]) -> Outcome {
         match self.spec.extensions.iter().find(|extension| !allowed.contains(&extension.0)) {
             Some(extension) => Err(Halt::stalled(
                 "ExtensionNotAllowed",
-                format!("extension {extension} is not among the server's allowedExtensions: {}", allowed.join(", ")),
+                format!("extension {extension} is not among those that the server allows: {}", allowed.join(", ")),
             )),
             None => Ok(()),
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     frame::{Child, Halt, Outcome},
-    postgres::{Login, Server},
+    postgres::{Login, Server, Tls},
     secret::{self, url_part},
     types::{ObjectName, names::shorten},
 };
@@ -35,9 +35,9 @@ pub struct Mark {
     /// Set once the database has been handed to the app.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
-    /// The OID of the database that the operator made, if it made one.
+    /// The [`Database::identity`] of the database that the operator made, if it made one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub oid: Option<u32>,
+    pub made: Option<String>,
     /// The role was there before.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
@@ -57,7 +57,9 @@ pub struct Role {
 
 #[derive(Clone, Debug)]
 pub struct Database {
-    pub oid: u32,
+    /// The server's system identifier and the database's OID. A restored dump brings the comments along, and on a
+    /// new server may even get the same OID.
+    pub identity: String,
     pub mark: Option<Mark>,
     pub owned_by_role: bool,
     pub allows_connections: bool,
@@ -82,7 +84,7 @@ pub enum Step {
     AllowLogin,
     /// Closed to all, since `CREATE DATABASE` cannot share a transaction with what must follow.
     CreateDatabase,
-    /// In one transaction: shuts out other roles, marks role and database with the OID, and allows connections.
+    /// In one transaction: shuts out other roles, marks role and database with the identity, and allows connections.
     OpenDatabase(Mark),
     GiveToRole,
     ShutOutOthers,
@@ -113,11 +115,10 @@ impl Observed {
             })
     }
 
-    /// A restored dump brings the comment along but has another OID, and is not the operator's work.
+    /// The app can write its database's comment, so that counts only when the role is gone.
     fn made_database(&self, owner: &str) -> bool {
-        let oid = self.database.as_ref().map(|database| database.oid);
-        let mut marks = self.role_mark(owner).into_iter().chain(self.database_mark(owner));
-        (oid.is_some() && marks.any(|mark| mark.oid == oid)) || self.is_half_made(owner)
+        let made = self.role_mark(owner).or(self.database_mark(owner)).and_then(|mark| mark.made.as_ref());
+        self.database.as_ref().is_some_and(|database| made == Some(&database.identity)) || self.is_half_made(owner)
     }
 }
 
@@ -158,7 +159,7 @@ pub fn provision(wanted: &Wanted, observed: &Observed) -> Outcome<Plan> {
                 return conflict("database");
             }
             id = earlier_id.map_or(id, Into::into);
-            (mark.id, mark.oid) = (Some(id.clone()), made.then_some(database.oid));
+            (mark.id, mark.made) = (Some(id.clone()), made.then(|| database.identity.clone()));
             database_steps.extend((!database.owned_by_role).then_some(Step::GiveToRole));
             database_steps.extend(database.open_to_public.then_some(Step::ShutOutOthers));
         }
@@ -188,15 +189,21 @@ pub fn removal(object: &ObjectName, observed: &Observed) -> Vec<Step> {
     }
     if let Some(mark) = observed.role_mark(&owner) {
         // A role that stays must not tell a later object that its database vanished.
-        steps.push(Step::MarkRole(Mark { id: None, oid: None, ..mark.clone() }));
+        steps.push(Step::MarkRole(Mark { id: None, made: None, ..mark.clone() }));
         steps.extend((!mark.adopted).then_some(Step::DropRole));
     }
     steps
 }
 
-pub fn secret(name: &ObjectName, server: &Server, app: &Login) -> Child {
+pub fn secret(name: &ObjectName, server: &Server, app: &Login, ca: Option<&str>) -> Child {
     let (user, password, database) = (url_part(&app.user), url_part(&app.password), url_part(&app.database));
-    let url = format!("postgresql://{user}:{password}@{}:{}/{database}", server.host, server.port);
+    let host = if server.host.contains(':') { format!("[{}]", server.host) } else { server.host.clone() };
+    let mut url = format!("postgresql://{user}:{password}@{host}:{}/{database}", server.port);
+    // `verify-full` would fail in every app that has not been given the CA.
+    let encrypted = !matches!(server.tls, Tls::Disable);
+    if encrypted {
+        url.push_str("?sslmode=require");
+    }
     let data = [
         ("host", &server.host),
         ("port", &server.port.to_string()),
@@ -206,7 +213,8 @@ pub fn secret(name: &ObjectName, server: &Server, app: &Login) -> Child {
         ("database", &app.database),
         ("url", &url),
     ];
-    secret::child(&name.namespace, &name.name, data)
+    let data = data.into_iter().map(|(key, value)| (key, value.as_str()));
+    secret::child(name, data.chain(encrypted.then_some(("sslmode", "require"))).chain(ca.map(|pem| ("ca.crt", pem))))
 }
 
 #[cfg(test)]

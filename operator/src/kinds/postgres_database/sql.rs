@@ -36,13 +36,14 @@ impl<'a> Session<'a> {
         if let Some(row) = self.admin.query_opt(role, &[&self.name]).await? {
             observed.role = Some(Role { mark: mark(&row)?, can_login: row.try_get("rolcanlogin")? });
         }
-        let database = "SELECT oid, shobj_description(oid, 'pg_database') AS comment, datallowconn, \
+        let database = "SELECT (pg_control_system()).system_identifier || '/' || oid AS identity, \
+                        shobj_description(oid, 'pg_database') AS comment, datallowconn, \
                         pg_get_userbyid(datdba) = datname AS owned, \
                         has_database_privilege('public', oid, 'CONNECT') AS open \
                         FROM pg_database WHERE datname = $1";
         if let Some(row) = self.admin.query_opt(database, &[&self.name]).await? {
             observed.database = Some(Database {
-                oid: row.try_get("oid")?,
+                identity: row.try_get("identity")?,
                 mark: mark(&row)?,
                 owned_by_role: row.try_get("owned")?,
                 allows_connections: row.try_get("datallowconn")?,
@@ -52,15 +53,29 @@ impl<'a> Session<'a> {
         Ok(observed)
     }
 
+    pub async fn run(&self, steps: &[Step]) -> Outcome {
+        for step in steps {
+            tracing::info!(database = self.name, ?step, "changing the server");
+            self.take(step).await?;
+        }
+        Ok(())
+    }
+
     /// Statements that are sent together run as one transaction.
-    pub async fn run(&self, step: &Step) -> Outcome {
+    async fn take(&self, step: &Step) -> Outcome {
         let name = &self.quoted;
         let comment = |on: &str, mark: &Mark| {
             format!("COMMENT ON {on} {name} IS {}", escape_literal(&serde_json::json!(mark).to_string()))
         };
         let shut_out = format!("REVOKE ALL ON DATABASE {name} FROM PUBLIC");
         let sql = match step {
-            Step::CreateRole(mark) => format!("CREATE ROLE {name} LOGIN; {}", comment("ROLE", mark)),
+            Step::CreateRole(mark) => {
+                // Any other administrator must be a member of the role to make a database for it.
+                let superuser: bool =
+                    self.admin.query_one("SELECT current_setting('is_superuser')::bool", &[]).await?.try_get(0)?;
+                let join = if superuser { String::new() } else { format!("GRANT {name} TO CURRENT_USER") };
+                format!("CREATE ROLE {name} LOGIN; {}; {join}", comment("ROLE", mark))
+            }
             Step::MarkRole(mark) => comment("ROLE", mark),
             Step::AllowLogin => format!("ALTER ROLE {name} LOGIN"),
             // Copying template1 fails whenever anyone is connected to it.
@@ -68,7 +83,8 @@ impl<'a> Session<'a> {
                 format!("CREATE DATABASE {name} OWNER {name} TEMPLATE template0 ALLOW_CONNECTIONS false")
             }
             Step::OpenDatabase(mark) => {
-                let mark = Mark { oid: self.observe().await?.database.map(|database| database.oid), ..mark.clone() };
+                let mark =
+                    Mark { made: self.observe().await?.database.map(|database| database.identity), ..mark.clone() };
                 let (role, database) = (comment("ROLE", &mark), comment("DATABASE", &mark));
                 format!("{shut_out}; {role}; {database}; ALTER DATABASE {name} ALLOW_CONNECTIONS true")
             }
@@ -79,7 +95,18 @@ impl<'a> Session<'a> {
                 return Ok(inside.batch_execute(&sql).await?);
             }
             Step::ShutOutOthers => shut_out,
-            Step::DropDatabase => format!("DROP DATABASE {name} WITH (FORCE)"),
+            Step::DropDatabase => {
+                // The app can make its database a template, which cannot be dropped.
+                if self
+                    .admin
+                    .query_opt("SELECT FROM pg_database WHERE datname = $1 AND datistemplate", &[&self.name])
+                    .await?
+                    .is_some()
+                {
+                    self.admin.batch_execute(&format!("ALTER DATABASE {name} IS_TEMPLATE false")).await?;
+                }
+                format!("DROP DATABASE {name} WITH (FORCE)")
+            }
             Step::DropRole => format!("DROP ROLE {name}"),
         };
         match self.admin.batch_execute(&sql).await {

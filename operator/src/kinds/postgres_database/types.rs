@@ -18,9 +18,16 @@ use crate::{frame::Status, kinds::postgres_cluster::Extension, types::Ref};
     printcolumn(name = "Database", type_ = "string", json_path = ".status.database")
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.cluster) != has(self.adminSecret)", "message": "give either cluster or adminSecret"},
+]))]
 pub struct PostgresDatabaseSpec {
     /// The PostgresCluster `<name>-postgres-cluster` or, if there is none, the one called `<name>`.
-    pub cluster: Ref,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Ref>,
+    /// Instead of `cluster`: a Secret with the address and the administrator of a server that runs elsewhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admin_secret: Option<Ref>,
     /// Extensions to install, in this order, from those that the server allows. None is ever removed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]

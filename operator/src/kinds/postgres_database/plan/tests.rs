@@ -5,7 +5,12 @@ fn object() -> ObjectName {
 }
 
 fn mark(id: Option<&str>, oid: Option<u32>) -> Mark {
-    Mark { homelab_owner: "photo-album/my-app".into(), id: id.map(Into::into), oid, adopted: false }
+    Mark {
+        homelab_owner: "photo-album/my-app".into(),
+        id: id.map(Into::into),
+        made: oid.map(|oid| format!("1/{oid}")),
+        adopted: false,
+    }
 }
 
 fn role(mark: Option<Mark>) -> Option<Role> {
@@ -13,7 +18,13 @@ fn role(mark: Option<Mark>) -> Option<Role> {
 }
 
 fn database(oid: u32, mark: Option<Mark>) -> Database {
-    Database { oid, mark, owned_by_role: true, allows_connections: true, open_to_public: false }
+    Database {
+        identity: format!("1/{oid}"),
+        mark,
+        owned_by_role: true,
+        allows_connections: true,
+        open_to_public: false,
+    }
 }
 
 fn settled() -> Observed {
@@ -87,6 +98,12 @@ fn a_database_restored_by_hand_is_used_but_not_dropped() {
     let restored = Observed { database: Some(database(8, Some(mark(Some("old"), Some(7))))), ..settled() };
     assert_eq!(plan(&restored, |_| ()).unwrap().steps, [Step::MarkRole(mark(Some("old"), None))]);
     assert_eq!(removal(&object(), &restored), []);
+}
+
+#[test]
+fn an_app_cannot_claim_that_an_adopted_database_was_made() {
+    let forged = Observed { role: role(Some(mark(Some("old"), None))), ..settled() };
+    assert_eq!(removal(&object(), &forged), []);
 }
 
 #[test]

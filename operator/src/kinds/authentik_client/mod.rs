@@ -1,0 +1,133 @@
+//! AuthentikClient: an OpenID Connect provider and application in Authentik.
+
+mod plan;
+mod remote;
+mod types;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+pub use types::AuthentikClient;
+use types::Facts;
+
+use super::{authentik_server::AuthentikServer, environment::Environment};
+use crate::{
+    frame::{Halt, Kind, Outcome, Pass, crd::Naming},
+    secret,
+    types::{ObjectName, Rank, listed},
+};
+
+const SECRET_KEY: &str = "clientSecret";
+
+impl Kind for AuthentikClient {
+    type Facts = Facts;
+    /// What Authentik 2025.6 allows in a slug.
+    const NAMING: Naming = Naming::Slug(50);
+
+    async fn reconcile(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
+        let server_name = self.spec.server.resolve(self);
+        let server: AuthentikServer = pass.need(&server_name).await?;
+        Environment::join(pass, &server.spec.environment.resolve(&server)).await?;
+        pass.need_ready::<AuthentikServer>(&server_name).await?;
+        if facts.server.as_ref().is_some_and(|former| former.resolve(self) != server_name) {
+            if let Err(halt) = self.withdraw(pass, facts).await {
+                pass.announce(
+                    "Abandoned",
+                    format!("The application stays on its former server: {}", halt.message),
+                    true,
+                )
+                .await;
+            }
+            *facts = Facts::default();
+        }
+        let (api, url) = server.api(pass).await?;
+
+        let kept = pass.own_secret(&self.secret_name()).await?;
+        let kept = kept.text(SECRET_KEY)?;
+        let adoptable = server.annotations().get(plan::ADOPT).map(String::as_str);
+        let may_adopt = listed(adoptable).any(|entry| entry == ObjectName::of(self).to_string());
+        let observed = remote::observe(&api, self).await?;
+        let own = observed.own(self, facts, kept, may_adopt);
+        let rivals = self.rivals(pass, &server_name, &server).await?;
+        observed.check_free(self, &own)?;
+        if let Some(older) =
+            rivals.into_iter().min().filter(|rank| own.application.is_none() && *rank < ObjectName::rank(self))
+        {
+            return Err(Halt::stalled(
+                "Conflict",
+                format!("the name or client id belongs to AuthentikClient {}", older.1),
+            ));
+        }
+        let defaults = remote::defaults(&api, self).await?;
+        let (groups, missing) = remote::groups(&api, self).await?;
+
+        // A lost Secret gets the value that the app already knows. Authentik trims what it stores.
+        let client_secret = kept
+            .or(own.provider.and_then(|provider| provider.secret()))
+            .map_or_else(secret::token, |it| it.trim().into());
+        pass.apply(&plan::secret(self, &url, &client_secret)).await?;
+        facts.server = Some(server_name.into());
+        // Without a binding everyone could sign in, so an application with none of its groups gets no provider.
+        let closed = groups.is_empty() && !missing.is_empty();
+        let application = match own.application {
+            Some(live) if !closed => live.clone(),
+            live => remote::write_application(&api, self, live, None).await?,
+        };
+        facts.application_id = Some(application.pk.clone());
+        remote::write_bindings(&api, &application, &groups).await?;
+        let provider = remote::write_provider(&api, self, own.provider, &client_secret, &defaults).await?;
+        facts.provider_id = Some(provider);
+        remote::write_application(&api, self, Some(&application), (!closed).then_some(provider)).await?;
+        match missing.as_slice() {
+            [] => Ok(()),
+            names => Err(Halt::polling("NotInAuthentik", format!("Authentik has no group {}", names.join(", ")))),
+        }
+    }
+
+    fn needs_clean_up(&self) -> bool {
+        true
+    }
+
+    async fn clean_up(&self, pass: &Pass, facts: &Facts) -> Outcome {
+        let Err(halt) = self.withdraw(pass, facts).await else { return Ok(()) };
+        let deleted = self.metadata.deletion_timestamp.as_ref().map_or(0, |time| time.0.as_second());
+        let patience = pass.settings().abandon_after_seconds;
+        if facts.server.is_some() && Timestamp::now().as_second() - deleted < patience.into() {
+            return Err(Halt::polling(halt.reason, format!("{}; giving up after {patience} s", halt.message)));
+        }
+        pass.announce("Abandoned", format!("The application may still be in Authentik: {}", halt.message), true).await;
+        Ok(())
+    }
+}
+
+impl AuthentikClient {
+    /// Removes the provider and the application from the server that has them, if it still exists.
+    async fn withdraw(&self, pass: &Pass, facts: &Facts) -> Outcome {
+        let server = facts.server.as_ref().unwrap_or(&self.spec.server).resolve(self);
+        let Some(server) = pass.get::<AuthentikServer>(&server).await? else { return Ok(()) };
+        let (api, _) = server.api(pass).await?;
+        let kept = pass.own_secret(&self.secret_name()).await.unwrap_or_default();
+        let observed = remote::observe(&api, self).await?;
+        remote::remove(&api, &observed.own(self, facts, kept.text(SECRET_KEY).unwrap_or_default(), false)).await
+    }
+
+    /// The ranks of the other clients that want one of this one's names on the same server. Once an application
+    /// exists, its mark says who has the name; these decide who gets to make it.
+    async fn rivals(&self, pass: &Pass, server_name: &ObjectName, server: &AuthentikServer) -> Outcome<Vec<Rank>> {
+        let environment: Environment = pass.need(&server.spec.environment.resolve(server)).await?;
+        let (name, client_id) = (ObjectName::of(self), self.client_id());
+        let wants_the_same = |other: &Self| {
+            let same_name = other.metadata.name == self.metadata.name || other.client_id() == client_id;
+            let rank = same_name.then(|| ObjectName::rank(other))?;
+            (rank.1 != name
+                && other.spec.server.resolve(other) == *server_name
+                && environment.admits(&rank.1.namespace))
+            .then_some(rank)
+        };
+        let mut rivals = Vec::new();
+        for rank in pass.scan(wants_the_same).await? {
+            // Reading it means hearing when it goes.
+            rivals.extend(pass.get::<Self>(&rank.1).await?.map(|_| rank));
+        }
+        Ok(rivals)
+    }
+}

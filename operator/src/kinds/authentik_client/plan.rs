@@ -1,0 +1,258 @@
+//! Which of Authentik's objects are a client's, and what they should hold.
+//!
+//! The application is made first and carries its owner's name, which outlives the cluster. A provider has no field
+//! for that, so it is known by its link to the application or, before it has one, by its secret.
+
+use kube::ResourceExt;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{AuthentikClient, types::Facts};
+use crate::{
+    frame::{Child, Halt, Outcome},
+    secret,
+    types::ObjectName,
+};
+
+/// On the AuthentikServer, which app authors cannot edit: the clients that may take over what exists.
+pub const ADOPT: &str = "homelab.mortenolsen.pro/adopt-applications";
+const MARK: &str = "homelab-operator: ";
+/// Bindings have no field for an owner either. Ours are those with an order in this range.
+const BINDING_ORDERS: std::ops::Range<i64> = 71_000..72_000;
+
+#[derive(Clone, Deserialize)]
+pub struct Application {
+    pub pk: String,
+    /// What bindings point to. Before 2026 it is only given as `pk`.
+    pbm_uuid: Option<String>,
+    #[serde(flatten)]
+    pub fields: Map<String, Value>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Provider {
+    pub pk: i64,
+    #[serde(flatten)]
+    pub fields: Map<String, Value>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Binding {
+    pub pk: String,
+    order: i64,
+    group: Option<String>,
+    #[serde(default)]
+    negate: bool,
+    #[serde(default = "crate::types::on")]
+    enabled: bool,
+}
+
+/// The ids of the things in Authentik that a provider refers to.
+pub struct Defaults {
+    pub authorization_flow: String,
+    pub invalidation_flow: String,
+    pub signing_key: String,
+    pub scopes: Vec<String>,
+}
+
+/// Everything in Authentik that has one of the client's names, or is linked to something that has.
+#[derive(Default)]
+pub struct Observed {
+    pub applications: Vec<Application>,
+    pub providers: Vec<Provider>,
+}
+
+/// The part of [`Observed`] that is the client's.
+pub struct Own<'a> {
+    pub application: Option<&'a Application>,
+    pub provider: Option<&'a Provider>,
+}
+
+fn text<'a>(fields: &'a Map<String, Value>, key: &str) -> &'a str {
+    fields.get(key).and_then(Value::as_str).unwrap_or_default()
+}
+
+impl Application {
+    pub fn slug(&self) -> &str {
+        text(&self.fields, "slug")
+    }
+
+    pub fn provider(&self) -> Option<i64> {
+        self.fields.get("provider")?.as_i64()
+    }
+
+    pub fn binding_target(&self) -> &str {
+        self.pbm_uuid.as_deref().unwrap_or(&self.pk)
+    }
+
+    fn owner(&self) -> Option<&str> {
+        text(&self.fields, "meta_publisher").strip_prefix(MARK)
+    }
+}
+
+impl Provider {
+    pub fn assigned_slug(&self) -> Option<&str> {
+        Some(text(&self.fields, "assigned_application_slug")).filter(|slug| !slug.is_empty())
+    }
+
+    pub fn secret(&self) -> Option<&str> {
+        Some(text(&self.fields, "client_secret")).filter(|secret| !secret.is_empty())
+    }
+}
+
+impl AuthentikClient {
+    pub fn client_id(&self) -> String {
+        self.spec.client_id.as_ref().map_or(self.name_any(), ToString::to_string)
+    }
+
+    pub fn scopes(&self) -> Vec<&str> {
+        match &self.spec.scopes {
+            Some(scopes) => scopes.iter().map(|scope| &**scope).collect(),
+            None => vec!["openid", "email", "profile", "offline_access"],
+        }
+    }
+
+    pub fn secret_name(&self) -> ObjectName {
+        ObjectName { name: format!("authentik-client-{}", self.name_any()), ..ObjectName::of(self) }
+    }
+
+    fn has_a_name_of(&self, provider: &Provider) -> bool {
+        text(&provider.fields, "name") == self.name_any() || text(&provider.fields, "client_id") == self.client_id()
+    }
+}
+
+impl Observed {
+    /// `secret` is the one in the client's Secret.
+    pub fn own(&self, client: &AuthentikClient, facts: &Facts, secret: Option<&str>, may_adopt: bool) -> Own<'_> {
+        let owner = ObjectName::of(client).to_string();
+        let application = self.applications.iter().find(|application| match application.owner() {
+            Some(marked) if marked == owner => true,
+            marked => {
+                (marked.is_none() && facts.application_id.as_ref() == Some(&application.pk))
+                    || (may_adopt && application.slug() == client.name_any())
+            }
+        });
+        let provider = self.providers.iter().find(|provider| {
+            let (named, remembered) = (client.has_a_name_of(provider), facts.provider_id == Some(provider.pk));
+            let same_secret = secret.is_some() && provider.secret() == secret;
+            if application.is_some_and(|application| application.provider() == Some(provider.pk)) {
+                named || remembered || same_secret || may_adopt
+            } else {
+                // Ids are small numbers that a new database gives out again, so one alone proves nothing.
+                provider.assigned_slug().is_none() && (same_secret || (named && (remembered || may_adopt)))
+            }
+        });
+        Own { application, provider }
+    }
+
+    /// Fails if something that is not the client's has one of its names.
+    pub fn check_free(&self, client: &AuthentikClient, own: &Own) -> Outcome {
+        let foreign = |application: &&Application| own.application.is_none_or(|own| own.pk != application.pk);
+        let conflict = |what: String, holder: Option<&Application>| {
+            let message = match holder.and_then(Application::owner) {
+                Some(holder) => format!("{what} belongs to AuthentikClient {holder}"),
+                None => format!(
+                    "{what} exists and the operator did not make it; an administrator can hand it over by listing {} in \
+                     the server's annotation {ADOPT}",
+                    ObjectName::of(client)
+                ),
+            };
+            Err(Halt::stalled("Conflict", message))
+        };
+        if let Some(holder) = self.applications.iter().filter(foreign).find(|other| other.slug() == client.name_any()) {
+            return conflict(format!("application {}", holder.slug()), Some(holder));
+        }
+        let mut others = self.providers.iter().filter(|other| own.provider.is_none_or(|own| own.pk != other.pk));
+        match others.find(|other| client.has_a_name_of(other)) {
+            Some(other) => conflict(
+                format!("provider {} with client id {}", text(&other.fields, "name"), text(&other.fields, "client_id")),
+                self.applications.iter().filter(foreign).find(|application| application.provider() == Some(other.pk)),
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+pub fn application(client: &AuthentikClient, provider: Option<i64>) -> Value {
+    let mut body = json!({
+        "slug": client.name_any(),
+        "name": client.spec.display_name.as_ref().map_or(client.name_any(), ToString::to_string),
+        "meta_publisher": format!("{MARK}{}", ObjectName::of(client)),
+        "provider": provider,
+    });
+    // A member of any one of the groups may sign in. Without groups the mode is the administrator's to choose.
+    if !client.spec.groups.is_empty() {
+        body["policy_engine_mode"] = json!("any");
+    }
+    body
+}
+
+/// `live` shows whether this version has grant types. From 2026.5 a provider without them refuses every login, and
+/// earlier versions do not know the field.
+pub fn provider(client: &AuthentikClient, secret: &str, defaults: &Defaults, live: Option<&Provider>) -> Value {
+    let uris =
+        client.spec.redirect_uris.iter().map(|uri| json!({"url": uri.url.trim(), "matching_mode": uri.matching_mode}));
+    let mut body = json!({
+        "name": client.name_any(),
+        "client_id": client.client_id(),
+        "client_secret": secret,
+        "client_type": client.spec.client_type,
+        "sub_mode": client.spec.sub_mode,
+        "issuer_mode": "per_provider",
+        "redirect_uris": uris.collect::<Vec<_>>(),
+        "authorization_flow": defaults.authorization_flow,
+        "invalidation_flow": defaults.invalidation_flow,
+        // Without one, tokens are signed with HS256, which many apps refuse.
+        "signing_key": defaults.signing_key,
+        "property_mappings": defaults.scopes,
+    });
+    if live.is_some_and(|live| live.fields.contains_key("grant_types")) {
+        body["grant_types"] = json!(["authorization_code", "refresh_token"]);
+    }
+    body
+}
+
+/// Whether a write would change anything. Authentik keeps no order in its lists, and adds fields to their items.
+pub fn differs(live: &Map<String, Value>, wanted: &Value) -> bool {
+    fn same(live: &Value, wanted: &Value) -> bool {
+        match (live, wanted) {
+            (Value::Object(live), Value::Object(_)) => !differs(live, wanted),
+            (Value::Array(live), Value::Array(wanted)) => {
+                wanted.iter().all(|wanted| live.iter().any(|live| same(live, wanted)))
+                    && live.iter().all(|live| wanted.iter().any(|wanted| same(live, wanted)))
+            }
+            _ => live == wanted,
+        }
+    }
+    wanted.as_object().into_iter().flatten().any(|(key, wanted)| !same(live.get(key).unwrap_or(&Value::Null), wanted))
+}
+
+/// The bindings to make, and then those to remove: in that order, since an application with none is open to all.
+pub fn bindings<'a>(target: &str, groups: &[String], live: &'a [Binding]) -> (Vec<Value>, Vec<&'a Binding>) {
+    let admits =
+        |binding: &Binding, group: &String| binding.group.as_ref() == Some(group) && binding.enabled && !binding.negate;
+    let ours = || live.iter().filter(|binding| BINDING_ORDERS.contains(&binding.order));
+    let missing = groups.iter().filter(|group| !ours().any(|binding| admits(binding, group)));
+    let free_orders = BINDING_ORDERS.filter(|order| !ours().any(|binding| binding.order == *order));
+    let make = missing
+        .zip(free_orders)
+        .map(|(group, order)| json!({"target": target, "group": group, "order": order, "enabled": true}));
+    (make.collect(), ours().filter(|binding| !groups.iter().any(|group| admits(binding, group))).collect())
+}
+
+pub fn secret(client: &AuthentikClient, url: &str, client_secret: &str) -> Child {
+    let shared = format!("{url}/application/o/");
+    let own = format!("{shared}{}/", client.name_any());
+    let data = [
+        ("clientId", client.client_id()),
+        ("clientSecret", client_secret.into()),
+        ("configuration", format!("{own}.well-known/openid-configuration")),
+        ("endSession", format!("{own}end-session/")),
+        ("jwks", format!("{own}jwks/")),
+        ("configurationIssuer", own),
+        ("authorization", format!("{shared}authorize/")),
+        ("token", format!("{shared}token/")),
+        ("userinfo", format!("{shared}userinfo/")),
+    ];
+    secret::child(&client.secret_name(), data)
+}

@@ -1,0 +1,136 @@
+//! AuthentikServer: single sign-on, installed through Flux.
+
+mod plan;
+mod types;
+
+use k8s_openapi::api::core::v1::Secret;
+use types::Facts;
+pub use types::{AuthentikServer, AuthentikServerSpec, Release};
+
+use super::{
+    bootstrap,
+    environment::Environment,
+    postgres_database,
+    redis_server::{self, RedisServer},
+};
+use crate::{
+    authentik::Api,
+    frame::{Halt, Kind, Outcome, Pass, Progress, crd::Naming, readiness},
+    secret::{self, Values},
+    third_party::HELM_RELEASE,
+    types::ObjectName,
+};
+
+/// On the init Secret, which outlives the object as the database does.
+const VERSION: &str = "homelab.mortenolsen.pro/version";
+const TOKEN: &str = "AUTHENTIK_BOOTSTRAP_TOKEN";
+const EMAIL: &str = "AUTHENTIK_BOOTSTRAP_EMAIL";
+
+type Variables = Vec<(&'static str, String)>;
+
+impl Kind for AuthentikServer {
+    type Facts = Facts;
+    /// The longest name of a Helm release.
+    const NAMING: Naming = Naming::Service(53);
+
+    async fn reconcile(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
+        let environment = Environment::join(pass, &self.spec.environment.resolve(self)).await?;
+        let url = facts.url.insert(format!("https://{}", environment.host(&self.spec.subdomain))).clone();
+        let server_name = self.server_name();
+        let host = pass.settings().service_host(&server_name.namespace, &server_name.name);
+
+        let kept = pass.own_secret(&self.init_name()).await?;
+        let version = self.version(pass, &kept, facts).await?;
+        let token = self.token(pass, &kept).await?;
+        let email = self.spec.release.admin_email.as_deref().or(kept.text(EMAIL)?);
+        let init = vec![
+            (TOKEN, token.clone()),
+            (EMAIL, email.map_or(format!("admin@{}", environment.spec.domain), Into::into)),
+            ("AUTHENTIK_BOOTSTRAP_PASSWORD", kept.kept_or_new("AUTHENTIK_BOOTSTRAP_PASSWORD")?),
+            (
+                "AUTHENTIK_SECRET_KEY",
+                kept.text("AUTHENTIK_SECRET_KEY")?.map_or(secret::token() + &secret::token(), Into::into),
+            ),
+        ];
+        pass.apply(&secret::child(&self.init_name(), init.clone()).annotated(VERSION, &version).kept()).await?;
+        facts.version = Some(version.clone());
+        pass.apply(&secret::child(&server_name, [("url", &url), ("host", &host), ("token", &token)])).await?;
+
+        let mut progress = Progress::default();
+        if progress.note(self.install(pass, &version, &url, init).await).is_some() {
+            progress.note(Api::new(&host, &token).check().await);
+        }
+        progress.note(pass.apply_and_await(&plan::route(self, &host)).await);
+        progress.finish()
+    }
+}
+
+impl AuthentikServer {
+    /// The server's API and its public URL.
+    pub async fn api(&self, pass: &Pass) -> Outcome<(Api, String)> {
+        let secret = Values::from(pass.need::<Secret>(&self.server_name()).await?);
+        Ok((Api::new(secret.required("host")?, secret.required("token")?), secret.required("url")?.into()))
+    }
+
+    async fn version(&self, pass: &Pass, init: &Values, facts: &Facts) -> Outcome<String> {
+        let live = pass.read(&HELM_RELEASE.named(&ObjectName::of(self))).await?;
+        let kept =
+            init.annotation(VERSION).or(facts.version.as_deref()).or(live.as_ref().and_then(bootstrap::chart_version));
+        let deployed = live.as_ref().and_then(|live| live.data["status"]["history"][0]["chartVersion"].as_str());
+        plan::version(self.spec.release.version.as_deref(), kept, deployed).map(Into::into)
+    }
+
+    /// Authentik reads the token only at its first start, so the copy in the other Secret beats a new one.
+    async fn token(&self, pass: &Pass, init: &Values) -> Outcome<String> {
+        match init.text(TOKEN)? {
+            Some(token) => Ok(token.into()),
+            None => pass.own_secret(&self.server_name()).await?.kept_or_new("token"),
+        }
+    }
+
+    async fn install(&self, pass: &Pass, version: &str, url: &str, init: Variables) -> Outcome {
+        pass.apply_and_await(&plan::database(self)).await?;
+        let database = ObjectName::of(self).with_suffix(postgres_database::SECRET_SUFFIX);
+        let database = Values::from(pass.need::<Secret>(&database).await?);
+        let mut variables = vec![
+            ("AUTHENTIK_POSTGRESQL__HOST", database.required("host")?.into()),
+            ("AUTHENTIK_POSTGRESQL__PORT", database.required("port")?.into()),
+            ("AUTHENTIK_POSTGRESQL__NAME", database.required("database")?.into()),
+            ("AUTHENTIK_POSTGRESQL__USER", database.required("user")?.into()),
+            ("AUTHENTIK_POSTGRESQL__PASSWORD", database.required("password")?.into()),
+        ];
+        if plan::needs_redis(version) {
+            variables.extend(self.redis(pass, version).await?);
+        }
+        pass.apply(&secret::child(&self.env_name(), variables.clone())).await?;
+
+        let secrets: Vec<_> = init.iter().chain(&variables).map(|(_, value)| value.as_str()).collect();
+        let release = plan::release(self, &pass.owner(), version, url, &secrets)?;
+        let live = pass.apply(&release).await?;
+        pass.require(&bootstrap::AUTHENTIK.address()).await?;
+        readiness(&release.address, &live)
+    }
+
+    async fn redis(&self, pass: &Pass, version: &str) -> Outcome<Variables> {
+        let Some(name) = self.spec.redis_server.as_ref().map(|reference| reference.resolve(self)) else {
+            return Err(Halt::stalled("InvalidSpec", format!("Authentik {version} needs a redisServer")));
+        };
+        let (redis, namespace) = (pass.need::<RedisServer>(&name).await?, ObjectName::of(self).namespace);
+        if !redis.namespaces().contains(namespace.as_str()) {
+            return Err(Halt::stalled(
+                "NotAllowed",
+                format!("RedisServer {name} does not list {namespace} in its allowedNamespaces"),
+            ));
+        }
+        pass.need_ready::<RedisServer>(&name).await?;
+        let mut variables = vec![
+            ("AUTHENTIK_REDIS__HOST", pass.settings().service_host(&name.namespace, &name.name)),
+            ("AUTHENTIK_REDIS__PORT", redis_server::PORT.to_string()),
+        ];
+        if redis.spec.auth {
+            let secret = Values::from(pass.need::<Secret>(&redis.part_name()).await?);
+            variables.push(("AUTHENTIK_REDIS__PASSWORD", secret.required("password")?.into()));
+        }
+        Ok(variables)
+    }
+}

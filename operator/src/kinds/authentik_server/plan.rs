@@ -1,0 +1,174 @@
+//! An AuthentikServer's children.
+
+use serde_json::{Map, Value, json};
+
+use super::AuthentikServer;
+use crate::{
+    frame::{Child, Halt, Outcome, api, lineage::Owner},
+    kinds::{bootstrap, http_service::HttpService, postgres_database::PostgresDatabase, workload},
+    third_party::HELM_RELEASE,
+    types::{ObjectName, Ref},
+};
+
+const CURRENT_VERSION: &str = "2026.8.4";
+const FIRST_WITHOUT_REDIS: (u32, u32) = (2025, 10);
+/// Loopback for the sidecar, and every range that a pod network is likely to use for the gateway.
+const TRUSTED_PROXIES: &str = "127.0.0.0/8,10.0.0.0/8,100.64.0.0/10,172.16.0.0/12,192.168.0.0/16,::1/128,fc00::/7";
+
+impl AuthentikServer {
+    /// The name of both the chart's Service and the Secret that says how to reach it.
+    pub fn server_name(&self) -> ObjectName {
+        ObjectName::of(self).with_suffix("server")
+    }
+
+    pub(super) fn init_name(&self) -> ObjectName {
+        ObjectName::of(self).with_suffix("init")
+    }
+
+    pub(super) fn env_name(&self) -> ObjectName {
+        ObjectName::of(self).with_suffix("env")
+    }
+}
+
+/// Year and month, which is what Authentik's migrations go by.
+fn line(version: &str) -> Option<(u32, u32)> {
+    let mut parts = version.trim_start_matches('v').split('.').map(|part| part.parse().ok());
+    Some((parts.next()??, parts.next()??))
+}
+
+pub fn needs_redis(version: &str) -> bool {
+    line(version).is_some_and(|line| line < FIRST_WITHOUT_REDIS)
+}
+
+/// `deployed` is what Flux last installed, and so what has migrated the database.
+pub fn version<'a>(asked: Option<&'a str>, kept: Option<&'a str>, deployed: Option<&'a str>) -> Outcome<&'a str> {
+    let version = asked.or(kept).unwrap_or(CURRENT_VERSION);
+    match deployed.filter(|deployed| line(version).is_some() && line(version) < line(deployed)) {
+        // Someone upgraded the release by hand, and there is no way back.
+        Some(deployed) if asked.is_none() => Ok(deployed),
+        Some(deployed) => Err(Halt::stalled(
+            "Downgrade",
+            format!(
+                "version {version} cannot run on a database that {deployed} has migrated; set version to {deployed} or later"
+            ),
+        )),
+        None => Ok(version),
+    }
+}
+
+pub fn database(server: &AuthentikServer) -> Child {
+    let cluster = Ref::from(server.spec.postgres_cluster.resolve(server));
+    Child::new(api::of::<PostgresDatabase>().named(&ObjectName::of(server)), json!({"spec": {"cluster": cluster}}))
+}
+
+pub fn route(server: &AuthentikServer, host: &str) -> Child {
+    let spec = json!({
+        "environment": Ref::from(server.spec.environment.resolve(server)),
+        "subdomain": server.spec.subdomain,
+        "destination": {"host": host, "port": {"number": 80, "protocol": "http"}},
+    });
+    Child::new(api::of::<HttpService>().named(&ObjectName::of(server)), json!({"spec": spec}))
+}
+
+/// `secrets` are the values that the pods read from Secrets. Only their hash goes into the release.
+pub fn release(server: &AuthentikServer, owner: &Owner, version: &str, url: &str, secrets: &[&str]) -> Outcome<Child> {
+    let name = ObjectName::of(server);
+    let mut values = json!({
+        "authentik": {"web": {"base_url": url}, "listen": {"trusted_proxy_cidrs": TRUSTED_PROXIES}},
+        // The chart's account comes with a Role that reads and writes every Secret in the namespace.
+        "serviceAccount": {"create": false},
+    });
+    merge(&mut values, as_text(&server.spec.release.values)?);
+    let sources = [server.init_name(), server.env_name()].map(|secret| json!({"secretRef": {"name": secret.name}}));
+    let fixed = json!({
+        "fullnameOverride": name.name,
+        "authentik": {"error_reporting": {"enabled": false}},
+        "postgresql": {"enabled": false},
+        "redis": needs_redis(version).then(|| json!({"enabled": false})),
+        "global": {
+            "envFrom": sources,
+            "additionalLabels": owner.labels(),
+            "podAnnotations": workload::secrets_annotation(owner, secrets),
+        },
+    });
+    merge(&mut values, fixed);
+    let mut spec = bootstrap::AUTHENTIK.release("authentik", version, values);
+    spec["driftDetection"] = json!({"mode": "enabled"});
+    Ok(Child::new(HELM_RELEASE.named(&name), json!({"spec": spec})))
+}
+
+/// Maps are merged and lists joined; otherwise `over` wins.
+fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            over.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+        }
+        (Value::Array(base), Value::Array(over)) => base.extend(over),
+        (base, over) => *base = over,
+    }
+}
+
+/// The chart runs every string under `authentik` as a template, so there `{{` is escaped. Elsewhere it runs some
+/// and not others, and no spelling would stay text in both.
+fn as_text(values: &Map<String, Value>) -> Outcome<Value> {
+    fn escape(value: &mut Value) {
+        match value {
+            Value::String(text) => *text = text.replace("{{", r#"{{"{{"}}"#),
+            Value::Array(items) => items.iter_mut().for_each(escape),
+            Value::Object(fields) => fields.values_mut().for_each(escape),
+            _ => {}
+        }
+    }
+    let mut values = values.clone();
+    for (key, value) in &mut values {
+        if key == "authentik" {
+            escape(value);
+        } else if value.to_string().contains("{{") {
+            return Err(Halt::stalled(
+                "InvalidSpec",
+                format!("values.{key} holds \"{{{{\", which the chart may run as code"),
+            ));
+        }
+    }
+    Ok(values.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kinds::example;
+
+    fn values(extra: Value) -> Outcome<Value> {
+        let spec = json!({"environment": "e", "postgresCluster": "p", "subdomain": "id", "values": extra});
+        let server: AuthentikServer = example("ns", "sso", spec);
+        Ok(release(&server, &Owner::of(&server), "2026.8.4", "https://id.example.com", &["hunter2"])?.body["spec"]["values"].clone())
+    }
+
+    #[test]
+    fn extra_values_add_to_ours_and_cannot_undo_them() {
+        let extra = json!({"fullnameOverride": "other", "global": {"envFrom": [{"secretRef": {"name": "mail"}}]}, "server": {"replicas": 2}});
+        let values = values(extra).unwrap();
+        let sources: Vec<_> =
+            values["global"]["envFrom"].as_array().unwrap().iter().map(|source| &source["secretRef"]["name"]).collect();
+        assert_eq!(sources, ["mail", "sso-init", "sso-env"]);
+        assert_eq!((&values["fullnameOverride"], &values["server"]["replicas"]), (&json!("sso"), &json!(2)));
+        assert!(!values.to_string().contains("hunter2"));
+    }
+
+    #[test]
+    fn text_never_becomes_a_template() {
+        let escaped = values(json!({"authentik": {"email": {"from": "{{ .Release.Name }}"}}})).unwrap();
+        assert_eq!(escaped["authentik"]["email"]["from"], r#"{{"{{"}} .Release.Name }}"#);
+        assert_eq!(values(json!({"additionalObjects": ["{{ 1 }}"]})).unwrap_err().reason, "InvalidSpec");
+    }
+
+    #[test]
+    fn the_version_changes_only_when_asked_and_never_back() {
+        assert_eq!(version(None, None, None), Ok(CURRENT_VERSION));
+        assert_eq!(version(None, Some("2025.6.4"), Some("2025.6.4")), Ok("2025.6.4"));
+        assert_eq!(version(Some("2025.10.0"), Some("2025.8.1"), Some("2025.8.1")), Ok("2025.10.0"));
+        assert_eq!(version(Some("2025.8.1"), None, Some("2025.10.0")).unwrap_err().reason, "Downgrade");
+        assert_eq!(version(None, Some("2025.6.4"), Some("2025.8.1")), Ok("2025.8.1"));
+        assert!(needs_redis("2025.8.4") && !needs_redis("2025.10.0"));
+    }
+}

@@ -1,0 +1,127 @@
+//! HttpService: an HTTPS host name that leads to a Service.
+
+mod plan;
+mod types;
+
+use k8s_openapi::api::core::v1::Service;
+use kube::api::DynamicObject;
+use types::Facts;
+pub use types::HttpService;
+
+use self::plan::Backend;
+use super::environment::Environment;
+use crate::{
+    frame::{Child, Halt, Kind, Outcome, Pass, crd::Naming, holds},
+    third_party::HTTP_ROUTE,
+    types::ObjectName,
+};
+
+impl Kind for HttpService {
+    type Facts = Facts;
+    const NAMING: Naming = Naming::Object(253 - "-destination-rule".len());
+
+    async fn reconcile(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
+        let (environment, backend) = match self.claim(pass, facts).await {
+            Err(halt) if halt.is_stalled() => {
+                // A route that may no longer be must stop carrying traffic, and let go of its name.
+                self.keep_only(pass, &[]).await?;
+                facts.host = None;
+                return Err(halt);
+            }
+            claimed => claimed?,
+        };
+        let children = plan::children(self, &environment, &backend, self.port(pass, &backend).await?);
+        let mut accepted = Ok(());
+        for child in &children {
+            let live = pass.apply(child).await?;
+            if child.address.kind == HTTP_ROUTE {
+                accepted = route_accepted(child, &live);
+            }
+        }
+        facts.host = Some(environment.host(&self.spec.subdomain));
+        self.keep_only(pass, &children).await?;
+        pass.require(&environment.gateway()).await?;
+        accepted
+    }
+}
+
+impl HttpService {
+    /// Checks that this object may have its host name and its destination.
+    async fn claim(&self, pass: &Pass, facts: &Facts) -> Outcome<(Environment, Backend)> {
+        let environment = Environment::join(pass, &self.spec.environment.resolve(self)).await?;
+        let backend = plan::backend(self, &environment, pass.settings())?;
+        let (name, host) = (ObjectName::of(self), environment.host(&self.spec.subdomain));
+        let conflict = |holder: String| Err(Halt::stalled("Conflict", format!("{host} belongs to {holder}")));
+
+        // The sign-on route is made late, and an app that got there first would receive everyone's passwords.
+        let sign_on = |other: &Environment| {
+            let (server, subdomain) = other.sign_on()?;
+            (other.host(subdomain) == host).then(|| (ObjectName::rank(other), server))
+        };
+        if let Some(((_, owner), server)) = pass.scan(sign_on).await?.into_iter().min() {
+            pass.get::<Environment>(&owner).await?;
+            if server != name {
+                return conflict(format!("the sign-on of Environment {owner}"));
+            }
+            return Ok((environment, backend));
+        }
+
+        // Whoever has the name keeps it, even against an older object that is edited to want it.
+        let own = (facts.host.as_ref() != Some(&host), ObjectName::rank(self));
+        let mut best = own.clone();
+        for rival in self.rivals(pass, &host).await? {
+            let has_it = rival.status.as_ref().is_some_and(|status| status.facts.host.as_ref() == Some(&host));
+            let standing = (!has_it, ObjectName::rank(&rival));
+            if has_it && own < standing {
+                // Both took it at the same moment, and the other has yet to find out.
+                pass.wake(&rival);
+            }
+            best = best.min(standing);
+        }
+        if best == own { Ok((environment, backend)) } else { conflict(format!("HttpService {}", best.1.1)) }
+    }
+
+    /// The other objects that want this host name and would be allowed it.
+    async fn rivals(&self, pass: &Pass, host: &str) -> Outcome<Vec<Self>> {
+        let similar = |other: &Self| (other.spec.subdomain == self.spec.subdomain).then(|| ObjectName::of(other));
+        let mut rivals = Vec::new();
+        for name in pass.scan(similar).await?.into_iter().filter(|name| *name != ObjectName::of(self)) {
+            let Some(rival) = pass.get::<Self>(&name).await? else { continue };
+            let Some(environment) = pass.get::<Environment>(&rival.spec.environment.resolve(&rival)).await? else {
+                continue;
+            };
+            let eligible =
+                environment.admits(&name.namespace) && plan::backend(&rival, &environment, pass.settings()).is_ok();
+            if eligible && environment.host(&rival.spec.subdomain) == host {
+                rivals.push(rival);
+            }
+        }
+        Ok(rivals)
+    }
+
+    async fn port(&self, pass: &Pass, backend: &Backend) -> Outcome<u16> {
+        let wanted = &self.spec.destination.port;
+        match (wanted.number, &backend.service) {
+            (Some(number), _) => Ok(number),
+            (None, None) => Ok(wanted.protocol.default_port().1),
+            (None, Some(name)) => {
+                let ports = pass.need::<Service>(name).await?.spec.and_then(|spec| spec.ports).unwrap_or_default();
+                plan::pick_port(wanted, name, &ports)
+            }
+        }
+    }
+
+    async fn keep_only(&self, pass: &Pass, wanted: &[Child]) -> Outcome {
+        for address in plan::addresses(self) {
+            if !wanted.iter().any(|child| child.address == address) {
+                pass.remove(&address).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn route_accepted(route: &Child, live: &DynamicObject) -> Outcome {
+    let conditions = &live.data["status"]["parents"][0]["conditions"];
+    ["Accepted", "ResolvedRefs"].iter().try_for_each(|goal| holds(goal, &route.address, live, conditions))
+}

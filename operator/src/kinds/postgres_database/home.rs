@@ -1,0 +1,122 @@
+//! Finding a database's server, and what its administrator allows there.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+
+use super::{PostgresDatabase, plan::ADOPT};
+use crate::{
+    frame::{Halt, Outcome, Pass},
+    kinds::{
+        environment::Environment,
+        postgres_cluster::{self, PostgresCluster, TRUSTED_EXTENSIONS},
+    },
+    postgres::{Login, Server, Tls},
+    secret::Values,
+    types::{ObjectName, listed},
+};
+
+/// On an admin Secret: the namespaces that may use it, or `*`.
+const ALLOWED_NAMESPACES: &str = "homelab.mortenolsen.pro/allowed-namespaces";
+const ALLOWED_EXTENSIONS: &str = "homelab.mortenolsen.pro/allowed-extensions";
+
+pub struct Home {
+    pub server: Server,
+    pub allowed_extensions: Vec<String>,
+    pub may_adopt: bool,
+    pub ca: Option<String>,
+}
+
+/// The object that describes the server.
+pub enum Source {
+    Cluster(Box<PostgresCluster>),
+    AdminSecret(ObjectName, Values),
+    /// It does not exist, as the message says.
+    Missing(String),
+}
+
+impl PostgresDatabase {
+    /// What `spec.cluster` can mean, in order.
+    pub fn cluster_names(&self) -> Option<[ObjectName; 2]> {
+        let name = self.spec.cluster.as_ref()?.resolve(self);
+        Some([name.with_suffix(postgres_cluster::SUFFIX), name])
+    }
+
+    pub(super) async fn source(&self, pass: &Pass) -> Outcome<Source> {
+        if let Some([first, second]) = self.cluster_names() {
+            for name in [&first, &second] {
+                if let Some(cluster) = pass.get(name).await? {
+                    return Ok(Source::Cluster(Box::new(cluster)));
+                }
+            }
+            return Ok(Source::Missing(format!("neither PostgresCluster {first} nor {second} exists")));
+        }
+        let reference = self.spec.admin_secret.as_ref();
+        let name =
+            reference.ok_or_else(|| Halt::stalled("InvalidSpec", "give either cluster or adminSecret"))?.resolve(self);
+        Ok(match pass.get::<Secret>(&name).await? {
+            Some(secret) => Source::AdminSecret(name, secret.into()),
+            None => Source::Missing(format!("Secret {name} does not exist")),
+        })
+    }
+}
+
+impl Source {
+    /// Fails unless `database` may use the server, and the server is up.
+    pub async fn open(&self, pass: &Pass, database: &ObjectName) -> Outcome<Home> {
+        match self {
+            Self::Missing(why) => Err(Halt::waiting("NotFound", why)),
+            Self::AdminSecret(name, secret) => external(name, secret, database),
+            Self::Cluster(cluster) => {
+                Environment::join(pass, &cluster.spec.environment.resolve(&**cluster)).await?;
+                pass.need_ready::<PostgresCluster>(&ObjectName::of(&**cluster)).await?;
+                Ok(Home {
+                    server: cluster.server(pass).await.map_err(Halt::for_dependent)?,
+                    allowed_extensions: cluster.allowed_extensions(),
+                    may_adopt: lists(cluster.annotations().get(ADOPT).map(String::as_str), database),
+                    ca: None,
+                })
+            }
+        }
+    }
+}
+
+fn lists(annotation: Option<&str>, database: &ObjectName) -> bool {
+    listed(annotation).any(|entry| entry == database.to_string())
+}
+
+/// The keys are those of our own clusters' Secrets; CloudNativePG's `dbname` is understood too.
+fn external(name: &ObjectName, secret: &Values, database: &ObjectName) -> Outcome<Home> {
+    if !listed(secret.annotation(ALLOWED_NAMESPACES)).any(|entry| entry == "*" || entry == database.namespace) {
+        let message =
+            format!("Secret {name} does not list {} in its annotation {ALLOWED_NAMESPACES}", database.namespace);
+        return Err(Halt::stalled("NotAllowed", message));
+    }
+    let invalid = |why: String| Halt::stalled("InvalidSecret", format!("Secret {name}: {why}"));
+    let host = secret.required("host")?.trim();
+    if !host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c)) {
+        return Err(invalid("host must be a host name or an IP address".into()));
+    }
+    let port =
+        secret.text("port")?.unwrap_or("5432").trim().parse().map_err(|_| invalid("port is not a port".into()))?;
+    let ca = secret.text("ca.crt")?;
+    let admin = Login {
+        user: secret.required("username")?.into(),
+        password: secret.required("password")?.into(),
+        database: secret
+            .text("database")?
+            .or(secret.text("dbname")?)
+            .filter(|name| *name != "*")
+            .unwrap_or("postgres")
+            .into(),
+    };
+    let tls = Tls::new(secret.text("sslmode")?.unwrap_or("verify-full"), ca).map_err(invalid)?;
+    Ok(Home {
+        server: Server { host: host.into(), address: host.into(), port, tls, admin },
+        allowed_extensions: match secret.annotation(ALLOWED_EXTENSIONS) {
+            None => TRUSTED_EXTENSIONS.map(Into::into).into(),
+            list => listed(list).map(Into::into).collect(),
+        },
+        may_adopt: lists(secret.annotation(ADOPT), database),
+        ca: ca.map(Into::into),
+    })
+}
