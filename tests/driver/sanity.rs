@@ -9,8 +9,7 @@ fn csi_sanity_passes() {
     sanity.arg("--csi.mountdir").arg(driver.path("mount")).arg("--csi.stagingdir").arg(driver.path("staging"));
     let report = run(&mut sanity);
     let summary = report.lines().find(|line| line.starts_with("SUCCESS!")).unwrap();
-    // Straight to the terminal, past the test runner's capture.
-    std::io::Write::write_all(&mut std::io::stderr(), format!("csi-sanity: {summary}\n").as_bytes()).unwrap();
+    say(&format!("csi-sanity: {summary}"));
     let passed: u32 = summary.split(' ').nth(2).unwrap().parse().unwrap();
     assert!(passed >= 30, "a capability seems to be missing: {summary}");
     assert_eq!(disk::mount_points_below(&driver.path("")), [driver.pool.as_path()]);

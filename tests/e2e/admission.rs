@@ -8,10 +8,8 @@ fn bad_objects_are_refused_at_apply() {
     let cluster = |name: &str, storage: Value| {
         resource("PostgresCluster", name, json!({"environment": "none", "storage": storage}))
     };
-    let with = |mut manifest: Value, key: &str, value: Value| {
-        manifest["spec"][key] = value;
-        manifest
-    };
+    let with = |manifest, key: &str, value: Value| with(manifest, json!({key: value}));
+    let secret = |fields: Value| resource("GenerateSecret", "s", json!({"fields": fields}));
     for (manifest, cause) in [
         (environment(&"e".repeat(36)), "at most 35 characters"),
         (environment("1st"), "must start with a letter"),
@@ -25,6 +23,17 @@ fn bad_objects_are_refused_at_apply() {
         (database(&"d".repeat(236), "a"), "at most 235 characters"),
         (with(database("d", "a"), "extensions", json!(["x\"; DROP"])), "name of a PostgreSQL extension"),
         (with(database("d", "a"), "deletionPolicy", json!("Drop")), "Retain"),
+        (with(database("d", "a"), "adminSecret", json!("b")), "either cluster or adminSecret"),
+        (with(environment("e"), "tls", Value::Null), "either tls.issuer or tls.secretName"),
+        (with(environment("e"), "authentik", json!({"version": ">=2025"})), "exact version"),
+        (route("r", "e", "a.b"), "one DNS label"),
+        (with(route("r", "e", "a"), "destination", json!({"port": {"number": 70000}})), "65535"),
+        (client("with.dot", "s"), "no dots"),
+        (with(client("c", "s"), "scopes", json!(["goauthentik.io/api"])), "not one of Authentik's own"),
+        (secret(json!([{"name": "a", "length": 4097}])), "4096"),
+        (secret(json!([{"name": "a", "length": -1}])), "length"),
+        (secret(json!([{"name": "a"}, {"name": "a"}])), "Duplicate"),
+        (secret(json!([{"name": "a/b"}])), "Secret key"),
     ] {
         assert_has(&namespace.try_apply(&manifest).unwrap_err(), cause);
     }
@@ -35,4 +44,21 @@ fn bad_objects_are_refused_at_apply() {
     assert_has(&namespace.try_apply(&cluster("c", json!({"storageClass": "other"}))).unwrap_err(), "cannot change");
     namespace.await_waiting("postgrescluster/c", "Environment admission/none does not exist");
     assert_has(&namespace.kubectl(&["get", "homelab"]), "NotFound");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn whoever_may_edit_a_namespace_gets_the_app_kinds_and_no_others() {
+    let _cluster = share();
+    let namespace = Namespace::create("author");
+    namespace.kubectl(&["create", "rolebinding", "author", "--clusterrole=edit", "--user=author"]);
+    let may =
+        |request: &[&str]| namespace.try_kubectl(&[&["auth", "can-i", "--as=author"], request].concat(), "").is_ok();
+    for kind in ["postgresdatabases", "authentikclients", "httpservices", "redis-servers", "generate-secrets"] {
+        becomes(true, || may(&["create", kind]));
+        assert!(!may(&["patch", kind, "--subresource=status"]), "{kind}");
+    }
+    for kind in ["environments", "postgres-clusters", "authentikservers", "bootstraps"] {
+        assert!(!may(&["create", kind]) && !may(&["patch", kind]), "{kind}");
+    }
 }

@@ -58,3 +58,67 @@ fn a_class_of_someone_elses_is_a_conflict_until_it_is_handed_over() {
     assert_eq!(first.uid("storageclass/twin-retain"), class);
     first.delete("environment/twin");
 }
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn an_environment_keeps_its_gateway_certificate_and_quota() {
+    let _cluster = share();
+    let namespace = bare_environment("ingress", json!({"quota": {"pods": 10, "requests.storage": "10240Mi"}}));
+    let home = Namespace::existing("homelab");
+    namespace.await_ready("environment/ingress");
+    assert_eq!(
+        namespace.field("resourcequota/ingress", "/spec/hard"),
+        json!({"pods": "10", "requests.storage": "10Gi"})
+    );
+    assert_comes_back(&namespace, "gateways.networking.istio.io/ingress");
+    assert_undone(&home, "certificate/ingress-tls", "/spec/dnsNames", json!(["other.example.com"]));
+
+    namespace.patch(
+        "environment/ingress",
+        json!({"spec": {"quota": null, "tls": {"issuer": null, "secretName": "own-tls"}}}),
+    );
+    namespace.await_waiting("environment/ingress", "Secret homelab/own-tls does not exist");
+    assert_eq!((home.try_get("certificate/ingress-tls"), namespace.try_get("resourcequota/ingress")), (None, None));
+    home.kubectl(&["create", "secret", "generic", "own-tls"]);
+    namespace.await_ready("environment/ingress");
+    assert_eq!(
+        namespace.field("gateways.networking.istio.io/ingress", "/spec/servers/1/tls/credentialName"),
+        "own-tls"
+    );
+
+    namespace.patch("environment/ingress", json!({"spec": {"tls": {"issuer": "cluster-issuer", "secretName": null}}}));
+    home.get("certificate/ingress-tls");
+    namespace.delete("environment/ingress");
+    assert_eq!(home.try_get("certificate/ingress-tls"), None);
+    assert!(home.try_get("secret/own-tls").is_some() && home.try_get("namespace/ingress").is_some());
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn only_allowed_namespaces_get_services_and_only_those_with_a_database_reach_postgres() {
+    let _cluster = share();
+    let namespace =
+        bare_environment("gated", json!({"postgres": {"enabled": true}, "allowedNamespaces": ["friend", "idle"]}));
+    let (friend, stranger) = (Namespace::create("friend"), Namespace::create("stranger"));
+    for app in [&friend, &stranger] {
+        app.apply(&database("app", "gated/gated"));
+        app.apply(&route("app", "gated/gated", &app.0));
+    }
+    for kind in ["postgresdatabase/app", "httpservice/app"] {
+        friend.await_ready(kind);
+        assert_has(&stranger.await_stalled(kind, "NotAllowed"), "does not list stranger");
+    }
+    let selector = |names: &[&str]| json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": names}]});
+    let operator = json!({"namespaceSelector": selector(&["homelab"]), "podSelector": {"matchLabels": {"app.kubernetes.io/name": "homelab-operator"}}});
+    let peers = || namespace.field("networkpolicy/gated-postgres-cluster", "/spec/ingress/0/from");
+    becomes(json!([operator, {"namespaceSelector": selector(&["friend"])}]), peers);
+
+    namespace.patch("environment/gated", json!({"spec": {"allowedNamespaces": []}}));
+    friend.await_stalled("httpservice/app", "NotAllowed");
+    assert_eq!(friend.try_get("virtualservice/app-virtual-service"), None);
+    becomes(json!([operator]), peers);
+
+    namespace.patch("environment/gated", json!({"spec": {"postgres": {"enabled": false}}}));
+    namespace.await_gone("statefulset/gated-postgres-cluster");
+    assert_eq!(namespace.field("pvc/gated-postgres-cluster-gated-postgres-cluster-0", "/status/phase"), "Bound");
+}

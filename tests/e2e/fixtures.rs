@@ -2,8 +2,85 @@
 
 use crate::prelude::*;
 
+/// With Postgres alone, which is all that most tests need.
 pub fn environment(name: &str) -> Value {
-    resource("Environment", name, json!({"domain": format!("{name}.example.com"), "tls": {"issuer": "cluster-issuer"}}))
+    resource(
+        "Environment",
+        name,
+        json!({"domain": format!("{name}.example.com"), "tls": {"issuer": "cluster-issuer"}, "redis": {"enabled": false}, "authentik": {"enabled": false}}),
+    )
+}
+
+/// The manifest with this merge patch applied to its spec.
+pub fn with(mut manifest: Value, patch: Value) -> Value {
+    fn merge(base: &mut Value, patch: &Value) {
+        match (base, patch) {
+            (Value::Object(base), Value::Object(patch)) => {
+                patch.iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+                base.retain(|_, value| !value.is_null());
+            }
+            (base, patch) => *base = patch.clone(),
+        }
+    }
+    merge(&mut manifest["spec"], &patch);
+    manifest
+}
+
+/// An Environment without services, in a new namespace of its name.
+pub fn bare_environment(name: &str, patch: Value) -> Namespace {
+    platform();
+    let namespace = Namespace::create(name);
+    namespace.apply(&with(with(environment(name), json!({"postgres": {"enabled": false}})), patch));
+    namespace
+}
+
+/// Installs the third-party CRDs and starts the stand-ins for their controllers.
+pub fn platform() -> &'static Platform {
+    static PLATFORM: LazyLock<Platform> = LazyLock::new(Platform::start);
+    &PLATFORM
+}
+
+pub fn route(name: &str, environment: &str, subdomain: &str) -> Value {
+    let destination = json!({"host": name, "port": {"number": 8080}});
+    resource(
+        "HttpService",
+        name,
+        json!({"environment": environment, "subdomain": subdomain, "destination": destination}),
+    )
+}
+
+pub fn client(name: &str, server: &str) -> Value {
+    resource(
+        "AuthentikClient",
+        name,
+        json!({"server": server, "redirectUris": [{"url": "https://app.example.com/back"}]}),
+    )
+}
+
+/// Deletes a child and waits for one with the same content to take its place.
+#[track_caller]
+pub fn assert_comes_back(namespace: &Namespace, object: &str) {
+    let content = |object: &Value| (object["spec"].clone(), object["data"].clone());
+    let before = namespace.get(object);
+    namespace.delete(object);
+    let after = namespace.get(object);
+    assert_ne!(after["metadata"]["uid"], before["metadata"]["uid"]);
+    assert_eq!(content(&after), content(&before), "{object}");
+}
+
+/// Edits a child and waits for the edit to be undone.
+#[track_caller]
+pub fn assert_undone(namespace: &Namespace, object: &str, pointer: &str, wrong: Value) {
+    let right = namespace.get(object).pointer(pointer).cloned().unwrap();
+    assert_ne!(right, wrong);
+    namespace.kubectl(&[
+        "patch",
+        object,
+        "--type=json",
+        "--patch",
+        &json!([{"op": "replace", "path": pointer, "value": wrong}]).to_string(),
+    ]);
+    becomes(right, || namespace.field(object, pointer));
 }
 
 pub fn database(name: &str, cluster: &str) -> Value {
@@ -87,4 +164,18 @@ pub fn database_with_row(namespace: &Namespace, manifest: &Value) -> String {
 #[track_caller]
 pub fn await_row(url: &str) {
     assert_eq!(eventually(|| psql(url, "SELECT note FROM notes WHERE id = 1")), "precious");
+}
+
+/// An AuthentikServer `sso` on the common Postgres, in a new namespace with an Environment of that name.
+pub fn sign_on(name: &str, patch: Value) -> (Namespace, Arc<StandInAuthentik>) {
+    LazyLock::force(&COMMON);
+    let namespace = bare_environment(name, json!({}));
+    let spec = json!({"environment": name, "postgresCluster": "common/common-postgres-cluster", "subdomain": "id"});
+    let server = with(resource("AuthentikServer", "sso", spec), patch);
+    if let Some(redis) = server["spec"]["redisServer"].as_str() {
+        namespace.apply(&resource("RedisServer", redis, json!({"auth": true})));
+    }
+    namespace.apply(&server);
+    namespace.await_ready("authentikserver/sso");
+    (namespace, platform().authentik(&format!("{name}/sso")))
 }

@@ -1,17 +1,27 @@
 //! The chart on a real two-node cluster, under its own RBAC. Each test keeps to namespaces of its own.
 
 mod admission;
+mod authentik_client;
+mod authentik_server;
 mod environment;
+mod external_postgres;
 mod fixtures;
+mod generate_secret;
+mod http_service;
 mod operator;
+mod platform;
 mod postgres_cluster;
 mod postgres_database;
+mod redis_server;
 mod storage;
 
 mod prelude {
-    pub use std::{sync::LazyLock, time::Duration};
+    pub use std::{
+        sync::{Arc, LazyLock},
+        time::Duration,
+    };
 
-    pub use homelab_tests::{lab::*, *};
+    pub use homelab_tests::{lab::*, operator::*, stand_in::*, *};
     pub use serde_json::{Value, json};
 
     pub use crate::fixtures::*;

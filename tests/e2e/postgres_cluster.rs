@@ -9,10 +9,24 @@ fn pgdata(postgres: &Postgres) -> PathBuf {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn the_demo_works() {
+fn the_demo_and_then_the_guides_app_work() {
     let _cluster = share();
     let output = run(std::process::Command::new(repository().join("tests/demo")).arg("--in").arg(directory()));
     assert_has(&output, "\npancakes, saved at");
+
+    platform();
+    let grafana = Namespace::existing("grafana");
+    grafana.kubectl(&["apply", "--filename", repository().join("manifests/grafana.yaml").to_str().unwrap()]);
+    grafana.kubectl(&["wait", "homelab", "--all", "--for=condition=Ready", "--timeout=100s"]);
+    // There is no Grafana image here, so this checks what kubelet would.
+    let variables = grafana.field("deployment/grafana", "/spec/template/spec/containers/0/env");
+    let sources: Vec<_> =
+        variables.as_array().unwrap().iter().filter_map(|it| it.pointer("/valueFrom/secretKeyRef")).collect();
+    assert!(
+        !sources.is_empty()
+            && sources.iter().all(|it| grafana.secret(text(&it["name"])).contains_key(text(&it["key"])))
+    );
+    grafana.delete("deployment/grafana");
 }
 
 #[test]
@@ -81,8 +95,12 @@ fn children_are_repaired_and_a_new_size_keeps_the_pod() {
     becomes(secret, || namespace.secret(name));
     let service = format!("service/{name}");
     let selector = namespace.field(&service, "/spec/selector");
-    namespace.patch(&service, json!({"spec": {"selector": {"extra": "label"}}, "metadata": {"labels": null}}));
+    namespace.patch(
+        &service,
+        json!({"spec": {"selector": {"extra": "label"}, "type": "NodePort"}, "metadata": {"labels": null}}),
+    );
     becomes(selector, || namespace.field(&service, "/spec/selector"));
+    assert_eq!(namespace.field(&service, "/spec/type"), "ClusterIP");
     namespace.delete(&format!("{service}-headless"));
     assert_eq!(namespace.get(&format!("{service}-headless"))["spec"]["clusterIP"], "None");
 
@@ -90,6 +108,7 @@ fn children_are_repaired_and_a_new_size_keeps_the_pod() {
     namespace.patch("environment/repair", json!({"spec": {"postgres": {"storage": {"size": "2048Mi"}}}}));
     becomes("2Gi", || namespace.field(&set, "/spec/volumeClaimTemplates/0/spec/resources/requests/storage"));
     namespace.await_ready(&postgres.object());
+    assert_eq!(namespace.field(&postgres.claim(), "/spec/resources/requests/storage"), "2Gi");
     assert_eq!(namespace.uid(&postgres.pod()), pod);
 
     namespace.patch(&set, json!({"spec": {"replicas": 0}}));
@@ -104,7 +123,9 @@ fn an_adopted_workload_keeps_its_password_and_none_of_its_containers() {
     namespace.apply(
         &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"password": "kept"}}),
     );
-    let pod = idle_pod("db", "busybox:1", None);
+    // A StatefulSet would never replace this pod by itself.
+    let mut pod = idle_pod("db", "busybox:1", None);
+    pod["spec"]["containers"][0]["readinessProbe"] = json!({"exec": {"command": ["false"]}});
     let template = claim("db", "homelab", "1Gi");
     namespace.apply(&json!({
         "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"},
@@ -113,7 +134,7 @@ fn an_adopted_workload_keeps_its_password_and_none_of_its_containers() {
             "template": {"metadata": {"labels": {"app": "db"}}, "spec": pod["spec"]},
         },
     }));
-    namespace.await_ready("pod/db-0");
+    becomes("Running", || namespace.field("pod/db-0", "/status/phase"));
     LazyLock::force(&COMMON);
     let spec = json!({"environment": "common/common", "storage": {"storageClass": "homelab"}, "resources": {"requests": {"cpu": "10m"}, "limits": {"cpu": 2}}});
     namespace.apply(&resource("PostgresCluster", "db", spec));

@@ -59,7 +59,9 @@ fn a_dropped_role_is_made_again_and_gets_its_tables_back() {
                    CREATE VIEW extra.seen AS TABLE notes; CREATE MATERIALIZED VIEW copied AS TABLE notes; \
                    CREATE TABLE parts (a int GENERATED ALWAYS AS IDENTITY) PARTITION BY LIST (a); \
                    CREATE TABLE part PARTITION OF parts DEFAULT; CREATE FUNCTION one(int) RETURNS int RETURN 1; \
-                   CREATE STATISTICS both_columns ON id, note FROM notes";
+                   CREATE STATISTICS both_columns ON id, note FROM notes; SELECT lo_from_bytea(7, 'large'); \
+                   CREATE AGGREGATE tally(*) (sfunc = int8inc, stype = bigint, initcond = 0); \
+                   CREATE TEXT SEARCH CONFIGURATION words (COPY = english); CREATE PUBLICATION feed FOR TABLE notes";
     psql(&url, objects).unwrap();
     let owned = "SELECT count(*) FROM pg_shdepend WHERE deptype = 'o' AND refobjid = 'roleless_app'::regrole";
     let before = psql(&url, owned);
@@ -100,7 +102,8 @@ fn data_is_kept_unless_the_policy_is_delete() {
     namespace.apply(&manifest);
     let url = database_url(&namespace, "app");
     await_row(&url);
-    psql(&url, "COMMENT ON DATABASE policy_app IS 'the app''s own words'").unwrap();
+    psql(&url, "COMMENT ON DATABASE policy_app IS 'the app''s own words'; ALTER DATABASE policy_app IS_TEMPLATE true")
+        .unwrap();
     namespace.delete("postgresdatabase/app");
     assert!(!exists("pg_database", "datname", "policy_app") && !exists("pg_roles", "rolname", "policy_app"));
 

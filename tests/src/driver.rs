@@ -13,10 +13,7 @@ use homelab_proto::csi::{
     volume_capability::{AccessMode, AccessType, MountVolume, access_mode::Mode},
     *,
 };
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use nix::sys::signal::Signal;
 use tempfile::TempDir;
 use tonic::{
     Code, Status,
@@ -26,7 +23,7 @@ use tonic::{
 use crate::{
     assert_has,
     disk::{self, Disk},
-    eventually, program,
+    eventually, program, stop,
 };
 
 pub const GIB: i64 = 1 << 30;
@@ -94,9 +91,7 @@ impl Driver {
     }
 
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
-        let mut process = self.process.take().unwrap();
-        kill(Pid::from_raw(process.id().try_into().unwrap()), signal).unwrap();
-        process.wait().unwrap()
+        stop(&mut self.process.take().unwrap(), signal)
     }
 
     pub fn crash_and_restart(&mut self) {

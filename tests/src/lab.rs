@@ -1,16 +1,12 @@
 //! The cluster that `tests/cluster/lab` started, driven with kubectl as a user would drive it.
 
-use std::{collections::BTreeMap, fs, path::PathBuf, process::Command, sync::Once, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, process::Command, sync::Once};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use serde_json::{Value, json};
 
 use crate::{attempt, eventually};
-
-/// As in `tests/cluster/values.yaml`.
-pub const RESYNC: Duration = Duration::from_secs(10);
-pub const OPERATOR_ACCOUNT: &str = "system:serviceaccount:homelab:homelab-operator";
 
 static CLUSTER: RwLock<()> = RwLock::new(());
 
@@ -31,15 +27,6 @@ pub fn directory() -> PathBuf {
 /// A path in the first pool of a node.
 pub fn pool_path(node: &str, path: &str) -> PathBuf {
     directory().join(node).join("data/volumes").join(path)
-}
-
-/// The operator's requests that could change something, other than renewing its lease.
-pub fn operator_writes() -> Vec<String> {
-    let log = fs::read_to_string(directory().join("audit.log")).unwrap();
-    let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let writes = events
-        .filter(|event| event["user"]["username"] == OPERATOR_ACCOUNT && event["objectRef"]["resource"] != "leases");
-    writes.map(|event| format!("{} {}", text(&event["verb"]), text(&event["requestURI"]))).collect()
 }
 
 #[track_caller]

@@ -3,13 +3,20 @@
 pub mod disk;
 pub mod driver;
 pub mod lab;
+pub mod operator;
+pub mod stand_in;
 
 use std::{
     fmt::Debug,
     io::Write,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Child, Command, ExitStatus, Stdio},
     time::{Duration, Instant},
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
 };
 
 /// Only a bound on how long a broken test takes to fail.
@@ -25,6 +32,11 @@ pub fn program(name: &str) -> PathBuf {
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Prints past the test runner's capture, for what must be seen even when a test passes.
+pub fn say(line: &str) {
+    writeln!(std::io::stderr(), "{line}").unwrap();
 }
 
 /// Runs a command, and returns its output or else its error output.
@@ -44,6 +56,14 @@ pub fn run(command: &mut Command) -> String {
         Ok(output) => output,
         Err(error) => panic!("{command:?} failed: {error}"),
     }
+}
+
+/// Signals a child unless it has ended, and waits for it.
+pub fn stop(process: &mut Child, signal: Signal) -> ExitStatus {
+    if process.try_wait().unwrap().is_none() {
+        kill(Pid::from_raw(process.id().try_into().unwrap()), signal).unwrap();
+    }
+    process.wait().unwrap()
 }
 
 /// Repeats `probe` until it succeeds, and fails the test with its last error if it never does.

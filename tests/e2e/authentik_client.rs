@@ -1,0 +1,178 @@
+use crate::prelude::*;
+
+const APPLICATIONS: &str = "core/applications";
+const PROVIDERS: &str = "providers/oauth2";
+const BINDINGS: &str = "policies/bindings";
+const APP: &str = "authentikclient/app";
+
+fn whole_life(namespace: &Namespace, authentik: &StandInAuthentik, grant_types: Value) {
+    let provider = || authentik.one(PROVIDERS, "name", "app");
+    let application = || authentik.one(APPLICATIONS, "slug", "app");
+    let id_of = |collection, field, value: &str| authentik.one(collection, field, value)["pk"].clone();
+    authentik.set_fault(Fault::NoFlowsYet);
+    namespace.apply(&client("app", "sso"));
+    namespace.await_waiting(APP, "Authentik has no flow");
+    authentik.set_fault(Fault::None);
+    within(Duration::from_secs(5), || namespace.condition(APP, "Ready", None));
+    assert_eq!(
+        (application()["provider"].clone(), provider()["grant_types"].clone()),
+        (provider()["pk"].clone(), grant_types)
+    );
+    assert_eq!(
+        provider()["signing_key"],
+        id_of("crypto/certificatekeypairs", "name", "authentik Self-signed Certificate")
+    );
+    assert_eq!(provider()["property_mappings"].as_array().unwrap().len(), 4);
+
+    let patch = json!({"clientId": "a&b=c", "displayName": "Family Photos", "scopes": ["openid", "entitlements"], "clientType": "public"});
+    namespace.patch(APP, json!({"spec": patch}));
+    namespace.await_ready(APP);
+    let scopes = ["openid", "entitlements"].map(|scope| id_of("propertymappings/provider/scope", "scope_name", scope));
+    let found = json!([
+        provider()["client_id"],
+        provider()["client_type"],
+        provider()["property_mappings"],
+        application()["name"]
+    ]);
+    assert_eq!(found, json!(["a&b=c", "public", scopes, "Family Photos"]));
+    assert_eq!(namespace.secret("authentik-client-app")["clientId"], "a&b=c");
+
+    // Changes by hand. The annotation only spares the wait for the next resync.
+    let (right_provider, right_application) = (provider(), application());
+    let look = |why: &str| namespace.annotate(APP, "look", why);
+    authentik.edit(PROVIDERS, |all| (all[0]["client_id"], all[0]["redirect_uris"]) = (json!("edited"), json!([])));
+    authentik.edit(APPLICATIONS, |all| (all[0]["slug"], all[0]["meta_publisher"]) = (json!("edited"), json!("")));
+    look("edited");
+    becomes((right_provider.clone(), right_application), || (provider(), application()));
+    for collection in [APPLICATIONS, PROVIDERS] {
+        authentik.edit(collection, Vec::clear);
+        look(collection);
+        becomes(true, || !provider().is_null() && application()["provider"] == provider()["pk"]);
+    }
+    assert_eq!(provider()["client_secret"], right_provider["client_secret"]);
+    assert_comes_back(namespace, "secret/authentik-client-app");
+
+    let writes = authentik.writes();
+    namespace.patch(APP, json!({"spec": {"scopes": ["entitlements", "openid"]}}));
+    namespace.await_ready(APP);
+    assert_eq!(authentik.writes(), writes);
+
+    namespace.patch(APP, json!({"spec": {"redirectUris": [{"url": "https://(", "matchingMode": "regex"}]}}));
+    namespace.await_waiting(APP, "redirect_uris: Invalid Regex Pattern.");
+    namespace.delete(APP);
+    assert_eq!((provider(), application()), (Value::Null, Value::Null));
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn a_client_is_made_updated_repaired_and_removed_on_2025_6() {
+    let _cluster = share();
+    let (namespace, authentik) = sign_on("old-api", json!({"version": "2025.6.4", "redisServer": "cache"}));
+    whole_life(&namespace, &authentik, Value::Null);
+    groups_fail_closed(&namespace, &authentik);
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn a_client_is_made_updated_repaired_and_removed_on_2026_8() {
+    let _cluster = share();
+    let (namespace, authentik) = sign_on("new-api", json!({}));
+    whole_life(&namespace, &authentik, json!(["authorization_code", "refresh_token"]));
+    groups_fail_closed(&namespace, &authentik);
+}
+
+fn groups_fail_closed(namespace: &Namespace, authentik: &StandInAuthentik) {
+    namespace.apply(&with(client("app", "sso"), json!({"groups": ["family & friends", "b", "c"]})));
+    namespace.await_waiting(APP, "Authentik has no group family & friends, b, c");
+    let application = || authentik.one(APPLICATIONS, "slug", "app");
+    assert_eq!(application()["provider"], Value::Null);
+
+    let mut groups = ["family & friends", "b", "c"]
+        .map(|name| authentik.add("core/groups", json!({"name": name}))["pk"].clone())
+        .to_vec();
+    namespace.await_ready(APP);
+    let bound = || {
+        authentik
+            .all(BINDINGS, "target", application()["pk"].clone())
+            .iter()
+            .map(|it| it["group"].clone())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!((bound(), application()["provider"].is_number()), (groups.clone(), true));
+
+    // An administrator's own binding is not ours to remove.
+    groups.push(authentik.add("core/groups", json!({"name": "admins"}))["pk"].clone());
+    authentik.add(BINDINGS, json!({"target": application()["pk"], "group": groups[3], "order": 0}));
+    namespace.patch(APP, json!({"spec": {"groups": ["c"]}}));
+    namespace.await_ready(APP);
+    assert_eq!(bound(), groups[2..]);
+    namespace.delete(APP);
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn what_is_someone_elses_is_left_alone() {
+    let _cluster = share();
+    let (namespace, authentik) = sign_on("shared-sso", json!({}));
+    let provider = authentik
+        .add(PROVIDERS, json!({"name": "By hand", "client_id": "manual", "client_secret": "known-to-the-app"}));
+    let application =
+        authentik.add(APPLICATIONS, json!({"slug": "manual", "name": "By hand", "provider": provider["pk"]}));
+    namespace.apply(&client("manual", "sso"));
+    assert_has(
+        &namespace.await_stalled("authentikclient/manual", "Conflict"),
+        "application manual exists and the operator did not make it",
+    );
+    namespace.delete("authentikclient/manual");
+    assert_eq!(
+        (authentik.one(APPLICATIONS, "slug", "manual"), authentik.one(PROVIDERS, "client_id", "manual")),
+        (application, provider.clone())
+    );
+
+    namespace.apply(&client("manual", "sso"));
+    namespace.annotate("authentikserver/sso", "adopt-applications", "shared-sso/manual");
+    namespace.await_ready("authentikclient/manual");
+    assert_eq!(authentik.one(PROVIDERS, "name", "manual")["pk"], provider["pk"]);
+    assert_eq!(namespace.secret("authentik-client-manual")["clientSecret"], "known-to-the-app");
+
+    let other = Namespace::create("second-tenant");
+    namespace.apply(&client("app", "sso"));
+    namespace.await_ready(APP);
+    other.apply(&client("app", "shared-sso/sso"));
+    other.apply(&with(client("same-id", "shared-sso/sso"), json!({"clientId": "manual"})));
+    assert_has(&other.await_stalled(APP, "Conflict"), "belongs to AuthentikClient shared-sso/app");
+    assert_has(
+        &other.await_stalled("authentikclient/same-id", "Conflict"),
+        "belongs to AuthentikClient shared-sso/manual",
+    );
+    other.delete("authentikclient/same-id");
+    assert_eq!(authentik.one(PROVIDERS, "client_id", "manual")["pk"], provider["pk"]);
+    namespace.delete(APP);
+    within(Duration::from_secs(5), || other.condition(APP, "Ready", None));
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn deletion_waits_for_a_server_that_is_away_but_not_for_ever() {
+    let _cluster = share();
+    let (namespace, authentik) = sign_on("flaky", json!({}));
+    let objects = ["patient", "stalled", "orphan"].map(|name| {
+        namespace.apply(&client(name, "sso"));
+        format!("authentikclient/{name}")
+    });
+    objects.iter().for_each(|object| namespace.await_ready(object));
+
+    authentik.set_fault(Fault::Unavailable);
+    namespace.kubectl(&["delete", &objects[0], "--wait=false"]);
+    namespace.await_waiting(&objects[0], "giving up after");
+    authentik.set_fault(Fault::None);
+    namespace.await_gone(&objects[0]);
+    assert_eq!(authentik.one(APPLICATIONS, "slug", "patient"), Value::Null);
+
+    authentik.set_fault(Fault::Stall);
+    namespace.delete(&objects[1]);
+    namespace.await_event("stalled", "may still be in Authentik");
+    namespace.delete("authentikserver/sso");
+    namespace.delete(&objects[2]);
+    authentik.set_fault(Fault::None);
+}
