@@ -611,7 +611,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 462d386a1784635d
+    homelab.mortenolsen.pro/applied-hash: 20c2ef5a2326191c
   name: environments.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -784,6 +784,24 @@ spec:
                     - message: must be name or namespace/name, in lower case
                       rule: >-
                         self.matches(r'^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/)?[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  listener:
+                    description: >-
+                      With an existing Gateway of Gateway API, the listener that routes attach to; by
+                      default `https`.
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be a Kubernetes name: lower-case letters, digits, - and ."
+                      rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  podNamespace:
+                    description: The namespace of the existing gateway's pods, if it is not that of its Gateway.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be one DNS label: lower-case letters, digits and -, with no dots"
+                      rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
                 type: object
               postgres:
                 default:

@@ -47,6 +47,11 @@ impl Halt {
         self.severity == Severity::Stalled
     }
 
+    /// Whether it says nothing about the object, only that this try did not get through.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.severity, Severity::Failed | Severity::Raced)
+    }
+
     /// Another object's trouble is only a wait for those that depend on it.
     pub fn for_dependent(self) -> Self {
         if self.is_stalled() { Self { severity: Severity::Waiting, ..self } } else { self }

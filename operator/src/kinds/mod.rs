@@ -1,4 +1,5 @@
 //! The kinds. Each folder has `types` (the CRD), `plan` (pure) and `mod` (the effects).
+#![allow(clippy::duplicated_attributes, reason = "it takes two printer columns of one type for a repetition")]
 
 mod authentik_client;
 mod authentik_server;

@@ -11,7 +11,7 @@ use types::Facts;
 
 use super::{authentik_server::AuthentikServer, environment::Environment};
 use crate::{
-    frame::{Halt, Kind, Outcome, Pass, crd::Naming},
+    frame::{Halt, Kind, Outcome, Pass, api, crd::Naming, readiness},
     secret,
     types::{ObjectName, Rank, listed},
 };
@@ -49,8 +49,10 @@ impl Kind for AuthentikClient {
         let own = observed.own(self, facts, kept, may_adopt);
         let rivals = self.rivals(pass, &server_name, &server).await?;
         observed.check_free(self, &own)?;
-        if let Some(older) =
-            rivals.into_iter().min().filter(|rank| own.application.is_none() && *rank < ObjectName::rank(self))
+        if let Some(older) = rivals
+            .into_iter()
+            .min()
+            .filter(|rank| own.application.is_none() && own.provider.is_none() && *rank < ObjectName::rank(self))
         {
             return Err(Halt::stalled(
                 "Conflict",
@@ -125,8 +127,12 @@ impl AuthentikClient {
         };
         let mut rivals = Vec::new();
         for rank in pass.scan(wants_the_same).await? {
-            // Reading it means hearing when it goes.
-            rivals.extend(pass.get::<Self>(&rank.1).await?.map(|_| rank));
+            // One that is stalled cannot use the name, and must not keep it from others.
+            let address = api::of::<Self>().named(&rank.1);
+            let live = pass.read(&address).await?;
+            rivals.extend(
+                live.filter(|live| !readiness(&address, live).is_err_and(|halt| halt.is_stalled())).map(|_| rank),
+            );
         }
         Ok(rivals)
     }

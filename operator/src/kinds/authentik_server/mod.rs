@@ -15,14 +15,17 @@ use super::{
 };
 use crate::{
     authentik::Api,
-    frame::{Halt, Kind, Outcome, Pass, Progress, crd::Naming, readiness},
+    frame::{Halt, Kind, Outcome, Pass, Progress, api, crd::Naming, readiness},
     secret::{self, Values},
     third_party::HELM_RELEASE,
     types::ObjectName,
 };
 
-/// On the init Secret, which outlives the object as the database does.
+/// These two are on the init Secret, which outlives the object as the database does.
 const VERSION: &str = "homelab.mortenolsen.pro/version";
+const DEPLOYED: &str = "homelab.mortenolsen.pro/deployed-version";
+const PASSWORD: &str = "AUTHENTIK_BOOTSTRAP_PASSWORD";
+const SECRET_KEY: &str = "AUTHENTIK_SECRET_KEY";
 const TOKEN: &str = "AUTHENTIK_BOOTSTRAP_TOKEN";
 const EMAIL: &str = "AUTHENTIK_BOOTSTRAP_EMAIL";
 
@@ -40,19 +43,17 @@ impl Kind for AuthentikServer {
         let host = pass.settings().service_host(&server_name.namespace, &server_name.name);
 
         let kept = pass.own_secret(&self.init_name()).await?;
-        let version = self.version(pass, &kept, facts).await?;
-        let token = self.token(pass, &kept).await?;
-        let email = self.spec.release.admin_email.as_deref().or(kept.text(EMAIL)?);
-        let init = vec![
-            (TOKEN, token.clone()),
-            (EMAIL, email.map_or(format!("admin@{}", environment.spec.domain), Into::into)),
-            ("AUTHENTIK_BOOTSTRAP_PASSWORD", kept.kept_or_new("AUTHENTIK_BOOTSTRAP_PASSWORD")?),
-            (
-                "AUTHENTIK_SECRET_KEY",
-                kept.text("AUTHENTIK_SECRET_KEY")?.map_or(secret::token() + &secret::token(), Into::into),
-            ),
-        ];
-        pass.apply(&secret::child(&self.init_name(), init.clone()).annotated(VERSION, &version).kept()).await?;
+        let live = pass.read(&HELM_RELEASE.named(&ObjectName::of(self))).await?;
+        let deployed = live.as_ref().and_then(plan::deployed).or(kept.annotation(DEPLOYED));
+        let remembered =
+            kept.annotation(VERSION).or(facts.version.as_deref()).or(live.as_ref().and_then(bootstrap::chart_version));
+        let version = plan::version(self.spec.release.version.as_deref(), remembered, deployed)?.to_owned();
+        let (token, init) = self.credentials(pass, &kept, &environment).await?;
+        let mut init_secret = secret::child(&self.init_name(), init.clone()).annotated(VERSION, &version).kept();
+        if let Some(deployed) = deployed {
+            init_secret = init_secret.annotated(DEPLOYED, deployed);
+        }
+        pass.apply(&init_secret).await?;
         facts.version = Some(version.clone());
         pass.apply(&secret::child(&server_name, [("url", &url), ("host", &host), ("token", &token)])).await?;
 
@@ -72,20 +73,20 @@ impl AuthentikServer {
         Ok((Api::new(secret.required("host")?, secret.required("token")?), secret.required("url")?.into()))
     }
 
-    async fn version(&self, pass: &Pass, init: &Values, facts: &Facts) -> Outcome<String> {
-        let live = pass.read(&HELM_RELEASE.named(&ObjectName::of(self))).await?;
-        let kept =
-            init.annotation(VERSION).or(facts.version.as_deref()).or(live.as_ref().and_then(bootstrap::chart_version));
-        let deployed = live.as_ref().and_then(|live| live.data["status"]["history"][0]["chartVersion"].as_str());
-        plan::version(self.spec.release.version.as_deref(), kept, deployed).map(Into::into)
-    }
-
-    /// Authentik reads the token only at its first start, so the copy in the other Secret beats a new one.
-    async fn token(&self, pass: &Pass, init: &Values) -> Outcome<String> {
-        match init.text(TOKEN)? {
-            Some(token) => Ok(token.into()),
-            None => pass.own_secret(&self.server_name()).await?.kept_or_new("token"),
-        }
+    /// The token, and all of the init Secret. Authentik has built on these since its first start, so one that is
+    /// missing there comes from its copy in the env Secret rather than being made anew.
+    async fn credentials(&self, pass: &Pass, init: &Values, environment: &Environment) -> Outcome<(String, Variables)> {
+        let copy = pass.own_secret(&self.env_name()).await?;
+        let kept = |key| Ok::<_, Halt>(init.text(key)?.or(copy.text(key)?).map(String::from));
+        let token = kept(TOKEN)?.unwrap_or_else(secret::token);
+        let email = self.spec.release.admin_email.as_ref().map(ToString::to_string).or(kept(EMAIL)?);
+        let variables = vec![
+            (TOKEN, token.clone()),
+            (EMAIL, email.unwrap_or(format!("admin@{}", environment.spec.domain))),
+            (PASSWORD, kept(PASSWORD)?.unwrap_or_else(secret::token)),
+            (SECRET_KEY, kept(SECRET_KEY)?.unwrap_or_else(|| secret::token() + &secret::token())),
+        ];
+        Ok((token, variables))
     }
 
     async fn install(&self, pass: &Pass, version: &str, url: &str, init: Variables) -> Outcome {
@@ -102,10 +103,19 @@ impl AuthentikServer {
         if plan::needs_redis(version) {
             variables.extend(self.redis(pass, version).await?);
         }
-        pass.apply(&secret::child(&self.env_name(), variables.clone())).await?;
+        pass.apply(&secret::child(&self.env_name(), init.into_iter().chain(variables))).await?;
 
-        let secrets: Vec<_> = init.iter().chain(&variables).map(|(_, value)| value.as_str()).collect();
-        let release = plan::release(self, &pass.owner(), version, url, &secrets)?;
+        let mut contents = Vec::new();
+        for name in self.secrets_read() {
+            contents.push(
+                pass.read(&api::of::<Secret>().named(&name))
+                    .await?
+                    .map(|secret| secret.data["data"].to_string())
+                    .unwrap_or_default(),
+            );
+        }
+        let release =
+            plan::release(self, &pass.owner(), version, url, &contents.iter().map(String::as_str).collect::<Vec<_>>())?;
         let live = pass.apply(&release).await?;
         pass.require(&bootstrap::AUTHENTIK.address()).await?;
         readiness(&release.address, &live)

@@ -1,5 +1,8 @@
 //! An AuthentikServer's children.
 
+use std::collections::BTreeSet;
+
+use kube::api::DynamicObject;
 use serde_json::{Map, Value, json};
 
 use super::AuthentikServer;
@@ -25,6 +28,25 @@ impl AuthentikServer {
         ObjectName::of(self).with_suffix("init")
     }
 
+    /// Our two, and those from which the extra values take variables.
+    pub(super) fn secrets_read(&self) -> BTreeSet<ObjectName> {
+        let (namespace, mut names) =
+            (ObjectName::of(self).namespace, BTreeSet::from([self.init_name(), self.env_name()]));
+        let mut values: Vec<&Value> = self.spec.release.values.values().collect();
+        while let Some(value) = values.pop() {
+            let named = ["secretRef", "secretKeyRef"].into_iter().filter_map(|key| value[key]["name"].as_str());
+            names.extend(
+                named
+                    .filter(|name| !name.contains('/') && Ref::try_from(String::from(*name)).is_ok())
+                    .map(|name| ObjectName::new(&namespace, name)),
+            );
+            values.extend(
+                value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values)),
+            );
+        }
+        names
+    }
+
     pub(super) fn env_name(&self) -> ObjectName {
         ObjectName::of(self).with_suffix("env")
     }
@@ -38,6 +60,12 @@ fn line(version: &str) -> Option<(u32, u32)> {
 
 pub fn needs_redis(version: &str) -> bool {
     line(version).is_some_and(|line| line < FIRST_WITHOUT_REDIS)
+}
+
+/// The newest version that Flux got running. Its history lists the attempts that failed too.
+pub fn deployed(release: &DynamicObject) -> Option<&str> {
+    let mut history = release.data["status"]["history"].as_array()?.iter();
+    history.find(|entry| entry["status"] == "deployed" || entry["status"] == "superseded")?["chartVersion"].as_str()
 }
 
 /// `deployed` is what Flux last installed, and so what has migrated the database.

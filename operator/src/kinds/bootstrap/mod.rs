@@ -65,7 +65,7 @@ impl Kind for Bootstrap {
         }
         // The flags rule. The object's own spec may be one that the last version wrote, and is about to change.
         let spec = &pass.settings().bootstrap;
-        let releases = plan::releases(spec);
+        let releases = plan::releases(spec, &pass.settings().cluster_domain);
         let mut repositories: BTreeSet<_> = releases.iter().map(|release| release.repository).collect();
         repositories.extend(spec.authentik_repository.enabled.then_some(AUTHENTIK));
 

@@ -63,7 +63,7 @@ pub struct Release<'a> {
 }
 
 /// In the order of their dependencies.
-pub fn releases(spec: &BootstrapSpec) -> Vec<Release<'_>> {
+pub fn releases<'a>(spec: &'a BootstrapSpec, cluster_domain: &str) -> Vec<Release<'a>> {
     let istio = |name, chart, namespace, after| Release {
         name,
         chart,
@@ -92,7 +92,9 @@ pub fn releases(spec: &BootstrapSpec) -> Vec<Release<'_>> {
             values: json!({"defaultRevision": "default"}),
             ..istio("istio-base", "base", "istio-system", None)
         });
-        releases.push(istio("istiod", "istiod", "istio-system", Some("istio-base")));
+        // Routes name Services in full, and istiod must know them by the same names.
+        let values = json!({"global": {"proxy": {"clusterDomain": cluster_domain}}});
+        releases.push(Release { values, ..istio("istiod", "istiod", "istio-system", Some("istio-base")) });
     }
     if spec.gateway.switch.enabled {
         let gateway = istio("istio-gateway", "gateway", NAMESPACE, spec.istio.switch.enabled.then_some("istiod"));
@@ -143,8 +145,10 @@ mod tests {
     #[test]
     fn a_cluster_with_its_own_istio_gets_a_gateway_that_waits_for_no_release() {
         let spec = spec(json!({"istio": {"enabled": false, "version": "1.28.0"}, "certManager": {"enabled": false}}));
-        let planned: Vec<_> =
-            releases(&spec).iter().map(|release| (release.name, release.after, release.asked)).collect();
+        let planned: Vec<_> = releases(&spec, "cluster.local")
+            .iter()
+            .map(|release| (release.name, release.after, release.asked))
+            .collect();
         assert_eq!(planned, [("istio-gateway", None, Some("1.28.0"))]);
     }
 

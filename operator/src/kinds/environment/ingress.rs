@@ -6,14 +6,13 @@ use serde_json::{Value, json};
 
 use super::{Environment, RoutingApi};
 use crate::{
-    frame::{Child, api::Address},
+    frame::{Child, api::Address, lineage::Owner},
     kinds::{bootstrap, workload},
     third_party::{CERTIFICATE, GATEWAY, HTTP_ROUTE, ISTIO_GATEWAY},
     types::ObjectName,
 };
 
-/// The Gateway API listener that routes attach to.
-pub const HTTPS_LISTENER: &str = "https";
+const HTTPS_LISTENER: &str = "https";
 const EXTERNAL_DNS: &str = "external-dns.alpha.kubernetes.io";
 
 impl Environment {
@@ -26,10 +25,21 @@ impl Environment {
     /// Where the gateway's pods run, and so where its TLS Secret must be. Istio's Gateway only configures the
     /// shared pods, whereas Gateway API's gets pods of its own.
     pub fn gateway_pod_namespace(&self) -> String {
-        match self.spec.gateway.api {
-            RoutingApi::Istio => bootstrap::NAMESPACE.into(),
-            RoutingApi::GatewayApi => self.gateway().object.namespace,
+        let gateway = &self.spec.gateway;
+        match gateway.pod_namespace.as_ref().filter(|_| gateway.existing.is_some()) {
+            Some(namespace) => namespace.to_string(),
+            None if self.uses_shared_pods() => bootstrap::NAMESPACE.into(),
+            None => self.gateway().object.namespace,
         }
+    }
+
+    pub(super) fn uses_shared_pods(&self) -> bool {
+        self.spec.gateway.api == RoutingApi::Istio && self.spec.gateway.existing.is_none()
+    }
+
+    /// A route that named none would also be served on port 80, without TLS.
+    pub fn listener(&self) -> &str {
+        self.spec.gateway.listener.as_deref().filter(|_| self.spec.gateway.existing.is_some()).unwrap_or(HTTPS_LISTENER)
     }
 
     pub fn tls_secret(&self) -> ObjectName {
@@ -68,12 +78,13 @@ pub fn addresses(environment: &Environment) -> [Address; 4] {
     ]
 }
 
-pub fn certificate(environment: &Environment) -> Option<Child> {
+pub fn certificate(environment: &Environment, owner: &Owner) -> Option<Child> {
     let spec = &environment.spec;
     let issuer = spec.tls.issuer.as_ref().filter(|_| spec.gateway.existing.is_none())?;
     let secret = environment.tls_secret();
     let spec = json!({
         "secretName": secret.name,
+        "secretTemplate": {"labels": owner.labels()},
         "dnsNames": [environment.host("*")],
         "issuerRef": {"kind": "ClusterIssuer", "name": issuer},
         "privateKey": {"rotationPolicy": "Always"},

@@ -4,7 +4,6 @@ mod ingress;
 mod plan;
 mod types;
 
-pub use ingress::HTTPS_LISTENER;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use types::Facts;
 pub use types::{Environment, RoutingApi};
@@ -92,12 +91,38 @@ impl Environment {
         Ok(())
     }
 
+    /// Of two Gateways for one domain on the same pods, Istio silently drops one.
+    async fn check_domain_is_free(&self, pass: &Pass) -> Outcome {
+        pass.follow_all::<Self>();
+        let same =
+            |other: &Self| self.uses_shared_pods() && other.uses_shared_pods() && other.spec.domain == self.spec.domain;
+        let rivals = pass.scan(|other: &Self| same(other).then(|| ObjectName::rank(other))).await?;
+        match rivals.into_iter().min().filter(|oldest| *oldest < ObjectName::rank(self)) {
+            Some((_, holder)) => {
+                let cure = "to share it, name its Gateway in gateway.existing";
+                Err(Halt::stalled("Conflict", format!("{} belongs to Environment {holder}; {cure}", self.spec.domain)))
+            }
+            None => Ok(()),
+        }
+    }
+
     async fn keep_ingress(&self, pass: &Pass, progress: &mut Progress) {
-        let (certificate, gateway) = (ingress::certificate(self), ingress::gateway(self));
+        let taken = match self.check_domain_is_free(pass).await {
+            Err(halt) if halt.is_passing() => {
+                progress.note::<()>(Err(halt));
+                return;
+            }
+            checked => progress.note(checked).is_none(),
+        };
+        let (certificate, gateway) =
+            if taken { (None, None) } else { (ingress::certificate(self, &pass.owner()), ingress::gateway(self)) };
         for address in ingress::addresses(self) {
             if !certificate.iter().chain(&gateway).any(|child| child.address == address) {
                 progress.note(pass.remove(&address).await);
             }
+        }
+        if taken {
+            return;
         }
         if let Some((certificate, issuer)) = certificate.zip(self.spec.tls.issuer.as_ref()) {
             if let Some(live) = progress.note(pass.apply(&certificate).await) {

@@ -111,6 +111,12 @@ pub struct Gateway {
     /// A Gateway of that API to use, instead of making one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub existing: Option<Ref>,
+    /// The namespace of the existing gateway's pods, if it is not that of its Gateway.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_namespace: Option<Label>,
+    /// With an existing Gateway of Gateway API, the listener that routes attach to; by default `https`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listener: Option<Name>,
     /// With Gateway API, the GatewayClass; by default `istio`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub class_name: Option<Name>,

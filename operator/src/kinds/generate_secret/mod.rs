@@ -20,9 +20,9 @@ impl Kind for GenerateSecret {
     async fn reconcile(&self, pass: &Pass, _: &mut Facts) -> Outcome {
         let name = ObjectName::of(self);
         let rotate = self.annotations().get(plan::ROTATE).map(String::as_str);
-        plan::check(&self.spec.fields, rotate)?;
         let kept = pass.own_secret(&name).await?;
         let rotated = kept.annotation(plan::ROTATED).map(ToOwned::to_owned);
+        plan::check(&self.spec.fields, rotate, rotated.as_deref())?;
         let data = plan::values(&self.spec.fields, kept.into_data(), rotate, rotated.as_deref(), &mut rand::rng());
         let mut child = secret::child(&name, data.iter().map(|(key, value)| (key.as_str(), value)));
         if let Some(entries) = rotate {

@@ -19,12 +19,16 @@ fn field_of(entry: &str) -> &str {
     entry.split('=').next().unwrap_or(entry).trim()
 }
 
-pub fn check(fields: &[Field], rotate: Option<&str>) -> Outcome {
+fn new_entries<'a>(rotate: Option<&'a str>, rotated: Option<&str>) -> impl Iterator<Item = &'a str> {
+    listed(rotate).filter(move |entry| !listed(rotated).any(|done| done == *entry))
+}
+
+pub fn check(fields: &[Field], rotate: Option<&str>, rotated: Option<&str>) -> Outcome {
     if let Some(field) = fields.iter().find(|field| field.length > MAX_LENGTH) {
         return Err(Halt::stalled("InvalidSpec", format!("field {} is longer than {MAX_LENGTH}", field.name)));
     }
     let generated = |name: &str| fields.iter().any(|field| *field.name == *name && field.value.is_none());
-    match listed(rotate).map(field_of).find(|name| !generated(name)) {
+    match new_entries(rotate, rotated).map(field_of).find(|name| !generated(name)) {
         Some(name) => {
             Err(Halt::stalled("InvalidSpec", format!("{ROTATE} names {name:?}, which is no generated field")))
         }
@@ -39,7 +43,7 @@ pub fn values(
     rotated: Option<&str>,
     random: &mut impl Rng,
 ) -> BTreeMap<String, Vec<u8>> {
-    for entry in listed(rotate).filter(|entry| !listed(rotated).any(|done| done == *entry)) {
+    for entry in new_entries(rotate, rotated) {
         data.remove(field_of(entry));
     }
     for field in fields {

@@ -9,7 +9,7 @@ use types::Facts;
 pub use types::HttpService;
 
 use self::plan::Backend;
-use super::environment::Environment;
+use super::{authentik_server::AuthentikServer, environment::Environment};
 use crate::{
     frame::{Child, Halt, Kind, Outcome, Pass, crd::Naming, holds},
     third_party::HTTP_ROUTE,
@@ -21,15 +21,19 @@ impl Kind for HttpService {
     const NAMING: Naming = Naming::Object(253 - "-destination-rule".len());
 
     async fn reconcile(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
-        let (environment, backend) = match self.claim(pass, facts).await {
-            Err(halt) if halt.is_stalled() => {
-                // A route that may no longer be must stop carrying traffic, and let go of its name.
-                self.keep_only(pass, &[]).await?;
-                facts.host = None;
-                return Err(halt);
+        let claimed = self.claim(pass, facts).await;
+        // Rivals go by what this object wants now, so a route for any other name must not stay and carry traffic.
+        let outdated = match &claimed {
+            Ok((environment, _)) => {
+                facts.host.as_ref().is_some_and(|held| *held != environment.host(&self.spec.subdomain))
             }
-            claimed => claimed?,
+            Err(halt) => !halt.is_passing(),
         };
+        if outdated {
+            self.keep_only(pass, &[]).await?;
+            facts.host = None;
+        }
+        let (environment, backend) = claimed?;
         let children = plan::children(self, &environment, &backend, self.port(pass, &backend).await?);
         let mut accepted = Ok(());
         for child in &children {
@@ -50,20 +54,22 @@ impl HttpService {
     async fn claim(&self, pass: &Pass, facts: &Facts) -> Outcome<(Environment, Backend)> {
         let environment = Environment::join(pass, &self.spec.environment.resolve(self)).await?;
         let backend = plan::backend(self, &environment, pass.settings())?;
+        if let Some(service) = &backend.service
+            && let Some(alias) = pass.get::<Service>(service).await?.and_then(|service| service.spec?.external_name)
+        {
+            // Istio follows such a Service to wherever it points.
+            plan::resolve(self, alias.trim_end_matches('.'), &environment, pass.settings())?;
+        }
         let (name, host) = (ObjectName::of(self), environment.host(&self.spec.subdomain));
         let conflict = |holder: String| Err(Halt::stalled("Conflict", format!("{host} belongs to {holder}")));
 
         // The sign-on route is made late, and an app that got there first would receive everyone's passwords.
-        let sign_on = |other: &Environment| {
-            let (server, subdomain) = other.sign_on()?;
-            (other.host(subdomain) == host).then(|| (ObjectName::rank(other), server))
-        };
-        if let Some(((_, owner), server)) = pass.scan(sign_on).await?.into_iter().min() {
-            pass.get::<Environment>(&owner).await?;
-            if server != name {
-                return conflict(format!("the sign-on of Environment {owner}"));
-            }
-            return Ok((environment, backend));
+        if let Some(server) = self.sign_on_at(pass, &host).await? {
+            return if server == name {
+                Ok((environment, backend))
+            } else {
+                conflict(format!("AuthentikServer {server}"))
+            };
         }
 
         // Whoever has the name keeps it, even against an older object that is edited to want it.
@@ -79,6 +85,35 @@ impl HttpService {
             best = best.min(standing);
         }
         if best == own { Ok((environment, backend)) } else { conflict(format!("HttpService {}", best.1.1)) }
+    }
+
+    /// The AuthentikServer that has this host name, or that an Environment is about to make with it.
+    async fn sign_on_at(&self, pass: &Pass, host: &str) -> Outcome<Option<ObjectName>> {
+        let subdomain = &self.spec.subdomain;
+        let mut wanting = pass
+            .scan(|environment: &Environment| {
+                let (server, _) = environment.sign_on().filter(|(_, wanted)| *wanted == &**subdomain)?;
+                Some((ObjectName::rank(environment), server, ObjectName::of(environment)))
+            })
+            .await?;
+        let servers = pass.scan(|server: &AuthentikServer| {
+            (server.spec.subdomain == *subdomain)
+                .then(|| (ObjectName::rank(server), ObjectName::of(server), server.spec.environment.resolve(server)))
+        });
+        wanting.extend(servers.await?);
+        wanting.sort();
+        for (_, server, environment) in wanting {
+            // Reading both means hearing when either lets go.
+            pass.get::<AuthentikServer>(&server).await?;
+            if pass
+                .get::<Environment>(&environment)
+                .await?
+                .is_some_and(|it| it.host(subdomain) == host && it.admits(&server.namespace))
+            {
+                return Ok(Some(server));
+            }
+        }
+        Ok(None)
     }
 
     /// The other objects that want this host name and would be allowed it.

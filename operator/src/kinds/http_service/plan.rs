@@ -1,7 +1,5 @@
 //! From a destination to a route.
 
-use std::collections::BTreeSet;
-
 use k8s_openapi::api::core::v1::ServicePort;
 use serde_json::json;
 
@@ -12,7 +10,7 @@ use super::{
 use crate::{
     cli::Settings,
     frame::{Child, Halt, Outcome, api::Address},
-    kinds::environment::{Environment, HTTPS_LISTENER, RoutingApi},
+    kinds::environment::{Environment, RoutingApi},
     third_party::{DESTINATION_RULE, HTTP_ROUTE, VIRTUAL_SERVICE},
     types::ObjectName,
 };
@@ -25,9 +23,13 @@ pub struct Backend {
     pub service: Option<ObjectName>,
 }
 
-/// Reads the destination, and refuses one that would let an app's author publish what is not theirs.
 pub fn backend(route: &HttpService, environment: &Environment, settings: &Settings) -> Outcome<Backend> {
-    let (own, written) = (ObjectName::of(route).namespace, &route.spec.destination.host);
+    resolve(route, &route.spec.destination.host, environment, settings)
+}
+
+/// Reads a host, and refuses one that would let an app's author publish what is not theirs.
+pub fn resolve(route: &HttpService, written: &str, environment: &Environment, settings: &Settings) -> Outcome<Backend> {
+    let own = ObjectName::of(route).namespace;
     let short = written.strip_suffix(&format!(".{}", settings.cluster_domain)).filter(|rest| rest.ends_with(".svc"));
     let service = match short.unwrap_or(written).split('.').collect::<Vec<_>>()[..] {
         [name] => Some(ObjectName::new(&own, name)),
@@ -41,7 +43,7 @@ pub fn backend(route: &HttpService, environment: &Environment, settings: &Settin
         .map_or(written.to_string(), |service| settings.service_host(&service.namespace, &service.name));
     let allowed = service.as_ref().is_some_and(|service| service.namespace == own)
         || environment.metadata.namespace.as_ref() == Some(&own)
-        || environment.spec.allowed_destinations.iter().any(|allowed| allowed == written || **allowed == *host);
+        || environment.spec.allowed_destinations.iter().any(|allowed| **allowed == *written || **allowed == *host);
     if !allowed {
         let environment = ObjectName::of(environment);
         let message = format!(
@@ -97,7 +99,7 @@ pub fn children(route: &HttpService, environment: &Environment, backend: &Backen
     let (host, gateway) = (environment.host(&route.spec.subdomain), environment.gateway().object);
     let (address, spec) = match (environment.spec.gateway.api, &backend.service) {
         (RoutingApi::GatewayApi, Some(service)) => {
-            let listener = environment.spec.gateway.existing.is_none().then_some(HTTPS_LISTENER);
+            let listener = environment.listener();
             let spec = json!({
                 "parentRefs": [{"name": gateway.name, "namespace": gateway.namespace, "sectionName": listener}],
                 "hostnames": [host],
@@ -119,12 +121,10 @@ pub fn children(route: &HttpService, environment: &Environment, backend: &Backen
     if route.spec.destination.port.protocol == Protocol::Https {
         let verify = route.spec.destination.verify_certificate.unwrap_or(backend.service.is_none());
         let tls = json!({"mode": "SIMPLE", "sni": backend.host, "insecureSkipVerify": !verify});
-        let mut gateways = BTreeSet::from([environment.gateway_pod_namespace()]);
-        gateways.extend(environment.spec.gateway.existing.is_some().then_some(gateway.namespace));
         let spec = json!({
             "host": backend.host,
             // Only the gateway starts TLS. Other clients speak it themselves, and would be encrypted twice.
-            "exportTo": gateways,
+            "exportTo": [environment.gateway_pod_namespace()],
             "trafficPolicy": {"portLevelSettings": [{"port": {"number": port}, "tls": tls}]},
         });
         children.push(Child::new(destination_rule, json!({"spec": spec})));
@@ -138,7 +138,7 @@ mod tests {
     use super::*;
     use crate::kinds::example;
 
-    fn resolve(namespace: &str, host: &str) -> Outcome<String> {
+    fn full_name(namespace: &str, host: &str) -> Outcome<String> {
         let environment = example("env", "env", json!({"domain": "example.com", "allowedDestinations": ["nas.lan"]}));
         let route = example(
             namespace,
@@ -152,7 +152,7 @@ mod tests {
     #[test]
     fn every_spelling_of_an_own_service_is_allowed() {
         for host in ["web", "web.app", "web.app.svc", "web.app.svc.lab.test"] {
-            assert_eq!(resolve("app", host).unwrap(), "web.app.svc.lab.test");
+            assert_eq!(full_name("app", host).unwrap(), "web.app.svc.lab.test");
         }
     }
 
@@ -161,9 +161,9 @@ mod tests {
         for host in
             ["db.other", "db.other.svc", "db.other.svc.lab.test", "router.lan", "10.0.0.1", "web.app.svc.evil.test"]
         {
-            assert_eq!(resolve("app", host).unwrap_err().reason, "NotAllowed", "{host}");
-            assert!(resolve("env", host).is_ok(), "{host}");
+            assert_eq!(full_name("app", host).unwrap_err().reason, "NotAllowed", "{host}");
+            assert!(full_name("env", host).is_ok(), "{host}");
         }
-        assert_eq!(resolve("app", "nas.lan").unwrap(), "nas.lan");
+        assert_eq!(full_name("app", "nas.lan").unwrap(), "nas.lan");
     }
 }
