@@ -9,6 +9,37 @@ storage:
   volumeBindingMode: WaitForFirstConsumer
   # `homelab` or `homelab-scratch`, to make that class the cluster's default.
   defaultClass: ""
+  # Free space that new volumes and snapshots must leave in each pool: a size, or a share such as 5%.
+  reserve: 1Gi
+  # Other reserves for single pools, as in {/mnt/media: 50Gi}.
+  poolReserves: {}
+  accounting:
+    # Refuse claims once their sizes add up to `overcommit` times a pool, and schedule pods by what is left.
+    enabled: false
+    overcommit: 1
+
+snapshots:
+  # Needs the VolumeSnapshot CRDs. Adds csi-snapshotter to each node, and the VolumeSnapshotClass `homelab`.
+  enabled: false
+  deletionPolicy: Delete
+  # `required` refuses a snapshot that would not show a single instant.
+  atomic: auto
+  snapshotter:
+    image:
+      repository: registry.k8s.io/sig-storage/csi-snapshotter
+      tag: v8.6.0
+      pullPolicy: IfNotPresent
+    resources:
+      requests: {cpu: 10m, memory: 32Mi}
+  controller:
+    # Switch it off if the cluster has one, and give that one --enable-distributed-snapshotting.
+    enabled: true
+    image:
+      repository: registry.k8s.io/sig-storage/snapshot-controller
+      tag: v8.6.0
+      pullPolicy: IfNotPresent
+    resources:
+      requests: {cpu: 10m, memory: 32Mi}
 
 driver:
   enabled: true
@@ -35,6 +66,15 @@ driver:
       pullPolicy: IfNotPresent
     resources:
       requests: {cpu: 10m, memory: 48Mi}
+  # One for the whole cluster. Without it no claim grows.
+  resizer:
+    enabled: true
+    image:
+      repository: registry.k8s.io/sig-storage/csi-resizer
+      tag: v2.2.1
+      pullPolicy: IfNotPresent
+    resources:
+      requests: {cpu: 10m, memory: 32Mi}
 
 operator:
   enabled: true

@@ -4,6 +4,8 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, builder::NonEmptyStringValueParser};
 
+use crate::model::Reserve;
+
 /// A CSI driver for host-path volumes, at readable paths that are found again.
 #[derive(Debug, Parser)]
 #[command(version)]
@@ -18,7 +20,19 @@ pub struct Cli {
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Serve CSI Identity, Controller and Node on a Unix socket
-    Serve(ServeArgs),
+    Serve(Box<ServeArgs>),
+    /// Report what each pool can do, and what would give it more. Changes nothing
+    Doctor(DoctorArgs),
+    /// Thaw the filesystem on standard output once standard input ends
+    #[command(hide = true)]
+    ThawGuard,
+}
+
+#[derive(Debug, Args)]
+pub struct DoctorArgs {
+    /// A pool, or a directory that is to become one; repeat for more
+    #[arg(long = "pool", value_name = "DIR", default_value = "/data/volumes")]
+    pub pools: Vec<PathBuf>,
 }
 
 #[derive(Debug, Args)]
@@ -44,9 +58,15 @@ pub struct ServeArgs {
     /// Where to serve /healthz and /readyz, such as 0.0.0.0:9808
     #[arg(long, value_name = "ADDRESS")]
     pub health_address: Option<SocketAddr>,
-    /// Send a returning claim to the node that has its data. Needs access to the Kubernetes API
+    /// Send a returning claim, a restore or a clone to the node that has its data. Needs access to the Kubernetes API
     #[arg(long)]
     pub steer_claims: bool,
+    /// Free space that new volumes and snapshots must leave: 5Gi or 10% for every pool, or DIR=5Gi for one
+    #[arg(long = "reserve", value_name = "[DIR=]AMOUNT")]
+    pub reserves: Vec<Reserve>,
+    /// Refuse volumes once their sizes add up to this many times the pool's size, less its reserve
+    #[arg(long, value_name = "RATIO", value_parser = ratio, conflicts_with = "unlimited_capacity")]
+    pub overcommit: Option<f64>,
     /// Report unlimited capacity. Otherwise csi-provisioner ignores Immediate claims larger than the free space
     #[arg(long)]
     pub unlimited_capacity: bool,
@@ -55,6 +75,13 @@ pub struct ServeArgs {
 fn socket_path(endpoint: &str) -> Result<PathBuf, &'static str> {
     let path = endpoint.strip_prefix("unix://").unwrap_or(endpoint);
     if path.starts_with('/') { Ok(path.into()) } else { Err("expected unix:// and an absolute path") }
+}
+
+fn ratio(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|ratio: &f64| ratio.is_finite() && *ratio > 0.0)
+        .ok_or("expected a number above 0, such as 1.5")
 }
 
 fn driver_name(name: &str) -> Result<String, &'static str> {

@@ -19,7 +19,10 @@ pub enum Error {
     Refused(String),
     /// This node cannot hold the volume; another might.
     #[error("{0}")]
-    WrongNode(String),
+    NoRoom(String),
+    /// No volume can have the requested size.
+    #[error("{0}")]
+    BadSize(String),
     /// The caller should start again.
     #[error("{0}")]
     Aborted(String),

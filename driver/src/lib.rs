@@ -3,12 +3,15 @@
 //! ```text
 //! grpc     parses a request into `model` values and maps errors to gRPC codes
 //!   store  synchronous; owns pools, records and locks; knows nothing of gRPC or Kubernetes
-//!     sys  every system call that touches a pool or a mount
+//!     backend  what differs between a directory and an image
+//!       sys    every system call that touches a pool, a device or a mount
 //! ```
 //!
 //! `steering` is the only part that talks to Kubernetes, and is optional.
 
+mod backend;
 pub mod cli;
+pub mod doctor;
 mod error;
 mod grpc;
 mod health;
@@ -17,3 +20,5 @@ pub mod serve;
 mod steering;
 mod store;
 mod sys;
+
+pub use sys::freeze::guard as thaw_guard;

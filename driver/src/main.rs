@@ -7,7 +7,9 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     tracing_subscriber::fmt().with_max_level(cli.log_level).with_target(false).with_writer(std::io::stderr).init();
     let result = match cli.command {
-        Command::Serve(args) => homelab_csi::serve::run(args),
+        Command::Serve(args) => homelab_csi::serve::run(*args),
+        Command::Doctor(args) => homelab_csi::doctor::run(&args),
+        Command::ThawGuard => homelab_csi::thaw_guard().map_err(Into::into),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -26,7 +26,8 @@ use crate::{
     grpc::{Driver, authority::Connection, registration::Registrar},
     health::Health,
     steering::Steering,
-    store::Store,
+    store::{Config, Store},
+    sys,
 };
 
 /// How long running calls get to finish. Cutting one short is as safe as a crash.
@@ -42,7 +43,10 @@ pub fn run(args: ServeArgs) -> Result<()> {
 
 async fn serve(args: ServeArgs) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let store = Arc::new(Store::open(&args.pools, args.state_dir.as_deref())?);
+    sys::raise_descriptor_limit();
+    let config =
+        Config { pools: args.pools, state_dir: args.state_dir, reserves: args.reserves, overcommit: args.overcommit };
+    let store = Arc::new(Store::open(&config)?);
     let steering = if args.steer_claims {
         let client = kube::Client::try_default().await.context("--steer-claims needs a Kubernetes cluster")?;
         Some(Steering { client, driver_name: args.driver_name.clone(), node_id: args.node_id.clone() })
@@ -55,6 +59,8 @@ async fn serve(args: ServeArgs) -> Result<()> {
         store: store.clone(),
         steering,
         unlimited_capacity: args.unlimited_capacity,
+        accounting: args.overcommit.is_some(),
+        unheard: Arc::default(),
     };
 
     let mut servers = Servers::default();
@@ -66,7 +72,7 @@ async fn serve(args: ServeArgs) -> Result<()> {
     }
     if let Some(address) = args.health_address {
         let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-        let health = Health { sockets: servers.sockets.clone(), registrar, store };
+        let health = Health { sockets: servers.sockets.clone(), registrar, store: store.clone() };
         tokio::spawn(axum::serve(listener, health.into_router()).into_future());
     }
     tracing::info!(endpoint = %args.endpoint.display(), version = env!("CARGO_PKG_VERSION"), "serving");
@@ -77,6 +83,7 @@ async fn serve(args: ServeArgs) -> Result<()> {
         ended = servers.tasks.join_next() => bail!("a gRPC server ended: {ended:?}"),
     }
     tracing::info!("stopping");
+    store.stop();
     servers.stop().await;
     Ok(())
 }

@@ -6,3 +6,5 @@ operator:
 bootstrap:
   istio: {version: 1.29.2}
   issuer: {email: admin@lab.test}
+snapshots:
+  enabled: true

@@ -104,13 +104,13 @@ async fn a_full_pool_refuses_new_volumes_and_leaves_nothing_behind() {
     driver.create(claim("r", "a/b")).await.unwrap();
 }
 
-fn fill(directory: &std::path::Path) {
+fn fill(directory: &Path) {
     for (round, size) in ["1M", "1k", "1k"].iter().enumerate() {
         let output = format!("of={}/filler-{round}", directory.display());
         assert_has(
             &attempt(Command::new("dd").args(["if=/dev/zero", &format!("bs={size}"), &output]), "").unwrap_err(),
             "No space",
         );
-        run(Command::new("sync").arg("--file-system").arg(directory));
+        disk::sync(directory);
     }
 }

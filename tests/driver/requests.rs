@@ -41,20 +41,17 @@ async fn bad_requests_name_their_cause() {
         change(&mut request.0);
         request
     };
-    let block = |request: &mut CreateVolumeRequest| {
-        request.volume_capabilities[0].access_type = Some(volume_capability::AccessType::Block(Default::default()));
-    };
     for (request, cause) in [
         (claim("r", "a/b").with("reuseExisting", "yes"), "allowed are true, false"),
         (claim("r", "a/b").with("backend", "zfs"), "allowed are directory, image"),
         (claim("r", "a/b").with("enforceSize", "sometimes"), "allowed are auto, required, never"),
-        (claim("r", "a/b").with("enforceSize", "required"), "limit"),
+        (claim("r", "a/b").image("zfs"), "allowed are ext4, xfs"),
         (claim("r", "a/b").bytes(-1), "negative"),
         (
             changed(|request| request.capacity_range = Some(CapacityRange { required_bytes: 2, limit_bytes: 1 })),
             "exceed",
         ),
-        (changed(block), "block"),
+        (changed(|request| request.volume_capabilities[0] = block()), "block"),
         (changed(|request| request.volume_capabilities[0] = capability(Mode::Unknown, &[])), "access mode"),
         (
             changed(|request| request.volume_capabilities[0] = capability(Mode::SingleNodeWriter, &["vers=4"])),
@@ -89,16 +86,4 @@ async fn paging_misses_nothing_when_volumes_go_meanwhile() {
     }
     assert_eq!((seen, token), (expected, String::new()));
     assert_fails(driver.list(1, "nonsense").await, Code::Aborted, "starting_token");
-}
-
-#[tokio::test]
-#[ignore = "needs root: make test"]
-async fn capacity_is_the_pools_free_space() {
-    let (driver, _disk) = Driver::on_disk();
-    let capacity = async || {
-        driver.controller().get_capacity(GetCapacityRequest::default()).await.unwrap().into_inner().available_capacity
-    };
-    let before = capacity().await;
-    fs::write(driver.pool.join("file"), vec![1; 8 << 20]).unwrap();
-    assert_eq!(before - capacity().await, 8 << 20);
 }

@@ -7,7 +7,7 @@ const HASH: &str = "/spec/values/global/podAnnotations/homelab.mortenolsen.pro~1
 #[ignore = "needs a cluster: make test"]
 fn a_server_has_its_own_role_and_rolls_out_when_a_secret_changes() {
     let _cluster = share();
-    let patch = json!({"adminEmail": "{{me}}@lab.test", "values": {"server": {"replicas": 2}}});
+    let patch = json!({"adminEmail": "{{me}}@lab.test", "values": {"server": {"replicas": 2, "envFrom": [{"secretRef": {"name": "mail"}}]}}});
     let (namespace, _) = sign_on("own-role", patch);
     let release = namespace.get("helmrelease/sso");
     assert_eq!(release.pointer(VERSION).unwrap(), "2026.8.4");
@@ -29,7 +29,7 @@ fn a_server_has_its_own_role_and_rolls_out_when_a_secret_changes() {
     };
     assert_eq!(eventually(login), "own-role_sso|off");
 
-    for child in ["helmrelease/sso", "secret/sso-server", "secret/sso-env", "httpservice/sso"] {
+    for child in ["helmrelease/sso", "secret/sso-init", "secret/sso-server", "secret/sso-env", "httpservice/sso"] {
         assert_comes_back(&namespace, child);
     }
     assert_undone(&namespace, "helmrelease/sso", VERSION, json!("2026.8.1"));
@@ -37,6 +37,12 @@ fn a_server_has_its_own_role_and_rolls_out_when_a_secret_changes() {
     namespace.patch("secret/sso-postgres-database", json!({"stringData": {"password": "changed"}}));
     becomes(true, || &namespace.field("helmrelease/sso", HASH) != release.pointer(HASH).unwrap());
     eventually(login);
+    let hash = namespace.field("helmrelease/sso", HASH);
+    namespace.kubectl(&["create", "secret", "generic", "mail", "--from-literal=AUTHENTIK_EMAIL__PASSWORD=x"]);
+    becomes(true, || namespace.field("helmrelease/sso", HASH) != hash);
+
+    namespace.apply(&route("squatter", "own-role", "id"));
+    assert_has(&namespace.await_stalled("httpservice/squatter", "Conflict"), "AuthentikServer own-role/sso");
 }
 
 #[test]
@@ -58,6 +64,8 @@ fn a_server_keeps_its_version_and_keys_and_is_ready_only_with_a_working_token() 
         (json!("2025.6.4"), init.clone())
     );
 
+    namespace.patch("authentikserver/sso", json!({"spec": {"version": FAILING_VERSION}}));
+    namespace.await_waiting("authentikserver/sso", "the upgrade timed out");
     namespace.patch("authentikserver/sso", json!({"spec": {"version": "2025.10.1"}}));
     namespace.await_ready("authentikserver/sso");
     assert!(!namespace.secret("sso-env").contains_key("AUTHENTIK_REDIS__HOST"));

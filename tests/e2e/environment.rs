@@ -73,6 +73,11 @@ fn an_environment_keeps_its_gateway_certificate_and_quota() {
     assert_comes_back(&namespace, "gateways.networking.istio.io/ingress");
     assert_undone(&home, "certificate/ingress-tls", "/spec/dnsNames", json!(["other.example.com"]));
 
+    std::thread::sleep(Duration::from_millis(1100));
+    let copycat = bare_environment("copycat", json!({"domain": "ingress.example.com"}));
+    assert_has(&copycat.await_stalled("environment/copycat", "Conflict"), "belongs to Environment ingress/ingress");
+    assert_eq!(copycat.try_get("gateways.networking.istio.io/copycat"), None);
+
     namespace.patch(
         "environment/ingress",
         json!({"spec": {"quota": null, "tls": {"issuer": null, "secretName": "own-tls"}}}),
@@ -90,6 +95,7 @@ fn an_environment_keeps_its_gateway_certificate_and_quota() {
     home.get("certificate/ingress-tls");
     namespace.delete("environment/ingress");
     assert_eq!(home.try_get("certificate/ingress-tls"), None);
+    copycat.await_ready("environment/copycat");
     assert!(home.try_get("secret/own-tls").is_some() && home.try_get("namespace/ingress").is_some());
 }
 

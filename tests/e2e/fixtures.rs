@@ -179,3 +179,36 @@ pub fn sign_on(name: &str, patch: Value) -> (Namespace, Arc<StandInAuthentik>) {
     namespace.await_ready("authentikserver/sso");
     (namespace, platform().authentik(&format!("{name}/sso")))
 }
+
+/// Starts a pod on the claim, and returns its node.
+pub fn start(namespace: &Namespace, pod: &Value) -> String {
+    let name = format!("pod/{}", text(&pod["metadata"]["name"]));
+    namespace.apply(pod);
+    namespace.await_ready(&name);
+    text(&namespace.field(&name, "/spec/nodeName")).to_owned()
+}
+
+pub fn preferring(node: &str, mut pod: Value) -> Value {
+    let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+    pod["spec"]["affinity"] = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}});
+    pod
+}
+
+pub fn volume_of(namespace: &Namespace, claim: &str) -> String {
+    format!("pv/{}", text(&namespace.field(&format!("pvc/{claim}"), "/spec/volumeName")))
+}
+
+pub fn other_node(node: &str) -> &'static str {
+    if node == "node1" { "node2" } else { "node1" }
+}
+
+/// Waits for a claim to have grown. Kubelet would look within a minute or two; touching the pod has it look now.
+#[track_caller]
+pub fn await_capacity(namespace: &Namespace, claim: &str, pod: &str, size: &str) {
+    let mut looks = 0;
+    becomes(size, || {
+        looks += 1;
+        namespace.annotate(pod, "look", &looks.to_string());
+        namespace.field(claim, "/status/capacity/storage")
+    });
+}

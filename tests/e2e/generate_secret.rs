@@ -31,6 +31,7 @@ fn values_change_only_when_asked() {
     }
     // Another pass with the same annotation.
     assert_eq!(apply(json!([{"name": "a"}, {"name": "user", "value": "two"}])), last);
+    assert_eq!(apply(json!([{"name": "user", "value": "two"}])), last);
     namespace.annotate("generatesecret/keys", "rotate", "user");
     assert_has(&namespace.await_stalled("generatesecret/keys", "InvalidSpec"), "no generated field");
     namespace.delete("generatesecret/keys");

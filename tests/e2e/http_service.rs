@@ -32,9 +32,27 @@ fn named_ports_are_looked_up_and_only_https_gets_a_rule() {
     app.await_gone(rule);
     assert_eq!(app.field(route, "/spec/http/0/route/0/destination/port/number"), 80);
 
-    app.patch("httpservice/web", json!({"spec": {"destination": {"host": "kubernetes.default.svc"}}}));
-    assert_has(&app.await_stalled("httpservice/web", "NotAllowed"), "allowedDestinations");
-    assert_eq!(app.try_get(route), None);
+    // None of these may leave the old route carrying traffic.
+    app.kubectl(&[
+        "create",
+        "service",
+        "externalname",
+        "alias",
+        "--external-name=kubernetes.default.svc.cluster.local",
+    ]);
+    let working = app.get("httpservice/web")["spec"].clone();
+    for (change, cause) in [
+        (json!({"destination": {"host": "kubernetes.default.svc"}}), "allowedDestinations"),
+        (json!({"destination": {"host": "alias"}}), "allowedDestinations"),
+        (json!({"environment": "nowhere"}), "does not exist"),
+        (json!({"subdomain": "renamed", "destination": {"port": {"name": "none"}}}), "no port named"),
+    ] {
+        app.patch("httpservice/web", json!({"spec": change}));
+        app.await_gone(route);
+        becomes(true, || app.field("httpservice/web", "/status/conditions/0/message").to_string().contains(cause));
+        app.patch("httpservice/web", json!({"spec": working}));
+        app.get(route);
+    }
 }
 
 #[test]
@@ -54,7 +72,10 @@ fn the_older_route_keeps_a_host_name() {
         "shared.contest.example.com belongs to HttpService z-older/web"
     );
     assert_eq!(newer.try_get("virtualservice/web-virtual-service"), None);
-    assert_has(&older.await_stalled("httpservice/oldest", "Conflict"), "the sign-on of Environment contest/contest");
+    assert_has(
+        &older.await_stalled("httpservice/oldest", "Conflict"),
+        "AuthentikServer contest/contest-authentik-server",
+    );
 
     older.delete("httpservice/web");
     within(Duration::from_secs(5), || newer.condition("httpservice/web", "Ready", None));

@@ -14,6 +14,7 @@ mod postgres_cluster;
 mod postgres_database;
 mod redis_server;
 mod storage;
+mod volumes;
 
 mod prelude {
     pub use std::{

@@ -54,14 +54,18 @@ fn the_originals_manifest_becomes_ready_whatever_arrives_first() {
     assert_lineage(&dev);
     assert_quiet_across_a_restart(&dev, &app);
     assert_no_credential_is_told(&dev, &app);
+    assert_undone(&dev, "authentikserver/dev-authentik-server", "/spec/subdomain", json!("other"));
+    assert_comes_back(&dev, "redisserver/dev-redis-server");
 }
 
 fn assert_contract(dev: &Namespace, app: &Namespace) {
+    let certificate = Namespace::existing("homelab").get("certificate/dev-tls");
     assert_eq!(
-        Namespace::existing("homelab").get("certificate/dev-tls")["spec"],
+        certificate["spec"],
         json!({
             "secretName": "dev-tls", "dnsNames": ["*.lab.example.com"], "privateKey": {"rotationPolicy": "Always"},
             "issuerRef": {"kind": "ClusterIssuer", "name": "letsencrypt-prod"},
+            "secretTemplate": {"labels": certificate["metadata"]["labels"]},
         })
     );
     let gateway = dev.get("gateways.networking.istio.io/dev")["spec"].clone();
@@ -190,6 +194,29 @@ fn the_bootstrap_installs_in_order_and_upgrades_nothing_unasked() {
     system.await_ready("bootstrap/homelab");
     assert_eq!(home.uid("helmrelease/cert-manager"), release);
     assert_eq!(home.field("helmrelease/cert-manager", "/spec/chart/spec/version"), "v1.18.2");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn the_cluster_domain_and_the_bootstraps_switches_reach_what_they_should() {
+    let _cluster = monopolize();
+    platform();
+    let home = Namespace::existing("homelab");
+    home.get("helmrelease/istio-gateway");
+    let namespace = bare_environment("suffix", json!({}));
+    let _paused = pause_operator();
+    home.delete("helmrelease/istio-gateway");
+    let switches = LAB_BOOTSTRAP.replacen('{', r#"{"gateway":{"enabled":false},"#, 1);
+    let mut operator = LocalOperator::start(&["--cluster-domain=lab.test", &switches]);
+    namespace.apply(&route("web", "suffix", "web"));
+    assert_eq!(
+        namespace.get("virtualservice/web-virtual-service")["spec"]["http"][0]["route"][0]["destination"]["host"],
+        "web.suffix.svc.lab.test"
+    );
+    becomes("lab.test", || home.field("helmrelease/istiod", "/spec/values/global/proxy/clusterDomain"));
+    Namespace::existing("kube-system").await_ready("bootstrap/homelab");
+    assert_eq!(home.try_get("helmrelease/istio-gateway"), None);
+    operator.stop(Signal::SIGTERM);
 }
 
 #[test]

@@ -108,7 +108,7 @@ fn children_are_repaired_and_a_new_size_keeps_the_pod() {
     namespace.patch("environment/repair", json!({"spec": {"postgres": {"storage": {"size": "2048Mi"}}}}));
     becomes("2Gi", || namespace.field(&set, "/spec/volumeClaimTemplates/0/spec/resources/requests/storage"));
     namespace.await_ready(&postgres.object());
-    assert_eq!(namespace.field(&postgres.claim(), "/spec/resources/requests/storage"), "2Gi");
+    await_capacity(namespace, &postgres.claim(), &postgres.pod(), "2Gi");
     assert_eq!(namespace.uid(&postgres.pod()), pod);
 
     namespace.patch(&set, json!({"spec": {"replicas": 0}}));

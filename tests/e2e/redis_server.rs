@@ -41,6 +41,8 @@ fn redis_gains_a_password_and_keeps_its_data() {
     becomes(true, || namespace.secret("cache-redis")["url"] != secret["url"]);
     assert_eq!(eventually(|| redis(&namespace.secret("cache-redis")["url"], &["get", "note"])), "precious");
 
+    assert_undone(&namespace, "deployment/cache", "/spec/replicas", json!(0));
+    assert_comes_back(&namespace, "deployment/cache");
     namespace.delete("redisserver/cache");
     becomes("", pods);
     namespace.apply(&resource("RedisServer", "cache", json!({"persistence": {}})));

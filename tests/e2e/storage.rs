@@ -2,24 +2,6 @@ use std::fs;
 
 use crate::prelude::*;
 
-/// Starts a pod on the claim, and returns its node.
-fn start(namespace: &Namespace, pod: &Value) -> String {
-    let name = format!("pod/{}", text(&pod["metadata"]["name"]));
-    namespace.apply(pod);
-    namespace.await_ready(&name);
-    text(&namespace.field(&name, "/spec/nodeName")).to_owned()
-}
-
-fn preferring(node: &str, mut pod: Value) -> Value {
-    let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
-    pod["spec"]["affinity"] = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}});
-    pod
-}
-
-fn volume_of(namespace: &Namespace, claim: &str) -> String {
-    format!("pv/{}", text(&namespace.field(&format!("pvc/{claim}"), "/spec/volumeName")))
-}
-
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn the_originals_storage_manifest_works_unchanged() {
@@ -49,7 +31,7 @@ fn case_2_a_returning_claim_goes_to_its_data_and_outlives_its_old_volume() {
     namespace.delete("pod/app");
     namespace.delete("pvc/files");
 
-    let other = if home == "node1" { "node2" } else { "node1" };
+    let other = other_node(&home);
     namespace.apply(&claim("files", "homelab", "3Gi"));
     assert_eq!(start(&namespace, &preferring(other, pod)), home);
     namespace.await_event("files", "so the claim was sent there");
@@ -111,8 +93,7 @@ fn pods_of_a_shared_scratch_volume_share_its_node_and_its_data_goes_with_it() {
     shared["spec"]["accessModes"] = json!(["ReadWriteMany"]);
     namespace.apply(&shared);
     let node = start(&namespace, &idle_pod("writer", "busybox:1", Some("shared")));
-    let mut reader =
-        preferring(if node == "node1" { "node2" } else { "node1" }, idle_pod("reader", "busybox:1", Some("shared")));
+    let mut reader = preferring(other_node(&node), idle_pod("reader", "busybox:1", Some("shared")));
     reader["spec"]["volumes"][0]["persistentVolumeClaim"]["readOnly"] = json!(true);
     assert_eq!(start(&namespace, &reader), node);
 

@@ -18,27 +18,74 @@ pub fn enter_private_namespace() {
     mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>).unwrap();
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Ext4,
+    /// With reflinks.
+    Xfs,
+    /// With qgroups.
+    Btrfs,
+    Ext4WithProjects,
+    XfsWithProjects,
+}
+
 /// The kernel frees its loop device when the last mount goes, at the latest with the namespace.
 pub struct Disk {
     image: PathBuf,
+    format: Format,
 }
 
 impl Disk {
+    pub fn new(image: PathBuf, format: Format, mebibytes: u64) -> Self {
+        File::create(&image).unwrap().set_len(mebibytes << 20).unwrap();
+        let mkfs: &[&str] = match format {
+            Format::Ext4 => &["mkfs.ext4", "-m0", "-b4096", "-N", "65536"],
+            Format::Ext4WithProjects => &["mkfs.ext4", "-m0", "-b4096", "-I256", "-O", "project,quota"],
+            Format::Xfs | Format::XfsWithProjects => &["mkfs.xfs"],
+            Format::Btrfs => &["mkfs.btrfs"],
+        };
+        run(Command::new(mkfs[0]).args(&mkfs[1..]).arg("-q").arg(&image));
+        Self { image, format }
+    }
+
     pub fn ext4(image: PathBuf) -> Self {
-        File::create(&image).unwrap().set_len(256 << 20).unwrap();
-        run(Command::new("mkfs.ext4").args(["-q", "-m0", "-N", "65536"]).arg(&image));
-        Self { image }
+        Self::new(image, Format::Ext4, 256)
     }
 
     pub fn mount(&self, at: &Path) {
         fs::create_dir_all(at).unwrap();
-        run(Command::new("mount").args(["-o", "loop"]).arg(&self.image).arg(at));
+        let (kind, options) = match self.format {
+            Format::Ext4 => ("ext4", "loop"),
+            Format::Ext4WithProjects => ("ext4", "loop,prjquota"),
+            Format::Xfs => ("xfs", "loop"),
+            Format::XfsWithProjects => ("xfs", "loop,prjquota"),
+            Format::Btrfs => ("btrfs", "loop"),
+        };
+        run(Command::new("mount").args(["-t", kind, "-o", options]).arg(&self.image).arg(at));
+        if self.format == Format::Btrfs {
+            run(Command::new("btrfs").args(["quota", "enable"]).arg(at));
+            run(Command::new("btrfs").args(["quota", "rescan", "-w"]).arg(at));
+        }
     }
+}
+
+pub fn sync(path: &Path) {
+    rustix::fs::syncfs(File::open(path).unwrap()).unwrap();
+}
+
+/// The names, such as `loop3`, of the devices whose files are below this folder.
+pub fn loop_devices_below(folder: &Path) -> Vec<String> {
+    let devices = fs::read_dir("/sys/block").unwrap().map(Result::unwrap);
+    let below = |device: &fs::DirEntry| {
+        fs::read_to_string(device.path().join("loop/backing_file"))
+            .is_ok_and(|file| Path::new(&file).starts_with(folder))
+    };
+    devices.filter(below).map(|device| device.file_name().into_string().unwrap()).collect()
 }
 
 /// Lazily, as a disk that was pulled out goes.
 pub fn unmount(at: &Path) {
-    run(Command::new("umount").arg("--lazy").arg(at));
+    run(Command::new("umount").arg("-l").arg(at));
 }
 
 /// The options of each mount at this path.

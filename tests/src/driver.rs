@@ -22,10 +22,11 @@ use tonic::{
 
 use crate::{
     assert_has,
-    disk::{self, Disk},
+    disk::{self, Disk, Format},
     eventually, program, stop,
 };
 
+pub const MIB: i64 = 1 << 20;
 pub const GIB: i64 = 1 << 30;
 
 pub struct Driver {
@@ -57,9 +58,14 @@ impl Driver {
 
     /// With its pool on a loop filesystem, in a private mount namespace.
     pub fn on_disk() -> (Self, Disk) {
+        Self::on(Format::Ext4, 256, &[])
+    }
+
+    pub fn on(format: Format, mebibytes: u64, args: &[&str]) -> (Self, Disk) {
         disk::enter_private_namespace();
         let mut driver = Self::prepare();
-        let disk = Disk::ext4(driver.path("disk.img"));
+        driver.extra_args.extend(args.iter().map(|&arg| arg.into()));
+        let disk = Disk::new(driver.path("disk.img"), format, mebibytes);
         disk.mount(&driver.pool);
         driver.start();
         (driver, disk)
@@ -92,6 +98,10 @@ impl Driver {
 
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
         stop(&mut self.process.take().unwrap(), signal)
+    }
+
+    pub fn pid(&self) -> String {
+        self.process.as_ref().unwrap().id().to_string()
     }
 
     pub fn crash_and_restart(&mut self) {
@@ -142,6 +152,51 @@ impl Driver {
             .unwrap())
     }
 
+    pub async fn snapshot(&self, name: &str, volume: &Volume) -> Result<Snapshot, Status> {
+        self.snapshot_with(name, volume, "auto").await
+    }
+
+    pub async fn snapshot_with(&self, name: &str, volume: &Volume, atomic: &str) -> Result<Snapshot, Status> {
+        let parameters = [("atomic".into(), atomic.into())].into();
+        let request =
+            CreateSnapshotRequest { name: name.into(), source_volume_id: volume.volume_id.clone(), parameters };
+        Ok(self.controller().create_snapshot(request).await?.into_inner().snapshot.unwrap())
+    }
+
+    pub async fn delete_snapshot(&self, snapshot: &Snapshot) -> Result<(), Status> {
+        self.controller()
+            .delete_snapshot(DeleteSnapshotRequest { snapshot_id: snapshot.snapshot_id.clone() })
+            .await
+            .map(drop)
+    }
+
+    pub async fn snapshots(&self) -> Vec<Snapshot> {
+        let entries =
+            self.controller().list_snapshots(ListSnapshotsRequest::default()).await.unwrap().into_inner().entries;
+        entries.into_iter().filter_map(|entry| entry.snapshot).collect()
+    }
+
+    pub async fn stats(&self, volume: &Volume, target: &str) -> NodeGetVolumeStatsResponse {
+        let request = NodeGetVolumeStatsRequest {
+            volume_id: volume.volume_id.clone(),
+            volume_path: self.path(target).display().to_string(),
+        };
+        self.node().node_get_volume_stats(request).await.unwrap().into_inner()
+    }
+
+    pub async fn expand(&self, volume: &Volume, target: &str, required_bytes: i64) -> Result<i64, Status> {
+        let request = NodeExpandVolumeRequest {
+            volume_id: volume.volume_id.clone(),
+            volume_path: self.path(target).display().to_string(),
+            capacity_range: Some(CapacityRange { required_bytes, limit_bytes: 0 }),
+        };
+        Ok(self.node().node_expand_volume(request).await?.into_inner().capacity_bytes)
+    }
+
+    pub async fn capacity(&self) -> i64 {
+        self.controller().get_capacity(GetCapacityRequest::default()).await.unwrap().into_inner().available_capacity
+    }
+
     /// Publishes as ReadWriteOnce at `target`, beside the pool, and returns that path.
     pub async fn publish(&self, volume: &Volume, target: &str) -> Result<PathBuf, Status> {
         self.publish_as(volume, target, capability(Mode::SingleNodeMultiWriter, &[]), false).await
@@ -178,6 +233,10 @@ impl Drop for Driver {
         if std::thread::panicking() {
             eprintln!("---- the driver's log ----\n{}", self.log());
         }
+        // Raw volumes' devices stay until told otherwise.
+        for device in disk::loop_devices_below(&self.pool) {
+            let _ = Command::new("losetup").arg("-d").arg(format!("/dev/{device}")).status();
+        }
         for point in disk::mount_points_below(self.folder.path()).iter().rev() {
             let _ = nix::mount::umount2(point, nix::mount::MntFlags::MNT_DETACH);
         }
@@ -189,6 +248,13 @@ pub fn capability(mode: Mode, flags: &[&str]) -> VolumeCapability {
     VolumeCapability {
         access_type: Some(AccessType::Mount(mount)),
         access_mode: Some(AccessMode { mode: mode.into() }),
+    }
+}
+
+pub fn block() -> VolumeCapability {
+    VolumeCapability {
+        access_type: Some(AccessType::Block(Default::default())),
+        ..capability(Mode::SingleNodeMultiWriter, &[])
     }
 }
 
@@ -218,6 +284,33 @@ impl Claim {
 
     pub fn at(self, location: &Path) -> Self {
         self.with("storageLocation", location.to_str().unwrap())
+    }
+
+    /// `fs_type` is `ext4`, `xfs` or `raw`.
+    pub fn image(mut self, fs_type: &str) -> Self {
+        let capability = &mut self.0.volume_capabilities[0];
+        match &mut capability.access_type {
+            Some(AccessType::Mount(mount)) if fs_type != "raw" => mount.fs_type = fs_type.into(),
+            _ => *capability = block(),
+        }
+        self.with("backend", "image")
+    }
+
+    pub fn restoring(self, snapshot: &Snapshot) -> Self {
+        self.from(volume_content_source::Type::Snapshot(volume_content_source::SnapshotSource {
+            snapshot_id: snapshot.snapshot_id.clone(),
+        }))
+    }
+
+    pub fn cloning(self, volume: &Volume) -> Self {
+        self.from(volume_content_source::Type::Volume(volume_content_source::VolumeSource {
+            volume_id: volume.volume_id.clone(),
+        }))
+    }
+
+    fn from(mut self, source: volume_content_source::Type) -> Self {
+        self.0.volume_content_source = Some(VolumeContentSource { r#type: Some(source) });
+        self
     }
 
     pub fn bytes(mut self, required_bytes: i64) -> Self {

@@ -5,6 +5,7 @@ pub mod driver;
 pub mod lab;
 pub mod operator;
 pub mod stand_in;
+pub mod tree;
 
 use std::{
     fmt::Debug,
@@ -36,7 +37,7 @@ pub fn repository() -> &'static Path {
 
 /// Prints past the test runner's capture, for what must be seen even when a test passes.
 pub fn say(line: &str) {
-    writeln!(std::io::stderr(), "{line}").unwrap();
+    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
 /// Runs a command, and returns its output or else its error output.

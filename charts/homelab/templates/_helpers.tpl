@@ -46,3 +46,18 @@ readOnlyRootFilesystem: true
 capabilities: {drop: [ALL]}
 seccompProfile: {type: RuntimeDefault}
 {{- end }}
+
+{{/* Takes the sidecar's values. */}}
+{{- define "homelab.nodeSidecar" -}}
+env:
+  - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+  - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+  - {name: NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+resources: {{ toJson .resources }}
+securityContext:
+  # The socket is root's alone.
+  runAsUser: 0
+  {{- include "homelab.unprivileged" . | nindent 2 }}
+volumeMounts:
+  - {name: socket, mountPath: /csi}
+{{- end }}

@@ -3,6 +3,7 @@
 {{- $driver := .Values.driver }}
 {{- $kubelet := clean $driver.kubeletDir }}
 {{- $socketDir := printf "%s/plugins/%s" $kubelet $driver.name }}
+{{- $accounting := .Values.storage.accounting }}
 {{- $pools := prepend $.Values.storage.extraPools $.Values.storage.path }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -40,7 +41,15 @@ spec:
             - --health-address=0.0.0.0:9808
             - --log-level={{ $driver.logLevel }}
             - --steer-claims
+            - --reserve={{ .Values.storage.reserve }}
+            {{- range $pool, $reserve := .Values.storage.poolReserves }}
+            - {{ printf "--reserve=%s=%v" $pool $reserve | quote }}
+            {{- end }}
+            {{- if $accounting.enabled }}
+            - --overcommit={{ $accounting.overcommit }}
+            {{- else }}
             - --unlimited-capacity
+            {{- end }}
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
           ports:
@@ -54,6 +63,8 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: kubelet, mountPath: {{ quote $kubelet }}, mountPropagation: Bidirectional}
+            # A container's own /dev does not get the loop devices that are made after its start.
+            - {name: dev, mountPath: /dev}
             - {name: state, mountPath: {{ quote $driver.stateDir }}}
             {{- range $index, $pool := $pools }}
             - {name: pool-{{ $index }}, mountPath: {{ quote $pool }}, mountPropagation: HostToContainer}
@@ -72,17 +83,21 @@ spec:
             - --timeout=60s
             # A claim that waits for a mount or a disk should follow soon after.
             - --retry-interval-max=30s
-          env:
-            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-          resources: {{ toJson $driver.provisioner.resources }}
-          securityContext:
-            # The socket is root's alone.
-            runAsUser: 0
-            {{- include "homelab.unprivileged" . | nindent 12 }}
-          volumeMounts:
-            - {name: socket, mountPath: /csi}
+            {{- if $accounting.enabled }}
+            - --enable-capacity
+            - --capacity-ownerref-level=0
+            - --capacity-poll-interval=15s
+            {{- end }}
+          {{- include "homelab.nodeSidecar" $driver.provisioner | nindent 10 }}
+        {{- if .Values.snapshots.enabled }}
+        - name: snapshotter
+          {{- include "homelab.image" (list . .Values.snapshots.snapshotter.image) | nindent 10 }}
+          args: [--csi-address=/csi/csi.sock, --node-deployment, --retry-interval-max=30s]
+          {{- include "homelab.nodeSidecar" .Values.snapshots.snapshotter | nindent 10 }}
+        {{- end }}
       volumes:
         - {name: kubelet, hostPath: {path: {{ quote $kubelet }}, type: Directory}}
+        - {name: dev, hostPath: {path: /dev, type: Directory}}
         - {name: socket, hostPath: {path: {{ quote $socketDir }}, type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: {{ quote $driver.stateDir }}, type: DirectoryOrCreate}}
         {{- range $index, $pool := $pools }}

@@ -9,7 +9,21 @@ spec:
   podInfoOnMount: false
   # Otherwise kubelet skips fsGroup for volumes that have no fsType.
   fsGroupPolicy: File
+  storageCapacity: {{ .Values.storage.accounting.enabled }}
   volumeLifecycleModes: [Persistent]
+{{- if .Values.snapshots.enabled }}
+---
+apiVersion: snapshot.storage.k8s.io/v1
+kind: VolumeSnapshotClass
+metadata:
+  name: homelab
+  labels: {{- include "homelab.labels" (list . "csi") | nindent 4 }}
+  # The default for this driver's volumes only.
+  annotations: {snapshot.storage.kubernetes.io/is-default-class: "true"}
+driver: {{ .Values.driver.name }}
+deletionPolicy: {{ .Values.snapshots.deletionPolicy }}
+parameters: {atomic: {{ .Values.snapshots.atomic }}}
+{{- end }}
 {{- range $name := list "homelab" "homelab-scratch" }}
 ---
 apiVersion: storage.k8s.io/v1

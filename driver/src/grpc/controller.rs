@@ -7,11 +7,10 @@ use homelab_proto::csi::{
 };
 use tonic::{Request, Response};
 
-use super::{Driver, Reply, parse, topology};
+use super::{Driver, Reply, parse, topology, wire};
 use crate::{
     error::{Error, Result},
-    model::Parameters,
-    steering::{NODE_ATTRIBUTE, PATH_ATTRIBUTE},
+    model::{Parameters, SnapshotParameters},
     store::{self, NewVolume},
 };
 
@@ -22,21 +21,27 @@ impl Controller for Driver {
         let new = parse::new_volume(&request)?;
         let requisite = request.accessibility_requirements.unwrap_or_default().requisite;
         if !requisite.is_empty() && !requisite.iter().any(|place| topology::includes(place, &self.node_id)) {
-            return Err(Error::WrongNode(format!("the requested topology leaves out node {}", self.node_id)).into());
+            return Err(Error::NoRoom(format!("the requested topology leaves out node {}", self.node_id)).into());
         }
         if !new.parameters.ignored.is_empty() {
             tracing::info!(keys = ?new.parameters.ignored, "ignoring unknown class parameters");
         }
         self.steer(&new).await?;
-        let volume = self.with_store(move |store| store.create(&new)).await?;
-        Ok(Response::new(CreateVolumeResponse { volume: Some(self.wire(&volume)) }))
+        let (claim, source) = (new.parameters.claim.clone(), new.source);
+        let created =
+            self.with_store_at_length(format!("volume {}", new.request), move |store| store.create(&new)).await;
+        if let (Err(Error::NotFound(_)), Some(steering), Some(claim), Some(source)) =
+            (&created, &self.steering, claim, source)
+        {
+            steering.follow(&claim, source).await?;
+        }
+        let volume = created?;
+        Ok(Response::new(CreateVolumeResponse { volume: Some(wire::volume(&volume, &self.node_id)) }))
     }
 
     async fn delete_volume(&self, request: Request<DeleteVolumeRequest>) -> Reply<DeleteVolumeResponse> {
-        match parse::volume_id(&request.get_ref().volume_id) {
-            Ok(id) => self.with_store(move |store| store.delete(id)).await?,
-            Err(Error::NotFound(_)) => {}
-            Err(error) => return Err(error.into()),
+        if let Some(id) = parse::own_id("volume_id", &request.get_ref().volume_id)? {
+            self.with_store(move |store| store.delete(id)).await?;
         }
         Ok(Response::new(DeleteVolumeResponse {}))
     }
@@ -51,8 +56,9 @@ impl Controller for Driver {
             return Err(parse::missing("volume_capabilities").into());
         }
         let id = parse::volume_id(&volume_id)?;
-        self.with_store(move |store| store.get(id)).await?;
-        let verdict = parse::check_capabilities(&volume_capabilities).and(Parameters::parse(&parameters));
+        let layout = self.with_store(move |store| store.get(id)).await?.layout;
+        let verdict = volume_capabilities.iter().try_for_each(|capability| layout.check(&parse::access(capability)?));
+        let verdict = verdict.and(Parameters::parse(&parameters));
         let confirmed =
             validate_volume_capabilities_response::Confirmed { volume_context, volume_capabilities, parameters };
         Ok(Response::new(match verdict {
@@ -66,8 +72,10 @@ impl Controller for Driver {
         let (after, limit) = parse::page(&starting_token, max_entries)?;
         let (volumes, more) = self.with_store(move |store| store.list(after, limit)).await?;
         let entry = |volume: &store::Volume| list_volumes_response::Entry {
-            volume: Some(self.wire(volume)),
-            status: Some(list_volumes_response::VolumeStatus { volume_condition: condition(volume.problem.clone()) }),
+            volume: Some(wire::volume(volume, &self.node_id)),
+            status: Some(list_volumes_response::VolumeStatus {
+                volume_condition: wire::condition(volume.problem.clone()),
+            }),
         };
         Ok(Response::new(ListVolumesResponse {
             entries: volumes.iter().map(entry).collect(),
@@ -81,26 +89,78 @@ impl Controller for Driver {
     ) -> Reply<ControllerGetVolumeResponse> {
         let id = parse::volume_id(&request.get_ref().volume_id)?;
         let (volume, problem) = match self.with_store(move |store| store.get(id)).await {
-            Ok(volume) => (self.wire(&volume), volume.problem),
+            Ok(volume) => (wire::volume(&volume, &self.node_id), volume.problem),
             // A pool that is away or a damaged record is the volume's condition, not a failure to report it.
             Err(Error::Refused(problem)) => (Volume { volume_id: id.to_string(), ..Volume::default() }, Some(problem)),
             Err(error) => return Err(error.into()),
         };
-        let status = controller_get_volume_response::VolumeStatus { volume_condition: condition(problem) };
+        let status = controller_get_volume_response::VolumeStatus { volume_condition: wire::condition(problem) };
         Ok(Response::new(ControllerGetVolumeResponse { volume: Some(volume), status: Some(status) }))
     }
 
     async fn get_capacity(&self, request: Request<GetCapacityRequest>) -> Reply<GetCapacityResponse> {
         let request = request.into_inner();
         let location = Parameters::parse(&request.parameters)?.location;
-        let free = self.with_store(move |store| store.free_bytes(location.as_deref())).await?;
+        // Kept data does not count here, or the scheduler would find no room for the claim that returns to it.
+        let claimed = match self.steering.as_ref().filter(|_| self.accounting) {
+            Some(steering) => Some(steering.claimed().await?),
+            None => None,
+        };
+        let counts = move |id| claimed.as_ref().is_none_or(|claimed| claimed.contains(&id));
+        let free = self.with_store(move |store| store.capacity(location.as_deref(), counts)).await?;
         let elsewhere = request.accessible_topology.is_some_and(|place| !topology::includes(&place, &self.node_id));
         let available_capacity = match (elsewhere, self.unlimited_capacity) {
             (true, _) => 0,
             (false, true) => i64::MAX,
-            (false, false) => signed(free),
+            (false, false) => wire::signed(free),
         };
         Ok(Response::new(GetCapacityResponse { available_capacity }))
+    }
+
+    async fn create_snapshot(&self, request: Request<CreateSnapshotRequest>) -> Reply<CreateSnapshotResponse> {
+        let CreateSnapshotRequest { source_volume_id, name, parameters } = request.into_inner();
+        parse::check_name(&name)?;
+        let (source, parameters) =
+            (parse::id("source_volume_id", &source_volume_id)?, SnapshotParameters::parse(&parameters)?);
+        if !parameters.ignored.is_empty() {
+            tracing::info!(keys = ?parameters.ignored, "ignoring unknown snapshot class parameters");
+        }
+        let request = format!("snapshot {name}");
+        let snapshot = self
+            .with_store_at_length(request, move |store| store.create_snapshot(&name, source, parameters.atomic))
+            .await?;
+        Ok(Response::new(CreateSnapshotResponse { snapshot: wire::snapshot(&snapshot) }))
+    }
+
+    async fn delete_snapshot(&self, request: Request<DeleteSnapshotRequest>) -> Reply<DeleteSnapshotResponse> {
+        if let Some(id) = parse::own_id("snapshot_id", &request.get_ref().snapshot_id)? {
+            self.with_store(move |store| store.delete_snapshot(id)).await?;
+        }
+        Ok(Response::new(DeleteSnapshotResponse {}))
+    }
+
+    async fn get_snapshot(&self, request: Request<GetSnapshotRequest>) -> Reply<GetSnapshotResponse> {
+        let id = parse::id("snapshot_id", &request.get_ref().snapshot_id)?;
+        let snapshot = self.with_store(move |store| store.snapshot(id)).await?;
+        Ok(Response::new(GetSnapshotResponse { snapshot: wire::snapshot(&snapshot) }))
+    }
+
+    async fn list_snapshots(&self, request: Request<ListSnapshotsRequest>) -> Reply<ListSnapshotsResponse> {
+        let request = request.into_inner();
+        let (after, limit) = parse::page(&request.starting_token, request.max_entries)?;
+        let wanted = move |snapshot: &store::Snapshot| {
+            let matches = |filter: &str, id: String| filter.is_empty() || filter == id;
+            matches(&request.snapshot_id, snapshot.id().to_string())
+                && matches(&request.source_volume_id, snapshot.source.to_string())
+        };
+        let (snapshots, more) = self.with_store(move |store| store.list_snapshots(after, limit, wanted)).await?;
+        Ok(Response::new(ListSnapshotsResponse {
+            entries: snapshots
+                .iter()
+                .map(|snapshot| list_snapshots_response::Entry { snapshot: wire::snapshot(snapshot) })
+                .collect(),
+            next_token: snapshots.last().filter(|_| more).map(|last| last.id().to_string()).unwrap_or_default(),
+        }))
     }
 
     async fn controller_get_capabilities(
@@ -108,9 +168,19 @@ impl Controller for Driver {
         _: Request<ControllerGetCapabilitiesRequest>,
     ) -> Reply<ControllerGetCapabilitiesResponse> {
         use rpc::Type::*;
-        let capabilities =
-            [CreateDeleteVolume, ListVolumes, GetCapacity, GetVolume, VolumeCondition, SingleNodeMultiWriter]
-                .map(|kind| ControllerServiceCapability { r#type: Some(Type::Rpc(Rpc { r#type: kind.into() })) });
+        let capabilities = [
+            CreateDeleteVolume,
+            ListVolumes,
+            GetCapacity,
+            CreateDeleteSnapshot,
+            ListSnapshots,
+            GetSnapshot,
+            CloneVolume,
+            GetVolume,
+            VolumeCondition,
+            SingleNodeMultiWriter,
+        ]
+        .map(|kind| ControllerServiceCapability { r#type: Some(Type::Rpc(Rpc { r#type: kind.into() })) });
         Ok(Response::new(ControllerGetCapabilitiesResponse { capabilities: capabilities.into() }))
     }
 }
@@ -125,23 +195,4 @@ impl Driver {
             None => Ok(()),
         }
     }
-
-    fn wire(&self, volume: &store::Volume) -> Volume {
-        let context = [(PATH_ATTRIBUTE, volume.path.display().to_string()), (NODE_ATTRIBUTE, self.node_id.clone())];
-        Volume {
-            capacity_bytes: signed(volume.capacity),
-            volume_id: volume.id.to_string(),
-            volume_context: context.map(|(key, value)| (key.into(), value)).into(),
-            content_source: None,
-            accessible_topology: vec![topology::of(&self.node_id)],
-        }
-    }
-}
-
-fn condition(problem: Option<String>) -> Option<VolumeCondition> {
-    Some(VolumeCondition { abnormal: problem.is_some(), message: problem.unwrap_or_else(|| "healthy".into()) })
-}
-
-fn signed(bytes: u64) -> i64 {
-    i64::try_from(bytes).unwrap_or(i64::MAX)
 }

@@ -2,7 +2,7 @@
 
 use homelab_proto::csi::{
     identity_server::Identity,
-    plugin_capability::{Service, Type, service},
+    plugin_capability::{Service, Type, VolumeExpansion, service, volume_expansion},
     *,
 };
 use tonic::{Request, Response};
@@ -22,7 +22,9 @@ impl Identity for Driver {
     ) -> Reply<GetPluginCapabilitiesResponse> {
         let capabilities = [service::Type::ControllerService, service::Type::VolumeAccessibilityConstraints]
             .map(|kind| PluginCapability { r#type: Some(Type::Service(Service { r#type: kind.into() })) });
-        Ok(Response::new(GetPluginCapabilitiesResponse { capabilities: capabilities.into() }))
+        let online = Type::VolumeExpansion(VolumeExpansion { r#type: volume_expansion::Type::Online.into() });
+        let capabilities = capabilities.into_iter().chain([PluginCapability { r#type: Some(online) }]).collect();
+        Ok(Response::new(GetPluginCapabilitiesResponse { capabilities }))
     }
 
     /// Ready even while a pool is away: sidecars that wait here could not put the reason on a claim.

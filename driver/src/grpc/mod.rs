@@ -8,12 +8,14 @@ mod parse;
 pub mod registration;
 mod status;
 mod topology;
+mod wire;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use homelab_proto::csi::{
     controller_server::ControllerServer, identity_server::IdentityServer, node_server::NodeServer,
 };
+use parking_lot::Mutex;
 use tonic::{Response, Status, service::Routes};
 
 use crate::{
@@ -31,6 +33,9 @@ pub struct Driver {
     pub store: Arc<Store>,
     pub steering: Option<Steering>,
     pub unlimited_capacity: bool,
+    pub accounting: bool,
+    /// By request name, why a copy failed after its client had given up waiting.
+    pub unheard: Arc<Mutex<HashMap<String, Error>>>,
 }
 
 impl Driver {
@@ -39,6 +44,31 @@ impl Driver {
         Routes::new(IdentityServer::from_arc(driver.clone()))
             .add_service(ControllerServer::from_arc(driver.clone()))
             .add_service(NodeServer::from_arc(driver))
+    }
+
+    /// For work that may outlast its client's patience. If it then fails, the next retry hears why; otherwise each
+    /// retry would start it again, and the user would only ever see a timeout.
+    async fn with_store_at_length<T: Send + 'static>(
+        &self,
+        request: String,
+        work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if let Some(error) = self.unheard.lock().remove(&request) {
+            return Err(error);
+        }
+        let (unheard, (reply, answer)) = (self.unheard.clone(), tokio::sync::oneshot::channel());
+        let deliver = move |store: &Store| {
+            // A retry that only found the first try still running has nothing to tell.
+            if let Err(Err(error)) = reply.send(work(store))
+                && !matches!(error, Error::Aborted(_))
+            {
+                tracing::warn!("{request} failed after its caller left: {error}");
+                unheard.lock().insert(request, error);
+            }
+            Ok(())
+        };
+        self.with_store(deliver).await?;
+        answer.await.map_err(|_| Error::Unavailable("the call did not finish".into()))?
     }
 
     /// Runs `work` on a thread of its own, where it finishes even if the client hangs up.

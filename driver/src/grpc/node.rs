@@ -3,12 +3,12 @@
 use homelab_proto::csi::{
     node_server::Node,
     node_service_capability::{Rpc, Type, rpc},
+    volume_usage::Unit,
     *,
 };
 use tonic::{Request, Response};
 
-use super::{Driver, Reply, parse, topology};
-use crate::error::Error;
+use super::{Driver, Reply, parse, topology, wire};
 
 #[tonic::async_trait]
 impl Node for Driver {
@@ -22,7 +22,7 @@ impl Node for Driver {
         let mut access = parse::access(&capability)?;
         access.flags.read_only |= request.readonly;
         let id = parse::volume_id(&request.volume_id)?;
-        self.with_store(move |store| store.publish(id, &target, access)).await?;
+        self.with_store(move |store| store.publish(id, &target, &access)).await?;
         Ok(Response::new(NodePublishVolumeResponse {}))
     }
 
@@ -32,20 +32,49 @@ impl Node for Driver {
     ) -> Reply<NodeUnpublishVolumeResponse> {
         let request = request.into_inner();
         let target = parse::target_path(&request.target_path)?;
-        match parse::volume_id(&request.volume_id) {
-            Ok(id) => self.with_store(move |store| store.unpublish(id, &target)).await?,
-            // No publish can have succeeded for it, so there is nothing to undo.
-            Err(Error::NotFound(_)) => {}
-            Err(error) => return Err(error.into()),
+        if let Some(id) = parse::own_id("volume_id", &request.volume_id)? {
+            self.with_store(move |store| store.unpublish(id, &target)).await?;
         }
         Ok(Response::new(NodeUnpublishVolumeResponse {}))
+    }
+
+    async fn node_get_volume_stats(
+        &self,
+        request: Request<NodeGetVolumeStatsRequest>,
+    ) -> Reply<NodeGetVolumeStatsResponse> {
+        let (id, path) = parse::published(&request.get_ref().volume_id, &request.get_ref().volume_path)?;
+        let stats = self.with_store(move |store| store.stats(id, &path)).await?;
+        let mut volume_condition = wire::condition(stats.problem);
+        // Kubelet ignores a reply without usage, and with it the condition.
+        let Some(usage) = stats.usage else {
+            return Ok(Response::new(NodeGetVolumeStatsResponse {
+                usage: vec![wire::usage(Default::default(), Unit::Bytes)],
+                volume_condition,
+            }));
+        };
+        if let Some(condition) = volume_condition.as_mut().filter(|_| usage.partial) {
+            condition.message += "; its usage is still being counted";
+        }
+        let inodes = usage.inodes.map(|inodes| wire::usage(inodes, Unit::Inodes));
+        let usage = [wire::usage(usage.bytes, Unit::Bytes)].into_iter().chain(inodes).collect();
+        Ok(Response::new(NodeGetVolumeStatsResponse { usage, volume_condition }))
+    }
+
+    /// Growth happens only here, since the resizer cannot reach a node's own controller service.
+    async fn node_expand_volume(&self, request: Request<NodeExpandVolumeRequest>) -> Reply<NodeExpandVolumeResponse> {
+        let request = request.into_inner();
+        let (id, path) = parse::published(&request.volume_id, &request.volume_path)?;
+        let size = parse::size(request.capacity_range)?;
+        let capacity = self.with_store(move |store| store.expand(id, &path, size)).await?;
+        Ok(Response::new(NodeExpandVolumeResponse { capacity_bytes: wire::signed(capacity) }))
     }
 
     async fn node_get_capabilities(
         &self,
         _: Request<NodeGetCapabilitiesRequest>,
     ) -> Reply<NodeGetCapabilitiesResponse> {
-        let capabilities = [rpc::Type::SingleNodeMultiWriter]
+        use rpc::Type::*;
+        let capabilities = [GetVolumeStats, ExpandVolume, VolumeCondition, SingleNodeMultiWriter]
             .map(|kind| NodeServiceCapability { r#type: Some(Type::Rpc(Rpc { r#type: kind.into() })) });
         Ok(Response::new(NodeGetCapabilitiesResponse { capabilities: capabilities.into() }))
     }

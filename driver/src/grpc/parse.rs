@@ -1,15 +1,17 @@
 //! From wire messages to checked values.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, str::FromStr};
 
 use homelab_proto::csi::{
-    CreateVolumeRequest, VolumeCapability,
+    CapacityRange, CreateVolumeRequest, VolumeCapability,
     volume_capability::{AccessType, access_mode::Mode},
+    volume_content_source::Type,
 };
 
 use crate::{
+    backend::image,
     error::{Error, Result},
-    model::{Access, MountFlags, Parameters, SizeRange, VolumeId, absolute},
+    model::{Access, Layout, MountFlags, Parameters, Shape, SizeRange, Source, VolumeId, absolute},
     store::NewVolume,
 };
 
@@ -19,22 +21,51 @@ pub fn missing(field: &str) -> Error {
     Error::Invalid(format!("{field} is required"))
 }
 
-/// A text that is no id of ours is `NotFound`, like any other volume that does not exist.
+/// `None` for a text that is no id of ours, so that nothing can exist under it.
+pub fn own_id<T: FromStr>(field: &str, text: &str) -> Result<Option<T>> {
+    if text.is_empty() { Err(missing(field)) } else { Ok(text.parse().ok()) }
+}
+
+pub fn id<T: FromStr>(field: &str, text: &str) -> Result<T> {
+    own_id(field, text)?.ok_or_else(|| Error::NotFound(format!("{field} {text:?} is not an id of this driver")))
+}
+
 pub fn volume_id(text: &str) -> Result<VolumeId> {
-    if text.is_empty() {
-        return Err(missing("volume_id"));
-    }
-    text.parse().map_err(|cause| Error::NotFound(format!("volume {text:?} does not exist: {cause}")))
+    id("volume_id", text)
 }
 
 pub fn target_path(text: &str) -> Result<PathBuf> {
     if text.is_empty() { Err(missing("target_path")) } else { absolute("target_path", text) }
 }
 
+/// A volume and where it is said to be published. Nothing is published at a path that is not a plain one.
+pub fn published(id: &str, path: &str) -> Result<(VolumeId, PathBuf)> {
+    if path.is_empty() {
+        return Err(missing("volume_path"));
+    }
+    Ok((volume_id(id)?, absolute("volume_path", path).map_err(|error| Error::NotFound(error.to_string()))?))
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    match name.len() {
+        0 => Err(missing("name")),
+        1..=NAME_MAX => Ok(()),
+        _ => Err(Error::Invalid(format!("name is longer than {NAME_MAX} bytes"))),
+    }
+}
+
+pub fn size(range: Option<CapacityRange>) -> Result<SizeRange> {
+    let range = range.unwrap_or_default();
+    SizeRange::new(range.required_bytes, range.limit_bytes)
+}
+
 pub fn access(capability: &VolumeCapability) -> Result<Access> {
-    let mut flags = match &capability.access_type {
-        Some(AccessType::Mount(mount)) => MountFlags::parse(&mount.mount_flags)?,
-        Some(AccessType::Block(_)) => return Err(Error::Invalid("a directory volume has no block access".into())),
+    let (mut flags, shape) = match &capability.access_type {
+        Some(AccessType::Mount(mount)) => {
+            let (flags, options) = MountFlags::parse(&mount.mount_flags);
+            (flags, Shape::Files { fs_type: mount.fs_type.clone(), options })
+        }
+        Some(AccessType::Block(_)) => (MountFlags::default(), Shape::Block),
         None => return Err(missing("a capability's access type")),
     };
     // The modes for many nodes are accepted because topology keeps all of a volume's pods on one.
@@ -43,40 +74,30 @@ pub fn access(capability: &VolumeCapability) -> Result<Access> {
         return Err(missing("a capability's access mode"));
     }
     flags.read_only |= matches!(mode, Mode::SingleNodeReaderOnly | Mode::MultiNodeReaderOnly);
-    Ok(Access { flags, exclusive: mode == Mode::SingleNodeSingleWriter })
-}
-
-pub fn check_capabilities(capabilities: &[VolumeCapability]) -> Result<()> {
-    capabilities.iter().try_for_each(|capability| access(capability).map(drop))
+    Ok(Access { shape, flags, exclusive: mode == Mode::SingleNodeSingleWriter })
 }
 
 pub fn new_volume(request: &CreateVolumeRequest) -> Result<NewVolume> {
-    if request.name.is_empty() {
-        return Err(missing("name"));
-    }
-    if request.name.len() > NAME_MAX {
-        return Err(Error::Invalid(format!("name is longer than {NAME_MAX} bytes")));
-    }
-    if request.volume_capabilities.is_empty() {
-        return Err(missing("volume_capabilities"));
-    }
-    check_capabilities(&request.volume_capabilities)?;
-    if request.volume_content_source.is_some() {
-        return Err(Error::Invalid("volumes cannot be made from a snapshot or a volume in this release".into()));
-    }
+    check_name(&request.name)?;
+    let (first, others) = request.volume_capabilities.split_first().ok_or_else(|| missing("volume_capabilities"))?;
+    let parameters = Parameters::parse(&request.parameters)?;
+    let size = size(request.capacity_range)?;
+    let layout = Layout::choose(parameters.backend, &access(first)?, image::default_filesystem(size.choose()))?;
+    others.iter().try_for_each(|other| layout.check(&access(other)?))?;
     if !request.mutable_parameters.is_empty() {
         return Err(Error::Invalid("the driver has no mutable parameters".into()));
     }
-    let range = request.capacity_range.unwrap_or_default();
-    Ok(NewVolume {
-        request: request.name.clone(),
-        size: SizeRange::new(range.required_bytes, range.limit_bytes)?,
-        parameters: Parameters::parse(&request.parameters)?,
-    })
+    let source = match request.volume_content_source.as_ref().map(|source| &source.r#type) {
+        Some(Some(Type::Snapshot(source))) => Some(Source::Snapshot(id("snapshot_id", &source.snapshot_id)?)),
+        Some(Some(Type::Volume(source))) => Some(Source::Volume(volume_id(&source.volume_id)?)),
+        Some(None) => return Err(missing("the type of volume_content_source")),
+        None => None,
+    };
+    Ok(NewVolume { request: request.name.clone(), size, parameters, layout, source })
 }
 
 /// The id after which a page starts, and the most entries that it may have.
-pub fn page(token: &str, max_entries: i32) -> Result<(Option<VolumeId>, usize)> {
+pub fn page<T: FromStr>(token: &str, max_entries: i32) -> Result<(Option<T>, usize)> {
     let limit = match usize::try_from(max_entries) {
         Ok(0) => usize::MAX,
         Ok(limit) => limit,

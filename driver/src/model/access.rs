@@ -1,12 +1,22 @@
 //! How a pod wants a volume mounted.
 
-use crate::error::{Error, Result};
-
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Access {
+    pub shape: Shape,
     pub flags: MountFlags,
     /// No second mount may exist beside this one.
     pub exclusive: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    Block,
+    Files {
+        /// Empty if any will do.
+        fs_type: String,
+        /// The mount options that are not [`MountFlags`], for an image's filesystem to judge.
+        options: Vec<String>,
+    },
 }
 
 /// The options that belong to a mount rather than to its filesystem.
@@ -30,9 +40,10 @@ pub enum Atime {
 }
 
 impl MountFlags {
-    /// As with mount(8), an entry may be a comma-separated list, and the last word on a flag wins.
-    pub fn parse(options: &[String]) -> Result<Self> {
-        let mut flags = Self::default();
+    /// As with mount(8), an entry may be a comma-separated list, and the last word on a flag wins. Also
+    /// returns the options that are no flags.
+    pub fn parse(options: &[String]) -> (Self, Vec<String>) {
+        let (mut flags, mut others) = (Self::default(), Vec::new());
         for option in options.iter().flat_map(|list| list.split(',')).map(str::trim) {
             match option {
                 "ro" | "rw" => flags.read_only = option == "ro",
@@ -45,16 +56,9 @@ impl MountFlags {
                 "relatime" | "atime" => flags.atime = Some(Atime::Relative),
                 "strictatime" => flags.atime = Some(Atime::Strict),
                 "" | "defaults" | "bind" => {}
-                _ => {
-                    // The value may be a password meant for some other driver.
-                    let name = option.split('=').next().unwrap_or(option);
-                    return Err(Error::Invalid(format!(
-                        "mount option {name:?} does not apply to a directory; allowed are ro, rw, nosuid, nodev, \
-                         noexec, nosymfollow, noatime, nodiratime, relatime and strictatime"
-                    )));
-                }
+                other => others.push(other.into()),
             }
         }
-        Ok(flags)
+        (flags, others)
     }
 }

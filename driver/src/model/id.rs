@@ -1,4 +1,4 @@
-//! Volume ids: `<key>-<nonce>`.
+//! Ids: `<key>-<nonce>` for volumes, and `snap-<hash>` for snapshots.
 
 use std::{fmt, str::FromStr};
 
@@ -33,7 +33,7 @@ impl FromStr for Key {
 }
 
 /// One claim's hold on a path. Adoption keeps the key and draws a new nonce.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct VolumeId {
     pub key: Key,
@@ -78,5 +78,55 @@ impl TryFrom<String> for VolumeId {
 impl From<VolumeId> for String {
     fn from(id: VolumeId) -> Self {
         id.to_string()
+    }
+}
+
+/// The hash of the request's name, so that a retry needs no index to find its snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SnapshotId(Uuid);
+
+impl SnapshotId {
+    pub fn of(request: &str) -> Self {
+        Self(Uuid::new_v5(&Uuid::NAMESPACE_OID, request.as_bytes()))
+    }
+}
+
+impl fmt::Display for SnapshotId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "snap-{}", self.0.simple())
+    }
+}
+
+impl FromStr for SnapshotId {
+    type Err = NotAnId;
+
+    fn from_str(text: &str) -> Result<Self, NotAnId> {
+        let id = text.strip_prefix("snap-").and_then(|hash| Uuid::try_parse(hash).ok()).map(Self);
+        id.filter(|id| id.to_string() == text).ok_or(NotAnId)
+    }
+}
+
+/// What a volume is filled from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Source {
+    Snapshot(SnapshotId),
+    Volume(VolumeId),
+}
+
+impl TryFrom<String> for Source {
+    type Error = NotAnId;
+
+    fn try_from(text: String) -> Result<Self, NotAnId> {
+        text.parse().map(Self::Snapshot).or_else(|_| text.parse().map(Self::Volume))
+    }
+}
+
+impl From<Source> for String {
+    fn from(source: Source) -> Self {
+        match source {
+            Source::Snapshot(id) => id.to_string(),
+            Source::Volume(id) => id.to_string(),
+        }
     }
 }

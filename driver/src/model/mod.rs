@@ -2,12 +2,14 @@
 
 mod access;
 mod id;
+mod layout;
 mod parameters;
 mod path;
 mod size;
 
-pub use access::{Access, Atime, MountFlags};
-pub use id::{Key, VolumeId};
-pub use parameters::{Claim, Parameters};
+pub use access::{Access, Atime, MountFlags, Shape};
+pub use id::{Key, SnapshotId, Source, VolumeId};
+pub use layout::{Backend, Enforce, Layout, Limit};
+pub use parameters::{Claim, Parameters, SnapshotParameters};
 pub use path::{PoolPath, RESERVED, Segment, absolute};
-pub use size::SizeRange;
+pub use size::{Reserve, SizeRange, pretty};

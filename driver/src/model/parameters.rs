@@ -8,7 +8,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Segment, absolute};
+use super::{Backend, Enforce, Segment, absolute};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +28,8 @@ pub struct Parameters {
     /// `None` is the first pool.
     pub location: Option<PathBuf>,
     pub reuse_existing: bool,
+    pub backend: Backend,
+    pub enforce: Enforce,
     /// DeleteVolume leaves the data in place.
     pub retain: bool,
     pub claim: Option<Claim>,
@@ -37,13 +39,7 @@ pub struct Parameters {
 
 impl Parameters {
     pub fn parse(raw: &HashMap<String, String>) -> Result<Self> {
-        let mut entries = Entries(raw.iter().map(|(key, value)| (key.as_str(), value.trim())).collect());
-        if entries.keyword("backend", &[("directory", false), ("image", true)])? == Some(true) {
-            return Err(Error::Invalid("backend \"image\" is not available in this release".into()));
-        }
-        if entries.keyword("enforceSize", &[("auto", false), ("required", true), ("never", false)])? == Some(true) {
-            return Err(Error::Invalid("enforceSize is \"required\", but directory volumes have no limit".into()));
-        }
+        let mut entries = Entries::new(raw);
         let namespace = entries.take("csi.storage.k8s.io/pvc/namespace")?;
         let claim = match (namespace, entries.take("csi.storage.k8s.io/pvc/name")?) {
             (Some(namespace), Some(name)) => Some(Claim {
@@ -58,9 +54,33 @@ impl Parameters {
             location: entries.take("storageLocation")?.map(|path| absolute("storageLocation", path)).transpose()?,
             reuse_existing: entries.keyword("reuseExisting", &[("true", true), ("false", false)])?.unwrap_or(true),
             retain: entries.keyword("reclaimPolicy", &[("Retain", true), ("Delete", false)])?.unwrap_or(false),
+            backend: entries
+                .keyword("backend", &[("directory", Backend::Directory), ("image", Backend::Image)])?
+                .unwrap_or_default(),
+            enforce: entries
+                .keyword(
+                    "enforceSize",
+                    &[("auto", Enforce::Auto), ("required", Enforce::Required), ("never", Enforce::Never)],
+                )?
+                .unwrap_or_default(),
             claim,
             ignored: entries.0.into_keys().map(Into::into).collect(),
         })
+    }
+}
+
+/// A VolumeSnapshotClass's.
+pub struct SnapshotParameters {
+    /// A snapshot of one instant, or none at all.
+    pub atomic: bool,
+    pub ignored: Vec<String>,
+}
+
+impl SnapshotParameters {
+    pub fn parse(raw: &HashMap<String, String>) -> Result<Self> {
+        let mut entries = Entries::new(raw);
+        let atomic = entries.keyword("atomic", &[("auto", false), ("required", true)])?.unwrap_or(false);
+        Ok(Self { atomic, ignored: entries.0.into_keys().map(Into::into).collect() })
     }
 }
 
@@ -68,6 +88,10 @@ impl Parameters {
 struct Entries<'a>(BTreeMap<&'a str, &'a str>);
 
 impl<'a> Entries<'a> {
+    fn new(raw: &'a HashMap<String, String>) -> Self {
+        Self(raw.iter().map(|(key, value)| (key.as_str(), value.trim())).collect())
+    }
+
     fn take(&mut self, key: &str) -> Result<Option<&'a str>> {
         let matches = self.0.extract_if(.., |spelling, _| spelling.trim().eq_ignore_ascii_case(key));
         let mut values: Vec<_> = matches.map(|(_, value)| value).collect();
@@ -108,6 +132,8 @@ mod tests {
             location: Some("/Data/x".into()),
             reuse_existing: false,
             retain: true,
+            backend: Backend::Directory,
+            enforce: Enforce::Auto,
             claim: None,
             ignored: vec!["hello".into()],
         };

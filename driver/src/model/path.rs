@@ -99,10 +99,10 @@ impl PoolPath {
         Self(format!("{}/", self.0))..Self(format!("{}0", self.0))
     }
 
-    /// `name+2`, `name+3` and so on.
-    pub fn sibling(&self, number: u32) -> Self {
+    /// `name+2` or `name+aside-1`, for example.
+    pub fn sibling(&self, mark: impl fmt::Display) -> Self {
         let (parent, name) = self.split();
-        let suffix = format!("{SIBLING_MARK}{number}");
+        let suffix = format!("{SIBLING_MARK}{mark}");
         let stem = &name[..name.floor_char_boundary(NAME_MAX - suffix.len())];
         parent.child(&format!("{stem}{suffix}"))
     }

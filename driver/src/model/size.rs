@@ -1,4 +1,6 @@
-//! Requested sizes.
+//! Sizes.
+
+use std::{path::PathBuf, str::FromStr};
 
 use crate::error::{Error, Result};
 
@@ -28,7 +30,78 @@ impl SizeRange {
         self.at_least.unwrap_or(DEFAULT_BYTES.min(self.at_most.unwrap_or(u64::MAX)))
     }
 
+    /// For a volume that cannot be smaller than `floor`.
+    pub fn at_least(self, floor: u64, why: &str) -> Result<u64> {
+        let bytes = self.choose().max(floor);
+        if self.contains(bytes) {
+            Ok(bytes)
+        } else {
+            Err(Error::BadSize(format!("the size must be at least {floor} bytes, {why}")))
+        }
+    }
+
+    /// The size that was asked for, if one was.
+    pub fn required(self) -> Option<u64> {
+        self.at_least
+    }
+
     pub fn contains(self, bytes: u64) -> bool {
         self.at_least.is_none_or(|least| bytes >= least) && self.at_most.is_none_or(|most| bytes <= most)
+    }
+}
+
+const UNITS: [&str; 6] = ["", "Ki", "Mi", "Gi", "Ti", "Pi"];
+
+/// As Kubernetes writes sizes, to one decimal.
+pub fn pretty(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog(1024) as usize).min(UNITS.len() - 1);
+    let number = format!("{:.1}", bytes as f64 / (1u64 << (10 * power)) as f64);
+    format!("{}{}", number.trim_end_matches(".0"), if power == 0 { " bytes" } else { UNITS[power] })
+}
+
+/// Free space to keep, in one pool or in all.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reserve {
+    pub pool: Option<PathBuf>,
+    bytes: f64,
+    share: f64,
+}
+
+impl Reserve {
+    pub fn of(&self, total: u64) -> u64 {
+        (self.bytes + self.share * total as f64) as u64
+    }
+}
+
+impl FromStr for Reserve {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (pool, amount) = text.rsplit_once('=').map_or((None, text), |(pool, amount)| (Some(pool.into()), amount));
+        let digits = amount.trim_end_matches(|c: char| !c.is_ascii_digit());
+        let number = digits.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+        let unit = &amount[digits.len()..];
+        match (number, UNITS.iter().position(|known| *known == unit)) {
+            (Some(number), Some(power)) => Ok(Self { pool, bytes: number * (1u64 << (10 * power)) as f64, share: 0.0 }),
+            (Some(percent @ ..100.0), None) if unit == "%" => Ok(Self { pool, bytes: 0.0, share: percent / 100.0 }),
+            _ => Err("expected a size such as 512Mi or 1.5Gi, or a percentage below 100%"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reserve_is_a_size_or_a_share() {
+        let of_1000 = |text: &str| text.parse::<Reserve>().ok().map(|reserve| reserve.of(1000));
+        assert_eq!(["0", "1.5Ki", "/a=b=2Mi", "10%"].map(of_1000), [0, 1536, 2 << 20, 100].map(Some));
+        assert_eq!(["", "Gi", "1GB", "-1", "100%", "1 Gi"].map(of_1000), [None; 6]);
+    }
+
+    #[test]
+    fn sizes_are_written_as_in_a_claim() {
+        assert_eq!([0, 1536, 10 << 30, u64::MAX].map(pretty), ["0 bytes", "1.5Ki", "10Gi", "16384Pi"]);
     }
 }

@@ -35,6 +35,8 @@ struct Index {
     /// Paths that a running CreateVolume is about to use.
     reserved: BTreeSet<PoolPath>,
     locations: BTreeSet<PoolPath>,
+    /// The capacities of all holders, added up.
+    promised: u128,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,6 +75,14 @@ fn keys_in(dir: &Dir) -> Result<Vec<Key>> {
 }
 
 impl Catalog {
+    /// The records of a pool that a running driver may have open. Changes nothing.
+    pub fn peek(reserved: &Dir) -> Result<Vec<Record>> {
+        let Some(dir) = reserved.child("volumes")? else { return Ok(Vec::new()) };
+        let names =
+            dir.names()?.into_iter().filter_map(|name| name.into_string().ok()).filter(|name| name.ends_with(".json"));
+        Ok(names.filter_map(|name| format::load(&dir, &name).ok().flatten()).collect())
+    }
+
     pub fn load(reserved: &Dir) -> Result<Self> {
         let records_dir = reserved.ensure("volumes", 0o700)?;
         let locations_dir = reserved.ensure("locations", 0o700)?;
@@ -111,6 +121,10 @@ impl Catalog {
             Some(problem) => Err(Error::Refused(format!("the volume's record {problem}"))),
             None => Ok(index.records.get(&key).cloned()),
         }
+    }
+
+    pub fn promised(&self) -> u128 {
+        self.index.lock().promised
     }
 
     pub fn file_of(&self, path: &PoolPath) -> PathBuf {
@@ -190,6 +204,7 @@ impl Index {
         self.remove(key);
         self.requests.extend(record.requests().map(|request| (request.clone(), key)));
         self.paths.insert(record.path.clone());
+        self.promised += record.holder.as_ref().map_or(0, |holder| u128::from(holder.capacity));
         self.records.insert(key, record.clone());
         record
     }
@@ -197,6 +212,7 @@ impl Index {
     fn remove(&mut self, key: Key) {
         let Some(record) = self.records.remove(&key) else { return };
         self.paths.remove(&record.path);
+        self.promised -= record.holder.as_ref().map_or(0, |holder| u128::from(holder.capacity));
         for request in record.requests() {
             self.requests.remove(request);
         }

@@ -1,18 +1,11 @@
-//! CreateVolume: a retry, an adoption or a new directory.
+//! CreateVolume: telling a retry from a new request, and finding the path for a new one.
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{
-    Held, Store, Volume,
-    catalog::{Overlap, Reservation},
-    pool::Pool,
-    record::{Holder, Origin, Record},
-    slot::Slot,
-};
+use super::{Held, Store, Volume, locks::Guard, occupy::Site, pool::Pool, slot::Slot};
 use crate::{
     error::{Error, Result},
-    model::{Key, Parameters, PoolPath, Segment, SizeRange, VolumeId},
-    sys::{Dir, MountTable},
+    model::{Key, Layout, Parameters, PoolPath, Segment, SizeRange, Source},
 };
 
 #[derive(Clone, Debug)]
@@ -20,6 +13,8 @@ pub struct NewVolume {
     pub request: String,
     pub size: SizeRange,
     pub parameters: Parameters,
+    pub layout: Layout,
+    pub source: Option<Source>,
 }
 
 /// Where a request would look for data to adopt.
@@ -28,10 +23,10 @@ pub struct Prospect {
     pub has_data: bool,
 }
 
-struct Place<'a> {
-    slot: &'a Slot,
-    location: PoolPath,
-    path: PoolPath,
+pub(super) struct Place<'a> {
+    pub slot: &'a Slot,
+    pub location: PoolPath,
+    pub path: PoolPath,
 }
 
 impl Store {
@@ -42,23 +37,41 @@ impl Store {
         if let Some(earlier) = self.retry(new, &place)? {
             return Ok(earlier);
         }
+        let held = match new.source {
+            Some(source) => self.restore(&pool, &place, new, source)?,
+            None => {
+                let (_path, site) = self.site(&pool, &place, new)?;
+                site.adopt_or_make()?
+            }
+        };
+        Ok(held.describe())
+    }
+
+    /// Locks the request's path or, if it must start empty, the first free one beside it.
+    pub(super) fn site<'a>(
+        &'a self,
+        pool: &'a Arc<Pool>,
+        place: &'a Place,
+        new: &'a NewVolume,
+    ) -> Result<(Guard<'a, Key>, Site<'a>)> {
         let mut path = place.path.clone();
         for number in 2..u32::MAX {
-            let _path = self.paths.lock(Key::of(&path))?;
+            let lock = self.paths.lock(Key::of(&path))?;
             let previous = pool.catalog.get(Key::of(&path))?;
             let held = previous.as_ref().is_some_and(|record| record.holder.is_some());
             if new.parameters.reuse_existing || !(held || pool.has(&path)?) {
-                return Ok(occupy(pool, &place.location, &path, previous.as_deref(), new)?.describe());
+                self.copied_paths.check(&Key::of(&path))?;
+                return Ok((lock, Site::reserve(pool, place, path, previous, new)?));
             }
             path = place.path.sibling(number);
         }
         Err(Error::Refused(format!("no name is free beside {}", pool.absolute(&place.path).display())))
     }
 
-    /// `None` for a request that would not adopt: a retry, or one that must start empty.
+    /// `None` for a request that would not adopt: a retry, a copy, or one that must start empty.
     pub fn prospect(&self, new: &NewVolume) -> Result<Option<Prospect>> {
         let place = self.place(new)?;
-        if !new.parameters.reuse_existing || self.earlier(&new.request).is_some() {
+        if !new.parameters.reuse_existing || new.source.is_some() || self.earlier(&new.request).is_some() {
             return Ok(None);
         }
         let has_data = place.slot.pool().and_then(|pool| pool.has(&place.path)).unwrap_or(false);
@@ -95,101 +108,15 @@ impl Store {
         let same_place = pool.root.path() == place.slot.path()
             && record.path.split().0 == place.path.split().0
             && record.claim == new.parameters.claim;
-        if !same_place || (holder.retain, holder.reuse) != (new.parameters.retain, new.parameters.reuse_existing) {
+        let same_content = record.layout.serves(new.layout) && holder.source == new.source;
+        if !same_place
+            || !same_content
+            || (holder.retain, holder.reuse) != (new.parameters.retain, new.parameters.reuse_existing)
+        {
             return mismatch(&format!("exists with other parameters, at {}", pool.absolute(&record.path).display()));
         }
         let held = Held { pool, record, holder };
         held.data()?;
         Ok(Some(held.describe()))
     }
-}
-
-/// Gives `path` to the request, with whatever data is there. The caller holds the path's lock.
-fn occupy(
-    pool: Arc<Pool>,
-    location: &PoolPath,
-    path: &PoolPath,
-    previous: Option<&Record>,
-    new: &NewVolume,
-) -> Result<Held> {
-    let reservation = reserve(&pool, path)?;
-    let existing = pool.root.child(path)?;
-    if let Some(data) = &existing
-        && let Some(point) = MountTable::read()?.use_of(data)?
-    {
-        return Err(Error::Refused(format!(
-            "{} cannot be adopted while it is still mounted at {}",
-            data.path().display(),
-            point.display()
-        )));
-    }
-    pool.catalog.remember_location(location)?;
-    let holder = Holder {
-        id: VolumeId::fresh(Key::of(path)),
-        request: new.request.clone(),
-        capacity: new.size.choose(),
-        retain: new.parameters.retain,
-        reuse: new.parameters.reuse_existing,
-    };
-    let save = |data: &Dir| {
-        let directory = data.identity()?;
-        let made = existing.is_none() || previous.is_some_and(|record| record.made(directory));
-        pool.catalog.save(Record {
-            path: path.clone(),
-            claim: new.parameters.claim.clone(),
-            origin: if made { Origin::Created } else { Origin::Found },
-            directory,
-            holder: Some(holder.clone()),
-            former: previous.map(Record::succession).unwrap_or_default(),
-        })
-    };
-    let record = match &existing {
-        Some(data) => save(data)?,
-        None => pool.make_directory(path, save)?,
-    };
-    if existing.is_none() && previous.is_some() {
-        tracing::warn!(path = %pool.absolute(path).display(), "starting empty: the former claim's directory was removed");
-    }
-    let verb = if existing.is_some() { "adopted" } else { "created" };
-    tracing::info!(id = %holder.id, path = %pool.absolute(path).display(), "{verb}");
-    drop(reservation);
-    Ok(Held { pool, record, holder })
-}
-
-fn reserve<'a>(pool: &'a Pool, path: &PoolPath) -> Result<Reservation<'a>> {
-    let (reservation, overlaps) = pool.catalog.reserve(path);
-    for overlap in overlaps {
-        // Kept data and locations stop counting once their directory has been removed.
-        let mut cure = String::from("use another claim name or storageLocation");
-        let (what, other) = match overlap {
-            Overlap::Kept(other) if !pool.has(&other)? => {
-                pool.catalog.remove(Key::of(&other))?;
-                continue;
-            }
-            Overlap::Location(other) if !pool.has(&other)? => {
-                pool.catalog.forget_location(&other)?;
-                continue;
-            }
-            Overlap::Volume(other) => ("the volume", other),
-            Overlap::Kept(other) => {
-                cure += &format!(
-                    ", or forget that data by removing {} and restarting the driver",
-                    pool.catalog.file_of(&other).display()
-                );
-                ("the kept data", other)
-            }
-            Overlap::Location(other) => ("a class's storageLocation", other),
-        };
-        let relation = match other.as_str().len().cmp(&path.as_str().len()) {
-            std::cmp::Ordering::Less => "lie inside",
-            std::cmp::Ordering::Equal => "be",
-            std::cmp::Ordering::Greater => "hold",
-        };
-        return Err(Error::Refused(format!(
-            "a volume at {} would {relation} {what} at {}; {cure}",
-            pool.absolute(path).display(),
-            pool.absolute(&other).display()
-        )));
-    }
-    Ok(reservation)
 }

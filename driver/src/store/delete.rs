@@ -2,6 +2,7 @@
 
 use super::{Held, Store, record::Record};
 use crate::{
+    backend,
     error::{Error, Result},
     model::VolumeId,
     sys::MountTable,
@@ -11,7 +12,7 @@ impl Store {
     pub fn delete(&self, id: VolumeId) -> Result<()> {
         let _path = self.paths.lock(id.key)?;
         match self.find(id)? {
-            Some(held) => held.delete(),
+            Some(held) => self.copied_paths.check(&id.key).and_then(|()| held.delete()),
             None => self.forget_former(id),
         }
     }
@@ -36,28 +37,34 @@ impl Held {
         let (pool, record, path) = (&self.pool, &self.record, self.path());
         let (parent, name) = record.path.split();
         let Some(parent) = pool.root.child(parent)? else { return pool.catalog.remove(record.key()) };
-        let data = match parent.child(name) {
+        let opened = parent
+            .entry(name)
+            .and_then(|entry| entry.map(|entry| backend::open(entry, record.layout, record.key())).transpose());
+        let data = match opened {
             Ok(Some(data)) => data,
             Ok(None) => return pool.catalog.remove(record.key()),
-            // A symlink, a mount or a file has taken the directory's place, and the driver did not put it there.
+            // A symlink or a mount, say, and the driver did not put it there.
             Err(Error::Refused(_)) => return self.let_go("something else has taken its place"),
             Err(error) => return Err(error),
         };
         let mounts = MountTable::read()?;
-        if let Some(point) = mounts.use_of(&data)? {
-            return Err(Error::Refused(format!("{} is still mounted at {}", path.display(), point.display())));
+        if let Some(user) = data.user(&mounts)? {
+            return Err(Error::Refused(format!("{} is still {user}", path.display())));
         }
         if self.holder.retain {
             return self.let_go("its class has the parameter reclaimPolicy: Retain");
         }
-        if !record.made(data.identity()?) {
-            return self.let_go("the driver did not make this directory");
+        if !record.made(data.handle().identity()?) {
+            return self.let_go("the driver did not make it");
         }
-        if let Some(point) = mounts.mount_inside(&data)? {
+        if let Some(point) = mounts.mount_inside(data.handle())? {
             return Err(Error::Refused(format!("{} holds the mount {}", path.display(), point.display())));
         }
+        if let Err(error) = data.retire() {
+            tracing::warn!("{error}");
+        }
         // Data first: after a crash in between, the retry finds a record without data and removes that.
-        pool.reaper.take(&parent, name, self.holder.id)?;
+        pool.reaper.take(&parent, name)?;
         tracing::info!(id = %self.holder.id, path = %path.display(), "deleted");
         pool.catalog.remove(record.key())
     }

@@ -39,7 +39,9 @@ impl<K: Clone + Eq + Hash> Locks<K> {
         let mut held = self.held.lock();
         while !held.insert(key.clone()) {
             if self.released.wait_until(&mut held, deadline).timed_out() {
-                return Err(Error::Aborted("an earlier call on this volume is still running".into()));
+                return Err(Error::Aborted(
+                    "an earlier call for this is still running; a large copy takes a while".into(),
+                ));
             }
         }
         Ok(Guard { locks: self, key })
@@ -50,6 +52,45 @@ impl<K: Eq + Hash> Drop for Guard<'_, K> {
     fn drop(&mut self) {
         self.locks.held.lock().remove(&self.key);
         self.locks.released.notify_all();
+    }
+}
+
+/// Counts the copies that are reading from each source.
+pub struct Pins<K>(Mutex<Vec<K>>);
+
+pub struct Pin<'a, K: PartialEq> {
+    pins: &'a Pins<K>,
+    key: K,
+}
+
+impl<K> Default for Pins<K> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Clone + PartialEq> Pins<K> {
+    /// The caller holds the source's lock, as does anyone who calls [`Pins::check`].
+    pub fn pin(&self, key: K) -> Pin<'_, K> {
+        self.0.lock().push(key.clone());
+        Pin { pins: self, key }
+    }
+
+    pub fn check(&self, key: &K) -> Result<()> {
+        if self.0.lock().contains(key) {
+            Err(Error::Aborted("a copy of it is being made; try again when that is done".into()))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl<K: PartialEq> Drop for Pin<'_, K> {
+    fn drop(&mut self) {
+        let mut pinned = self.pins.0.lock();
+        if let Some(position) = pinned.iter().position(|key| *key == self.key) {
+            pinned.swap_remove(position);
+        }
     }
 }
 

@@ -2,50 +2,77 @@
 //!
 //! ```text
 //! Store ── Slot (one per --pool; empty while the disk is away)
-//!            └─ Pool ── Catalog ── Record (one per directory of data)
-//!                                    └─ Holder (the one volume id that may use the data now)
+//!            └─ Pool ── Catalog ── Record (one per directory or image)
+//!                 │                  └─ Holder (the one volume id that may use the data now)
+//!                 └─ Shelf ── Snapshot
 //! ```
 //!
 //! Every method blocks, and takes its locks itself. A lock therefore lasts as long as the work does, even when
 //! the caller has given up.
 
+mod budget;
 mod catalog;
 mod create;
 mod delete;
+mod draft;
 mod format;
 mod locks;
+mod mounted;
+mod occupy;
 mod pool;
 mod publish;
 mod query;
 mod reaper;
 mod record;
+mod recover;
+mod restore;
+mod shelf;
 mod slot;
+mod snapshot;
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 pub use create::{NewVolume, Prospect};
-pub use query::Volume;
+pub use query::{Volume, set_aside};
+pub use shelf::Snapshot;
 
 use self::{
-    locks::Locks,
+    locks::{Locks, Pins},
     pool::Pool,
     record::{Holder, Record},
     slot::Slot,
 };
 use crate::{
+    backend::{self, Counter, Data},
     error::{Error, Result},
-    model::{Key, PoolPath, VolumeId},
-    sys::Dir,
+    model::{Key, PoolPath, Reserve, SnapshotId, VolumeId},
 };
+
+pub struct Config {
+    pub pools: Vec<PathBuf>,
+    pub state_dir: Option<PathBuf>,
+    pub reserves: Vec<Reserve>,
+    /// Switches accounting on.
+    pub overcommit: Option<f64>,
+}
 
 pub struct Store {
     slots: Vec<Slot>,
     /// Taken before `paths` where a call needs both.
     requests: Locks<String>,
     paths: Locks<Key>,
+    snapshots: Locks<SnapshotId>,
+    /// A long copy holds no lock on its source, so that pods can come and go. These keep the source from going.
+    copied_paths: Pins<Key>,
+    copied_snapshots: Pins<SnapshotId>,
+    counter: Counter,
+    stopping: AtomicBool,
 }
 
 /// A volume that exists.
@@ -57,8 +84,8 @@ struct Held {
 
 impl Store {
     /// A pool whose disk is away is no reason to stop: pods must still unmount, and other pools still work.
-    pub fn open(pools: &[PathBuf], state_dir: Option<&Path>) -> Result<Self> {
-        let slots = slot::slots(pools, state_dir)?;
+    pub fn open(config: &Config) -> Result<Self> {
+        let slots = slot::slots(config)?;
         for slot in &slots {
             match slot.pool() {
                 Ok(_) => {}
@@ -66,7 +93,33 @@ impl Store {
                 Err(error) => tracing::error!("{error}"),
             }
         }
-        Ok(Self { slots, requests: Locks::default(), paths: Locks::default() })
+        Ok(Self {
+            slots,
+            requests: Locks::default(),
+            paths: Locks::default(),
+            snapshots: Locks::default(),
+            copied_paths: Pins::default(),
+            copied_snapshots: Pins::default(),
+            counter: Counter::default(),
+            stopping: AtomicBool::new(false),
+        })
+    }
+
+    /// Ends the copies that are running, which also thaws their sources.
+    pub fn stop(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether a copy into this pool may go on.
+    fn go_on(&self, pool: &Pool) -> Result<()> {
+        if self.stopping.load(Ordering::Relaxed) {
+            return Err(Error::Unavailable("the driver is stopping".into()));
+        }
+        self.slot_of(pool)?.budget.check_reserve(pool)
+    }
+
+    fn slot_of(&self, pool: &Pool) -> Result<&Slot> {
+        Ok(self.locate(Some(pool.root.path()))?.0)
     }
 
     /// Fails with the reason if any pool is unusable.
@@ -87,21 +140,28 @@ impl Store {
         Err(Error::Invalid(format!("storageLocation {location:?} is in none of this node's pools, {pools:?}")))
     }
 
-    /// Answers `None` only if every place that could hold the volume was readable.
-    fn find(&self, id: VolumeId) -> Result<Option<Held>> {
+    /// The first answer of any pool. It is `None` only if every pool could be asked.
+    fn search<T>(&self, ask: impl Fn(&Arc<Pool>) -> Result<Option<T>>) -> Result<Option<T>> {
         let mut doubt = None;
         for slot in &self.slots {
-            match slot.pool().and_then(|pool| Ok((pool.catalog.get(id.key)?, pool))) {
-                Ok((Some(record), pool)) => {
-                    if let Some(holder) = record.holder.clone().filter(|holder| holder.id == id) {
-                        return Ok(Some(Held { pool, record, holder }));
-                    }
-                }
-                Ok((None, _)) => {}
+            match slot.pool().and_then(|pool| ask(&pool)) {
+                Ok(None) => {}
+                Ok(found) => return Ok(found),
                 Err(error) => doubt = Some(error),
             }
         }
         doubt.map_or(Ok(None), Err)
+    }
+
+    fn find(&self, id: VolumeId) -> Result<Option<Held>> {
+        self.search(|pool| {
+            let Some(record) = pool.catalog.get(id.key)? else { return Ok(None) };
+            Ok(record.holder.clone().filter(|holder| holder.id == id).map(|holder| Held {
+                pool: pool.clone(),
+                record,
+                holder,
+            }))
+        })
     }
 
     fn require(&self, id: VolumeId) -> Result<Held> {
@@ -118,12 +178,14 @@ impl Held {
         self.pool.absolute(&self.record.path)
     }
 
-    fn data(&self) -> Result<Dir> {
-        self.pool.root.child(&self.record.path)?.ok_or_else(|| {
+    fn data(&self) -> Result<Box<dyn Data>> {
+        let entry = self.pool.entry(&self.record.path)?.ok_or_else(|| {
+            let path = self.path();
             Error::Refused(format!(
-                "the volume's directory {} is missing; put it back, or delete the claim to start empty",
-                self.path().display()
+                "the volume's data at {} is missing; put it back, or delete the claim to start empty",
+                path.display()
             ))
-        })
+        })?;
+        backend::open(entry, self.record.layout, self.record.key())
     }
 }

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{catalog::Catalog, format, reaper::Reaper};
+use super::{catalog::Catalog, format, reaper::Reaper, shelf::Shelf};
 use crate::{
+    backend,
     error::{Error, Result},
     model::{Key, PoolPath, RESERVED},
-    sys::Dir,
+    sys::{Dir, Handle},
 };
 
 const MARKER: &str = "pool.json";
@@ -21,8 +22,13 @@ pub struct Pool {
     pub reaper: Reaper,
     /// Locked for as long as the pool is open.
     reserved: Dir,
+    pub shelf: Shelf,
+    /// Holds images and copies until they are whole.
+    pub(super) incoming: Dir,
+    /// Names the images that may be frozen.
+    pub(super) frozen: Dir,
     /// Names the directories that are made but not yet recorded.
-    pending: Dir,
+    pub(super) pending: Dir,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,15 +64,13 @@ impl Pool {
             root,
             catalog: Catalog::load(&reserved)?,
             reaper: Reaper::start(reserved.ensure("deleting", 0o700)?)?,
+            shelf: Shelf::open(&reserved)?,
+            incoming: reserved.ensure("incoming", 0o700)?,
+            frozen: reserved.ensure("frozen", 0o700)?,
             pending: reserved.ensure("pending", 0o700)?,
             reserved,
         };
-        for name in pool.pending.names()? {
-            let path = pool.pending.read_link(&name).and_then(PoolPath::try_from);
-            if let Err(error) = path.and_then(|path| pool.settle(&path)) {
-                tracing::warn!("{error}");
-            }
-        }
+        pool.recover()?;
         tracing::info!(pool = %path.display(), %id, "opened");
         Ok(pool)
     }
@@ -87,20 +91,25 @@ impl Pool {
         self.root.child(parent)?.map_or(Ok(false), |parent| parent.has(name))
     }
 
+    /// Whatever has this path, which must not be the pool's own.
+    pub fn entry(&self, path: &PoolPath) -> Result<Option<Handle>> {
+        let (parent, name) = path.split();
+        self.root.child(parent)?.map_or(Ok(None), |parent| parent.entry(name))
+    }
+
     /// Makes an empty volume directory and has `record` record it. If that never happens, because of an error or
     /// a crash, the directory is taken back: a retry would mistake it for a user's and keep it for ever.
-    pub fn make_directory<T>(&self, path: &PoolPath, record: impl FnOnce(&Dir) -> Result<T>) -> Result<T> {
+    pub fn make_directory<T>(&self, path: &PoolPath, record: impl FnOnce(Handle) -> Result<T>) -> Result<T> {
         let (parent, name) = path.split();
         let parent = self.private_parent(&parent)?;
         let intent = Key::of(path).to_string();
         self.pending.remove_file(&intent)?;
         self.pending.write_link(&intent, path.as_str())?;
-        // Any user id may write, since a pod need not have an fsGroup. The parent keeps host users out.
-        let outcome = parent.make(name, 0o777).and_then(|made| {
+        let outcome = backend::make_directory(&parent, name).and_then(|made| {
             let made =
                 made.ok_or_else(|| Error::Aborted(format!("{} just appeared", self.absolute(path).display())))?;
             parent.sync()?;
-            record(&made)
+            record(made.into())
         });
         if let Err(error) = self.settle(path) {
             tracing::warn!("{error}");
@@ -108,7 +117,7 @@ impl Pool {
         outcome
     }
 
-    fn settle(&self, path: &PoolPath) -> Result<()> {
+    pub(super) fn settle(&self, path: &PoolPath) -> Result<()> {
         let (key, (parent, name)) = (Key::of(path), path.split());
         if let (Some(parent), Some(made)) = (self.root.child(parent)?, self.root.child(path)?) {
             let identity = made.identity()?;
@@ -119,7 +128,7 @@ impl Pool {
         self.pending.remove_file(key.to_string())
     }
 
-    fn private_parent(&self, path: &PoolPath) -> Result<Dir> {
+    pub(super) fn private_parent(&self, path: &PoolPath) -> Result<Dir> {
         let root = self.root.ensure("", 0o700)?;
         let parent = path.names().try_fold(root, |dir, name| dir.ensure(name, 0o700))?;
         let mode = parent.mode()?;

@@ -2,44 +2,58 @@
 
 use std::{ffi::OsStr, path::Path};
 
+use rustix::fs::FileType;
+
 use super::Store;
 use crate::{
+    backend::image,
     error::{Error, Result},
-    model::{Access, Key, PoolPath, VolumeId},
-    sys::{self, Dir, MountTable},
+    model::{Access, Key, Layout, PoolPath, Shape, VolumeId},
+    sys::{self, Dir, Handle, Loop, MountTable},
 };
 
 impl Store {
-    pub fn publish(&self, id: VolumeId, target: &Path, access: Access) -> Result<()> {
+    pub fn publish(&self, id: VolumeId, target: &Path, access: &Access) -> Result<()> {
         let _path = self.paths.lock(id.key)?;
-        let data = self.require(id)?.data()?;
+        let held = self.require(id)?;
+        held.record.layout.check(access)?;
+        let data = held.data()?;
         let Some((parent, name)) = self.target_parent(target)? else {
             return Err(Error::Refused(format!("the parent of target_path {} does not exist", target.display())));
         };
-        let existing = parent.mount_point(name)?;
-        if let Some(mounted) = &existing
-            && mounted.is_mount_root()?
+        if let Some(point) = parent.mount_point(name)?
+            && point.is_mounted_in(&parent)?
         {
-            return match (mounted.is(&data)?, sys::has_flags(&data, mounted, access.flags)?) {
-                (true, true) => Ok(()),
-                (true, false) => Err(Error::Mismatch(format!("{} is mounted with other options", target.display()))),
-                (false, _) => Err(foreign(target)),
+            return match data.is_published_at(&point, Some(access))? {
+                Some(true) => Ok(()),
+                Some(false) => Err(Error::Mismatch(format!("{} is mounted with other options", target.display()))),
+                None => Err(foreign(target)),
             };
         }
-        if access.exclusive
-            && let Some(point) = MountTable::read()?.use_of(&data)?
-        {
-            return Err(Error::Refused(format!("the volume is for one pod, and is mounted at {}", point.display())));
+        if held.record.layout != Layout::Directory {
+            // Mounting would change an image under a copy that counts on it being still.
+            self.copied_paths.check(&id.key)?;
         }
-        let (made, point) = match existing {
-            Some(point) => (false, Some(point)),
-            None => (true, parent.make(name, 0o750)?),
-        };
-        let point = point.ok_or_else(|| Error::Aborted(format!("{} just appeared", target.display())))?;
-        sys::bind(&data, &point, access.flags).inspect_err(|_| {
-            if made {
-                let _ = parent.remove_if_empty(name);
+        if access.exclusive
+            && let Some(user) = data.user(&MountTable::read()?)?
+        {
+            return Err(Error::Refused(format!("the volume is for one pod, and is {user}")));
+        }
+        data.publish(access, &mut |tree| {
+            let existed = parent.has(name)?;
+            match access.shape {
+                _ if existed => {}
+                Shape::Block => drop(parent.create(name)?),
+                Shape::Files { .. } => drop(parent.make(name, 0o750)?),
             }
+            let point = parent
+                .mount_point(name)?
+                .ok_or_else(|| Error::Aborted(format!("{} just vanished", target.display())))?;
+            tree.attach(&point, access.flags).inspect_err(|_| {
+                if !existed {
+                    let _ = remove_target(&parent, name, &point);
+                }
+            })
         })
     }
 
@@ -48,35 +62,36 @@ impl Store {
         let _path = self.paths.lock(id.key)?;
         let Some((parent, name)) = self.target_parent(target)? else { return Ok(()) };
         while let Some(point) = parent.mount_point(name)? {
-            if !point.is_mount_root()? {
-                if !parent.remove_if_empty(name)? {
-                    return Err(Error::Refused(format!("{} holds files that are not the volume's", target.display())));
-                }
-            } else if self.is_mount_of(id, &point)? {
-                // An open handle would keep the mount busy.
-                drop(point);
-                sys::unmount(target)?;
-            } else {
+            if !point.is_mounted_in(&parent)? {
+                return remove_target(&parent, name, &point);
+            }
+            let mounts = MountTable::read()?;
+            let device = Loop::behind(&point, &mounts)?.filter(|device| device.has_tag(&image::tag(id.key)));
+            if device.is_none() && !self.is_bind_of(id, &point, &mounts)? {
                 return Err(foreign(target));
+            }
+            // An open handle would keep the mount busy.
+            drop(point);
+            sys::unmount(target)?;
+            if let Some(device) = device {
+                image::release(device, &MountTable::read()?)?;
             }
         }
         Ok(())
     }
 
-    fn is_mount_of(&self, id: VolumeId, mounted: &Dir) -> Result<bool> {
-        if let Ok(Some(held)) = self.find(id)
-            && held.record.directory == mounted.identity()?
-        {
-            return Ok(true);
-        }
+    pub(super) fn is_bind_of(&self, id: VolumeId, mounted: &Handle, mounts: &MountTable) -> Result<bool> {
         // The id holds the hash of the volume's path in its pool, and that path ends the mount's source.
-        let mounts = MountTable::read()?;
         let source = mounts.source_of(mounted)?.to_string_lossy();
         let mut endings = source.match_indices('/').map(|(slash, _)| source[slash + 1..].to_owned());
-        Ok(endings.any(|ending| PoolPath::try_from(ending).is_ok_and(|path| Key::of(&path) == id.key)))
+        if endings.any(|ending| PoolPath::try_from(ending).is_ok_and(|path| Key::of(&path) == id.key)) {
+            return Ok(true);
+        }
+        // Unless it was moved by hand.
+        Ok(matches!(self.find(id), Ok(Some(held)) if held.record.directory == mounted.identity()?))
     }
 
-    fn target_parent<'a>(&self, target: &'a Path) -> Result<Option<(Dir, &'a OsStr)>> {
+    pub(super) fn target_parent<'a>(&self, target: &'a Path) -> Result<Option<(Dir, &'a OsStr)>> {
         let (Some(parent), Some(name)) = (target.parent(), target.file_name()) else {
             return Err(Error::Invalid("target_path cannot be the root directory".into()));
         };
@@ -93,6 +108,15 @@ impl Store {
             }
         }
         Ok(Some((parent, name)))
+    }
+}
+
+/// Removes only what publishing makes: an empty directory or an empty file.
+fn remove_target(parent: &Dir, name: &OsStr, point: &Handle) -> Result<()> {
+    match point.file_type()? {
+        FileType::Directory if parent.remove_if_empty(name)? => Ok(()),
+        FileType::RegularFile if point.size()? == 0 => parent.remove_file(name),
+        _ => Err(Error::Refused(format!("{} holds data that is not the volume's", point.path().display()))),
     }
 }
 

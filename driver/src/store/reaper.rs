@@ -9,9 +9,10 @@ use std::{
     time::Duration,
 };
 
+use uuid::Uuid;
+
 use crate::{
     error::{Error, Result},
-    model::VolumeId,
     sys::{Dir, remove_tree},
 };
 
@@ -44,8 +45,8 @@ impl Reaper {
     }
 
     /// Takes the entry away at once, however large it is.
-    pub fn take(&self, parent: &Dir, name: &str, id: VolumeId) -> Result<()> {
-        parent.rename(name, &self.queue, &id.to_string())?;
+    pub fn take(&self, parent: &Dir, name: &str) -> Result<()> {
+        parent.rename(name, &self.queue, &Uuid::new_v4().to_string())?;
         // A full channel means that a wake-up is already on its way.
         let _ = self.wake.try_send(());
         Ok(())

@@ -1,9 +1,9 @@
-//! What the driver remembers about one directory of data.
+//! What the driver remembers about one directory or image.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Claim, Key, PoolPath, VolumeId},
+    model::{Claim, Key, Layout, Limit, PoolPath, Source, VolumeId},
     sys::Identity,
 };
 
@@ -16,11 +16,16 @@ const FORMER_KEPT: usize = 8;
 pub struct Record {
     pub path: PoolPath,
     pub claim: Option<Claim>,
+    #[serde(default)]
+    pub layout: Layout,
     pub origin: Origin,
-    /// The directory that `origin` speaks of.
+    /// The directory or image that `origin` speaks of.
     pub directory: Identity,
     /// `None` once DeleteVolume has let go of the data.
     pub holder: Option<Holder>,
+    /// It was moved here out of the way of a restore or a clone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub aside: bool,
     /// Holders that lost the data to adoption. A late retry of theirs must not take it back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former: Vec<Former>,
@@ -41,6 +46,13 @@ pub struct Holder {
     pub capacity: u64,
     pub retain: bool,
     pub reuse: bool,
+    #[serde(default)]
+    pub limit: Limit,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+    /// Where the data went that was in the way of `source`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub displaced: Option<PoolPath>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

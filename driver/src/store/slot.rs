@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{format, pool::Pool};
+use super::{Config, budget::Budget, format, pool::Pool};
 use crate::{
     error::{Error, Result},
     model::{RESERVED, absolute},
@@ -19,6 +19,7 @@ use crate::{
 pub struct Slot {
     path: PathBuf,
     notes: Option<Arc<Dir>>,
+    pub budget: Budget,
     state: Mutex<State>,
 }
 
@@ -37,7 +38,8 @@ struct Note {
 }
 
 /// Checks the configured directories against each other.
-pub fn slots(pools: &[PathBuf], state_dir: Option<&Path>) -> Result<Vec<Slot>> {
+pub fn slots(config: &Config) -> Result<Vec<Slot>> {
+    let (pools, state_dir) = (&config.pools, config.state_dir.as_deref());
     let plain = |what, path: &Path| {
         let path = std::path::absolute(path).map_err(|cause| Error::io("resolve", path, cause))?;
         absolute(what, path.to_str().ok_or_else(|| Error::Invalid(format!("{what} {path:?} is not UTF-8")))?)
@@ -52,7 +54,18 @@ pub fn slots(pools: &[PathBuf], state_dir: Option<&Path>) -> Result<Vec<Slot>> {
         }
     }
     let notes = state_dir.map(|path| Dir::open_or_make(&path).map(Arc::new)).transpose()?;
-    Ok(pools.into_iter().map(|path| Slot { path, notes: notes.clone(), state: Mutex::default() }).collect())
+    if let Some(unknown) =
+        config.reserves.iter().filter_map(|reserve| reserve.pool.as_ref()).find(|pool| !pools.contains(pool))
+    {
+        return Err(Error::Invalid(format!("there is a reserve for {}, which is not a pool", unknown.display())));
+    }
+    let slot = |path: PathBuf| Slot {
+        budget: Budget::new(config, &path),
+        path,
+        notes: notes.clone(),
+        state: Mutex::default(),
+    };
+    Ok(pools.into_iter().map(slot).collect())
 }
 
 impl Slot {

@@ -4,43 +4,46 @@ use std::{
     ffi::{OsStr, OsString},
     fs::File,
     io::{Read, Write},
+    ops::Deref,
     os::{
-        fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+        fd::{AsFd, BorrowedFd},
         unix::ffi::OsStrExt,
     },
     path::{Path, PathBuf},
 };
 
 use rustix::{
-    fs::{self, AtFlags, FlockOperation, Mode, OFlags, ResolveFlags, Statx, StatxAttributes, StatxFlags},
+    fs::{self, AtFlags, FlockOperation, Mode, OFlags, RenameFlags, ResolveFlags},
     io::Errno,
 };
-use serde::{Deserialize, Serialize};
 
+use super::Handle;
 use crate::error::{Error, Result};
 
 const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const UNOPENED: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 const CONFINED: ResolveFlags = ResolveFlags::BENEATH.union(ResolveFlags::NO_SYMLINKS).union(ResolveFlags::NO_XDEV);
 
 #[derive(Debug)]
-pub struct Dir {
-    fd: OwnedFd,
-    /// Where it was when it was opened.
-    path: PathBuf,
+pub struct Dir(Handle);
+
+impl Deref for Dir {
+    type Target = Handle;
+
+    fn deref(&self) -> &Handle {
+        &self.0
+    }
 }
 
-/// Tells a directory from another that later took its name. Inode numbers alone are reused at once, and
-/// device numbers change between boots.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Identity {
-    inode: u64,
-    /// Seconds and nanoseconds, where the filesystem records them.
-    born: Option<(i64, u32)>,
+impl From<Dir> for Handle {
+    fn from(dir: Dir) -> Self {
+        dir.0
+    }
 }
 
 impl AsFd for Dir {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.fd.as_fd()
+        self.0.as_fd()
     }
 }
 
@@ -48,7 +51,7 @@ impl Dir {
     /// Opens a path that the administrator or kubelet chose, so symlinks are followed.
     pub fn open(path: &Path) -> Result<Option<Self>> {
         match fs::open(path, DIRECTORY, Mode::empty()) {
-            Ok(fd) => Ok(Some(Self { fd, path: path.into() })),
+            Ok(fd) => Ok(Some(Self(Handle::new(fd, path.into())))),
             Err(Errno::NOENT) => Ok(None),
             Err(cause) => Err(Error::io("open", path, cause)),
         }
@@ -63,31 +66,51 @@ impl Dir {
         }
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     /// Opens a directory below this one, without following a symlink or crossing a mount.
     pub fn child(&self, relative: impl AsRef<Path>) -> Result<Option<Self>> {
-        self.open_below(relative.as_ref(), CONFINED)
+        Ok(self.open_below(relative.as_ref(), DIRECTORY, CONFINED)?.map(Self))
     }
 
-    /// Opens an entry that may be a mount point.
-    pub fn mount_point(&self, name: &OsStr) -> Result<Option<Self>> {
-        self.open_below(name.as_ref(), CONFINED.difference(ResolveFlags::NO_XDEV))
+    /// Takes hold of an entry of any type without opening it, so a device or a FIFO does nothing.
+    pub fn entry(&self, name: impl AsRef<Path>) -> Result<Option<Handle>> {
+        self.open_below(name.as_ref(), UNOPENED | OFlags::NOFOLLOW, CONFINED)
     }
 
-    fn open_below(&self, relative: &Path, resolve: ResolveFlags) -> Result<Option<Self>> {
-        let path: PathBuf = self.path.join(relative).components().collect();
+    /// Takes hold of an entry that may be a mount point.
+    pub fn mount_point(&self, name: &OsStr) -> Result<Option<Handle>> {
+        self.open_below(name.as_ref(), UNOPENED, CONFINED.difference(ResolveFlags::NO_XDEV))
+    }
+
+    /// The directory that `handle` holds.
+    pub fn of(handle: &Handle) -> Result<Self> {
+        let fd = fs::openat(handle, ".", DIRECTORY, Mode::empty()).map_err(|cause| handle.failure("open", cause))?;
+        Ok(Self(Handle::new(fd, handle.path().into())))
+    }
+
+    fn open_below(&self, relative: &Path, flags: OFlags, resolve: ResolveFlags) -> Result<Option<Handle>> {
+        let path: PathBuf = self.path().join(relative).components().collect();
         let refused = |why| Err(Error::Refused(format!("{} {why}", path.display())));
-        match fs::openat2(self, Path::new(".").join(relative), DIRECTORY, Mode::empty(), resolve) {
-            Ok(fd) => Ok(Some(Self { fd, path })),
+        match fs::openat2(self, Path::new(".").join(relative), flags, Mode::empty(), resolve) {
+            Ok(fd) => Ok(Some(Handle::new(fd, path))),
             Err(Errno::NOENT) => Ok(None),
             Err(Errno::LOOP) => refused("is or lies behind a symlink, which the driver never follows"),
             Err(Errno::XDEV) => refused("is or lies behind a mount point; give each filesystem a pool of its own"),
             Err(Errno::NOTDIR) => refused("is or lies behind something that is not a directory"),
             Err(cause) => Err(Error::io("open", path, cause)),
         }
+    }
+
+    /// Makes a file that only its owner can use. The name must be free.
+    pub fn create(&self, name: impl AsRef<Path>) -> Result<File> {
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let made = fs::openat2(self, name.as_ref(), flags, Mode::from_raw_mode(0o600), CONFINED);
+        Ok(made.map_err(|cause| self.error("make", name, cause))?.into())
+    }
+
+    /// A file without a name, which leaves no trace.
+    pub fn scratch_file(&self) -> Result<File> {
+        let made = fs::openat(self, ".", OFlags::RDWR | OFlags::TMPFILE | OFlags::CLOEXEC, Mode::from_raw_mode(0o600));
+        Ok(made.map_err(|cause| self.failure("make a file in", cause))?.into())
     }
 
     /// Makes a directory with exactly this mode, or returns `None` if the name is taken.
@@ -124,6 +147,12 @@ impl Dir {
         }
     }
 
+    /// A filesystem that has shut down may still answer from its caches, but not this.
+    pub fn check_readable(&self) -> Result<()> {
+        let first = fs::Dir::read_from(self).and_then(|mut entries| entries.next().transpose());
+        first.map(drop).map_err(|cause| self.failure("list", cause))
+    }
+
     pub fn names(&self) -> Result<Vec<OsString>> {
         let names = fs::Dir::read_from(self).and_then(|entries| {
             entries
@@ -131,7 +160,7 @@ impl Dir {
                 .filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == ".."))
                 .collect()
         });
-        names.map_err(|cause| Error::io("list", &self.path, cause))
+        names.map_err(|cause| Error::io("list", self.path(), cause))
     }
 
     pub fn read(&self, name: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
@@ -189,15 +218,25 @@ impl Dir {
         }
     }
 
-    /// Moves an entry, durably. The caller chooses a new name that nothing else has.
+    /// Moves an entry, durably, and never over another.
     pub fn rename(&self, name: &str, to: &Self, new_name: &str) -> Result<()> {
-        fs::renameat(self, name, to, new_name).map_err(|cause| self.error("move", name, cause))?;
+        let moved = match fs::renameat_with(self, name, to, new_name, RenameFlags::NOREPLACE) {
+            // Some filesystems lack the flag.
+            Err(Errno::INVAL) if !to.has(new_name)? => fs::renameat(self, name, to, new_name),
+            moved => moved,
+        };
+        moved.map_err(|cause| self.error("move", name, cause))?;
         to.sync()?;
         self.sync()
     }
 
     pub fn sync(&self) -> Result<()> {
-        fs::fsync(self).map_err(|cause| Error::io("sync", &self.path, cause))
+        fs::fsync(self).map_err(|cause| Error::io("sync", self.path(), cause))
+    }
+
+    /// Makes everything on this filesystem durable.
+    pub fn sync_filesystem(&self) -> Result<()> {
+        fs::syncfs(self).map_err(|cause| self.failure("sync the filesystem of", cause))
     }
 
     /// Takes a lock that ends with this handle or this process. Returns false if someone else has it.
@@ -205,56 +244,12 @@ impl Dir {
         match fs::flock(self, FlockOperation::NonBlockingLockExclusive) {
             Ok(()) => Ok(true),
             Err(Errno::WOULDBLOCK) => Ok(false),
-            Err(cause) => Err(Error::io("lock", &self.path, cause)),
+            Err(cause) => Err(Error::io("lock", self.path(), cause)),
         }
     }
 
-    pub fn mode(&self) -> Result<u32> {
-        Ok(u32::from(self.stat()?.stx_mode) & 0o7777)
-    }
-
     pub fn set_mode(&self, mode: u32) -> Result<()> {
-        fs::fchmod(self, Mode::from_raw_mode(mode)).map_err(|cause| Error::io("set the mode of", &self.path, cause))
-    }
-
-    pub fn identity(&self) -> Result<Identity> {
-        let stat = self.stat()?;
-        let has_birth = stat.stx_mask & StatxFlags::BTIME.bits() != 0;
-        Ok(Identity { inode: stat.stx_ino, born: has_birth.then_some((stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec)) })
-    }
-
-    /// Whether both handles lead to one directory, through whichever mounts.
-    pub fn is(&self, other: &Self) -> Result<bool> {
-        let place = |stat: Statx| (stat.stx_dev_major, stat.stx_dev_minor, stat.stx_ino);
-        Ok(place(self.stat()?) == place(other.stat()?))
-    }
-
-    pub fn is_mount_root(&self) -> Result<bool> {
-        Ok(self.stat()?.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
-    }
-
-    pub(super) fn mount_id(&self) -> Result<u64> {
-        Ok(self.stat()?.stx_mnt_id)
-    }
-
-    /// Where it is now, with no symlinks in the way.
-    pub fn real_path(&self) -> Result<PathBuf> {
-        std::fs::read_link(format!("/proc/self/fd/{}", self.fd.as_raw_fd()))
-            .map_err(|cause| Error::io("resolve", &self.path, cause))
-    }
-
-    pub fn free_bytes(&self) -> Result<u64> {
-        let stat = self.filesystem()?;
-        Ok(stat.f_bavail.saturating_mul(stat.f_frsize))
-    }
-
-    pub(super) fn filesystem(&self) -> Result<fs::StatVfs> {
-        fs::fstatvfs(self).map_err(|cause| Error::io("inspect the filesystem of", &self.path, cause))
-    }
-
-    fn stat(&self) -> Result<Statx> {
-        let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
-        fs::statx(self, "", AtFlags::EMPTY_PATH, wanted).map_err(|cause| Error::io("inspect", &self.path, cause))
+        fs::fchmod(self, Mode::from_raw_mode(mode)).map_err(|cause| Error::io("set the mode of", self.path(), cause))
     }
 
     pub(super) fn error(
@@ -263,6 +258,6 @@ impl Dir {
         name: impl AsRef<Path>,
         cause: impl Into<std::io::Error>,
     ) -> Error {
-        Error::io(action, self.path.join(name), cause)
+        Error::io(action, self.path().join(name), cause)
     }
 }

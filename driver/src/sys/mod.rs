@@ -1,12 +1,39 @@
-//! System calls. Work below a pool goes through directory handles, never through paths, so that a symlink
-//! or a mount that appears meanwhile cannot redirect it.
+//! System calls. Work below a pool goes through handles, never through paths, so that a symlink or a mount that
+//! appears meanwhile cannot redirect it.
 
+pub mod btrfs;
+pub mod copy;
 mod dir;
+pub mod freeze;
+mod handle;
+mod loop_device;
 mod mount;
 mod mount_table;
+pub mod project;
+mod raw;
 mod remove;
+mod walk;
 
-pub use dir::{Dir, Identity};
-pub use mount::{bind, has_flags, unmount};
+pub use dir::Dir;
+pub use handle::{Filesystem, Handle, Identity, Space};
+pub use loop_device::{Loop, LoopSettings};
+pub use mount::{Tree, has_flags, unmount};
 pub use mount_table::MountTable;
+pub use raw::{grow_ext4, grow_xfs};
 pub use remove::remove_tree;
+use rustix::{
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+    thread::{CapabilitySet, capabilities},
+};
+pub use walk::{Tally, walk};
+
+/// Containers in a user namespace, and some sandboxes, lack this.
+pub fn may_grow_mounted_ext4() -> bool {
+    capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_RESOURCE))
+}
+
+/// Copying a tree holds two descriptors for each level of its depth.
+pub fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}

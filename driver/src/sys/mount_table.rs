@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::Dir;
+use super::Handle;
 use crate::error::{Error, Result};
 
 const MOUNTINFO: &str = "/proc/self/mountinfo";
@@ -16,10 +16,12 @@ pub struct MountTable(Vec<Mount>);
 #[derive(Debug, PartialEq)]
 struct Mount {
     id: u64,
-    device: Vec<u8>,
+    device: (u32, u32),
     /// The mounted directory's path within its filesystem.
     root: PathBuf,
     point: PathBuf,
+    /// The filesystem itself takes no writes, whatever this mount's flags are.
+    filesystem_read_only: bool,
 }
 
 impl MountTable {
@@ -29,36 +31,52 @@ impl MountTable {
     }
 
     /// A place where `dir`, or something in it, is mounted.
-    pub fn use_of(&self, dir: &Dir) -> Result<Option<&Path>> {
+    pub fn use_of(&self, dir: &Handle) -> Result<Option<&Path>> {
         let (home, root) = self.locate(dir)?;
         let found = self.0.iter().find(|mount| mount.device == home.device && mount.root.starts_with(&root));
         Ok(found.map(|mount| mount.point.as_path()))
     }
 
+    /// A place where the filesystem on this loop device, or the device itself, is mounted.
+    pub fn use_of_loop(&self, device: &Handle) -> Result<Option<&Path>> {
+        let stat = device.stat()?;
+        let mounted = self.0.iter().find(|mount| mount.device == (stat.stx_rdev_major, stat.stx_rdev_minor));
+        mounted.map_or_else(|| self.use_of(device), |mount| Ok(Some(&mount.point)))
+    }
+
+    /// The major and minor number of the device that `mounted` is on.
+    pub fn device_of(&self, mounted: &Handle) -> Result<(u32, u32)> {
+        Ok(self.mount_of(mounted)?.device)
+    }
+
+    pub fn is_read_only(&self, entry: &Handle) -> Result<bool> {
+        Ok(self.mount_of(entry)?.filesystem_read_only)
+    }
+
     /// A mount point inside `dir`.
-    pub fn mount_inside(&self, dir: &Dir) -> Result<Option<&Path>> {
+    pub fn mount_inside(&self, dir: &Handle) -> Result<Option<&Path>> {
         let path = dir.real_path()?;
         Ok(self.0.iter().map(|mount| mount.point.as_path()).find(|point| point.starts_with(&path)))
     }
 
     /// The path within its filesystem of the directory that is mounted at `mounted`.
-    pub fn source_of(&self, mounted: &Dir) -> Result<&Path> {
+    pub fn source_of(&self, mounted: &Handle) -> Result<&Path> {
         Ok(&self.mount_of(mounted)?.root)
     }
 
-    fn mount_of(&self, dir: &Dir) -> Result<&Mount> {
+    fn mount_of(&self, dir: &Handle) -> Result<&Mount> {
         let id = dir.mount_id()?;
         self.0.iter().find(|mount| mount.id == id).ok_or_else(|| unlisted(dir))
     }
 
-    fn locate(&self, dir: &Dir) -> Result<(&Mount, PathBuf)> {
+    fn locate(&self, dir: &Handle) -> Result<(&Mount, PathBuf)> {
         let home = self.mount_of(dir)?;
         let path = dir.real_path()?;
         Ok((home, home.root.join(path.strip_prefix(&home.point).map_err(|_| unlisted(dir))?)))
     }
 }
 
-fn unlisted(dir: &Dir) -> Error {
+fn unlisted(dir: &Handle) -> Error {
     Error::Refused(format!("the filesystem of {} is not in {MOUNTINFO}", dir.path().display()))
 }
 
@@ -66,10 +84,14 @@ impl Mount {
     fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.split(|&byte| byte == b' ');
         let id = str::from_utf8(fields.next()?).ok()?.parse().ok()?;
-        let device = fields.nth(1)?.to_vec();
+        let (major, minor) = str::from_utf8(fields.nth(1)?).ok()?.split_once(':')?;
+        let device = (major.parse().ok()?, minor.parse().ok()?);
         let root = fields.next()?;
         let root = unescape(root.strip_suffix(b"//deleted").unwrap_or(root));
-        Some(Self { id, device, root, point: unescape(fields.next()?) })
+        let point = unescape(fields.next()?);
+        let mut options = fields.next_back()?.split(|&byte| byte == b',');
+        let filesystem_read_only = options.any(|option| matches!(option, b"ro" | b"emergency_ro" | b"shutdown"));
+        Some(Self { id, device, root, point, filesystem_read_only })
     }
 }
 
@@ -96,7 +118,13 @@ mod tests {
     #[test]
     fn escapes_and_the_mark_of_a_removed_source_are_undone() {
         let line = br"36 35 98:0 /my\040pool/a//deleted /mnt/b\134c rw master:1 - ext4 /dev/root rw";
-        let expected = Mount { id: 36, device: b"98:0".to_vec(), root: "/my pool/a".into(), point: r"/mnt/b\c".into() };
+        let expected = Mount {
+            id: 36,
+            device: (98, 0),
+            root: "/my pool/a".into(),
+            point: r"/mnt/b\c".into(),
+            filesystem_read_only: false,
+        };
         assert_eq!(Mount::parse(line), Some(expected));
     }
 }

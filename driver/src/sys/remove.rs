@@ -8,7 +8,7 @@ use rustix::{
 };
 use uuid::Uuid;
 
-use super::Dir;
+use super::{Dir, btrfs};
 use crate::error::Result;
 
 /// Bounds the stack and the open descriptors.
@@ -31,6 +31,11 @@ fn remove(top: &Dir, parent: &Dir, name: &OsStr, depth: usize) -> Result<()> {
             .map_err(|cause| parent.error("move", name, cause));
     }
     let Some(dir) = parent.child(name)? else { return Ok(()) };
+    // A subvolume goes in one step, and its files could not be unlinked while it is over its limit. This fails if it
+    // holds other subvolumes, which the loop below then reaches.
+    if btrfs::is_subvolume(&dir)? && btrfs::destroy(parent, name).is_ok() {
+        return Ok(());
+    }
     // One entry that cannot go must not keep the space of all the others.
     let mut outcome = Ok(());
     for entry in dir.names()? {

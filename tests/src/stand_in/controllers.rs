@@ -17,6 +17,9 @@ use crate::{lab::text, say};
 /// The control plane's address, in whose network the tests run and which pods can reach.
 const OWN_ADDRESS: &str = "10.99.0.1";
 
+/// An upgrade to this version of Authentik's chart never succeeds.
+pub const FAILING_VERSION: &str = "2099.1.0";
+
 fn resource([group, version, kind, plural]: [&str; 4]) -> ApiResource {
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
 }
@@ -61,7 +64,19 @@ async fn settle(client: &Client, kind: &ApiResource, object: &DynamicObject, ser
         }]}),
         _ => json!({"conditions": [condition("Ready")]}),
     };
-    if spec["chart"]["spec"]["chart"] == "authentik" {
+    let version = &spec["chart"]["spec"]["version"];
+    if *version == FAILING_VERSION {
+        status["conditions"][0]["status"] = json!("False");
+        status["conditions"][0]["message"] = json!("the upgrade timed out");
+        let earlier = object.data["status"]["history"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .rfind(|entry| entry["status"] == "deployed");
+        let mut failed = earlier.cloned().unwrap();
+        (failed["chartVersion"], failed["status"]) = (version.clone(), json!("failed"));
+        status["history"] = json!([failed, earlier]);
+    } else if spec["chart"]["spec"]["chart"] == "authentik" {
         install_authentik(client, object, servers).await?;
         status["history"] = json!([{
             "chartName": "authentik", "chartVersion": spec["chart"]["spec"]["version"], "configDigest": "-", "digest": "-",

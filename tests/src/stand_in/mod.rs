@@ -8,6 +8,7 @@ mod schema;
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 pub use authentik::{Fault, StandInAuthentik};
+pub use controllers::FAILING_VERSION;
 pub use crds::{install_crds, remove_crds};
 use parking_lot::Mutex;
 

@@ -1,0 +1,99 @@
+//! Directory volumes: subvolumes on btrfs, and plain directories elsewhere.
+
+use super::{Counter, Data, Destination, Quotas, Usage, mounted_at, not_atomic, quota};
+use crate::{
+    error::{Error, Result},
+    model::{Access, Enforce, Limit},
+    sys::{self, Dir, Filesystem, Handle, MountTable, Space, Tree, btrfs, copy::copy_tree},
+};
+
+pub struct Directory(pub Dir);
+
+/// Returns `None` if the name is taken. Any user id may write, since a pod need not have an fsGroup; the parent
+/// keeps host users out.
+pub fn make_directory(parent: &Dir, name: &str) -> Result<Option<Dir>> {
+    if parent.filesystem()? != Filesystem::Btrfs {
+        return parent.make(name, 0o777);
+    }
+    let made = btrfs::create(parent, name)?;
+    if let Some(subvolume) = &made {
+        subvolume.set_mode(0o777)?;
+        subvolume.sync()?;
+    }
+    Ok(made)
+}
+
+impl Data for Directory {
+    fn handle(&self) -> &Handle {
+        &self.0
+    }
+
+    fn user(&self, mounts: &MountTable) -> Result<Option<String>> {
+        Ok(mounts.use_of(&self.0)?.map(mounted_at))
+    }
+
+    fn floor(&self) -> Result<u64> {
+        Ok(0)
+    }
+
+    fn fit(&self, capacity: u64, enforce: Enforce) -> Result<Limit> {
+        quota::fit(&self.0, capacity, enforce)
+    }
+
+    fn grow(&self, capacity: u64, limit: &Limit) -> Result<()> {
+        quota::grow(&self.0, capacity, limit)
+    }
+
+    fn publish(&self, _: &Access, attach: &mut dyn FnMut(Tree) -> Result<()>) -> Result<()> {
+        attach(Tree::bind(&self.0)?)
+    }
+
+    fn is_published_at(&self, point: &Handle, access: Option<&Access>) -> Result<Option<bool>> {
+        let same_flags = || access.map_or(Ok(true), |access| sys::has_flags(point, access.flags, Some(&self.0)));
+        point.is(&self.0)?.then(same_flags).transpose()
+    }
+
+    fn copy(&self, to: &Destination) -> Result<bool> {
+        if btrfs::is_subvolume(&self.0)? && btrfs::snapshot(&self.0, to.parent, to.name)? {
+            return Ok(true);
+        }
+        if to.atomic {
+            return Err(not_atomic("this directory can only be copied file by file"));
+        }
+        let copy = make_directory(to.parent, to.name)?
+            .ok_or_else(|| Error::Aborted(format!("{} is being made already", to.name)))?;
+        if to.limited && Quotas::of(to.parent)? == Quotas::Projects {
+            // From the start, since symlinks and special files can join a project only by being made in it.
+            quota::start_project(&copy)?;
+        }
+        copy_tree(&self.0, &copy, to.go_on).map(|()| false)
+    }
+
+    fn usage(&self, _: &Handle, capacity: u64, limit: &Limit, counter: &Counter) -> Result<Usage> {
+        let [pool_bytes, pool_inodes] = self.0.space()?;
+        let (used, inode_limit, partial) = match quota::project_usage(&self.0)? {
+            Some((used, inode_limit)) => (used, inode_limit, false),
+            None => {
+                let (mut used, partial) = counter.count(&self.0)?;
+                if *limit == Limit::Qgroup && btrfs::has_qgroups(&self.0)? {
+                    used.bytes = btrfs::usage(&self.0)?;
+                }
+                (used, None, partial)
+            }
+        };
+        let within =
+            |total: u64, used: u64, free: u64| Space { total, used, available: total.saturating_sub(used).min(free) };
+        // btrfs has no limit on inodes and reports none, and one for each 4 KiB is what a quota would allow.
+        let free_inodes = if pool_inodes.total == 0 { pool_bytes.available / 4096 } else { pool_inodes.available };
+        let inode_total = inode_limit.unwrap_or(used.inodes.saturating_add(free_inodes));
+        Ok(Usage {
+            bytes: within(capacity, used.bytes, pool_bytes.available),
+            inodes: Some(within(inode_total, used.inodes, free_inodes)),
+            partial,
+        })
+    }
+
+    fn retire(&self) -> Result<()> {
+        quota::lift(&self.0, Quotas::of(&self.0)?)
+    }
+}

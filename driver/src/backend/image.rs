@@ -1,0 +1,283 @@
+//! Image volumes: one sparse file behind a loop device.
+//!
+//! An image is formatted once, by [`make`], before it has a name in the pool. Nothing else ever formats.
+
+use std::{io::ErrorKind, thread, time::Duration};
+
+use super::{Counter, Data, Destination, Usage, mounted_at, not_atomic, superblock, tools};
+use crate::{
+    error::{Error, Result},
+    model::{Access, Enforce, Key, Layout, Limit, Shape},
+    sys::{self, Dir, Handle, Loop, LoopSettings, MountTable, Space, Tree, copy, freeze},
+};
+
+const BLOCK: u64 = 4096;
+/// e2fsck's codes for having repaired something.
+const REPAIRED: i32 = 3;
+
+pub struct Image {
+    file: Handle,
+    layout: Layout,
+    tag: String,
+}
+
+/// What marks the loop devices of the volume with this key.
+pub fn tag(key: Key) -> String {
+    format!("homelab-{key}")
+}
+
+/// The least that mkfs accepts.
+pub fn smallest(layout: Layout) -> u64 {
+    match layout {
+        Layout::Xfs => 300 << 20,
+        Layout::Ext4 => 16 << 20,
+        Layout::Raw => BLOCK,
+        Layout::Directory => 0,
+    }
+}
+
+/// ext4, unless it could not grow while mounted here and XFS fits.
+pub fn default_filesystem(capacity: u64) -> Layout {
+    if sys::may_grow_mounted_ext4() || capacity < smallest(Layout::Xfs) { Layout::Ext4 } else { Layout::Xfs }
+}
+
+/// Makes an empty image, durably.
+pub fn make(parent: &Dir, name: &str, layout: Layout, capacity: u64, key: Key) -> Result<()> {
+    parent.create(name)?;
+    let image = Image::new(
+        parent.entry(name)?.ok_or_else(|| parent.failure("make an image in", ErrorKind::NotFound))?,
+        layout,
+        key,
+    );
+    image.extend(capacity)?;
+    if layout != Layout::Raw {
+        let device = image.attach(BLOCK as u32, false)?;
+        match layout {
+            Layout::Xfs => tools::run("mkfs.xfs", &["-q"], &device.device, 0)?,
+            // mkfs would tune a small image for staying small, and it may grow.
+            _ => tools::run("mkfs.ext4", &["-q", "-m0", "-b4096", "-I256", "-i16384"], &device.device, 0)?,
+        }
+        let root = image.mount(&device, &[])?.root()?;
+        // Some apps refuse a directory that is not empty. e2fsck makes it again when it needs it.
+        root.remove_if_empty("lost+found")?;
+        root.set_mode(0o777)?;
+        root.sync_filesystem()?;
+    }
+    image.file.open_file(true)?.sync_all().map_err(|cause| image.file.failure("sync", cause))
+}
+
+impl Image {
+    pub fn new(file: Handle, layout: Layout, key: Key) -> Self {
+        Self { file, layout, tag: tag(key) }
+    }
+
+    fn extend(&self, capacity: u64) -> Result<()> {
+        let size = capacity.next_multiple_of(BLOCK);
+        if self.file.size()? >= size {
+            return Ok(());
+        }
+        let file = self.file.open_file(true)?;
+        file.set_len(size).and_then(|()| file.sync_all()).map_err(|cause| self.file.failure("enlarge", cause))
+    }
+
+    fn attach(&self, block_size: u32, read_only: bool) -> Result<Loop> {
+        Loop::attach(
+            &self.file,
+            &LoopSettings { tag: &self.tag, block_size, read_only, autoclear: self.layout != Layout::Raw },
+        )
+    }
+
+    /// The device that its filesystem is on. A second one would be a second, unrelated mount of the same blocks.
+    fn attached(&self) -> Result<Option<Loop>> {
+        Ok(Loop::all_of(&self.file)?.into_iter().find(|device| !device.is_read_only()))
+    }
+
+    fn mount(&self, device: &Loop, options: &[String]) -> Result<Tree> {
+        // `discard` gives freed space back to the pool. `nouuid` lets a clone mount beside its source.
+        let (fs_type, own): (_, &[&str]) =
+            if self.layout == Layout::Xfs { ("xfs", &["discard", "nouuid"]) } else { ("ext4", &["discard"]) };
+        Tree::of_device(&device.device, fs_type, own.iter().copied().chain(options.iter().map(String::as_str)))
+    }
+
+    fn superblock(&self, of: &Handle) -> Result<superblock::Superblock> {
+        superblock::read(of)?.filter(|found| found.layout == self.layout).ok_or_else(|| {
+            Error::Refused(format!("{} is no longer {}; it was left as it is", self.file.path().display(), self.layout))
+        })
+    }
+
+    /// Checks the filesystem, and makes it fill the image, before its first mount. XFS checks itself as it mounts.
+    fn mount_afresh(&self, options: &[String]) -> Result<Tree> {
+        let device = self.attach(self.superblock(&self.file)?.sector_size, false)?;
+        let check = |args| {
+            tools::run("e2fsck", args, &device.device, REPAIRED).map_err(|error| {
+                Error::Refused(format!("{} needs a repair by hand: {error}", self.file.path().display()))
+            })
+        };
+        if self.layout == Layout::Ext4 {
+            check(&["-p"])?;
+            if self.superblock(&device.device)?.can_grow_to(self.file.size()?) {
+                check(&["-fp"])?;
+                tools::run("resize2fs", &[], &device.device, 0)?;
+            }
+        }
+        let tree = self.mount(&device, options)?;
+        if self.layout == Layout::Xfs {
+            self.grow_mounted(&device, &tree)?;
+        }
+        Ok(tree)
+    }
+
+    fn grow_mounted(&self, device: &Loop, tree: &Tree) -> Result<()> {
+        let (found, size) = (self.superblock(&device.device)?, self.file.size()?);
+        if !found.can_grow_to(size) {
+            return Ok(());
+        }
+        let (root, blocks) = (tree.root()?, size / found.block_size);
+        let grown = if self.layout == Layout::Xfs {
+            sys::grow_xfs(&root, blocks, found.inode_percent)
+        } else {
+            sys::grow_ext4(&root, blocks)
+        };
+        match grown {
+            Ok(()) => root.sync_filesystem(),
+            // XFS says this of a gain that is too small to use.
+            Err(cause) if cause.kind() == ErrorKind::InvalidInput && self.layout == Layout::Xfs => Ok(()),
+            Err(cause) if cause.kind() == ErrorKind::PermissionDenied => Err(Error::Refused(
+                "growing a mounted ext4 needs CAP_SYS_RESOURCE, which the driver lacks; it grows when its pod restarts"
+                    .into(),
+            )),
+            Err(cause) => Err(self.file.failure("grow the filesystem in", cause)),
+        }
+    }
+
+    /// Undoes what a driver that was killed may have left: a freeze if it was `freezing`, and an unused device.
+    pub fn recover(&self, freezing: bool) -> Result<()> {
+        if self.layout == Layout::Raw {
+            return self.detach_unused(&MountTable::read()?);
+        }
+        match self.attached()?.filter(|_| freezing) {
+            Some(device) => freeze::thaw(&self.mount(&device, &[])?.root()?),
+            None => Ok(()),
+        }
+    }
+
+    fn detach_unused(&self, mounts: &MountTable) -> Result<()> {
+        Loop::all_of(&self.file)?
+            .into_iter()
+            .filter(|device| device.has_tag(&self.tag))
+            .try_for_each(|device| release(device, mounts))
+    }
+}
+
+/// Detaches one of our devices unless it is still published somewhere.
+pub fn release(device: Loop, mounts: &MountTable) -> Result<()> {
+    if device.clears_itself() || mounts.use_of_loop(&device.device)?.is_some() { Ok(()) } else { device.detach() }
+}
+
+impl Data for Image {
+    fn handle(&self) -> &Handle {
+        &self.file
+    }
+
+    fn user(&self, mounts: &MountTable) -> Result<Option<String>> {
+        self.detach_unused(mounts)?;
+        let mut user = None;
+        // A device goes a moment after its last mount if udev, say, has it open.
+        for _ in 0..20 {
+            let devices = Loop::all_of(&self.file)?;
+            let Some(first) = devices.first() else { return Ok(None) };
+            for device in &devices {
+                if let Some(point) = mounts.use_of_loop(&device.device)? {
+                    return Ok(Some(mounted_at(point)));
+                }
+            }
+            user = Some(format!("attached to {}", first.device.path().display()));
+            drop(devices);
+            thread::sleep(Duration::from_millis(25));
+        }
+        Ok(user)
+    }
+
+    fn floor(&self) -> Result<u64> {
+        self.file.size()
+    }
+
+    fn fit(&self, capacity: u64, _: Enforce) -> Result<Limit> {
+        self.extend(capacity).map(|()| Limit::Image)
+    }
+
+    fn grow(&self, capacity: u64, _: &Limit) -> Result<()> {
+        self.extend(capacity)?;
+        Loop::all_of(&self.file)?.iter().try_for_each(Loop::resize)?;
+        match self.attached()?.filter(|_| self.layout != Layout::Raw) {
+            Some(device) => self.grow_mounted(&device, &self.mount(&device, &[])?),
+            None => Ok(()),
+        }
+    }
+
+    fn publish(&self, access: &Access, attach: &mut dyn FnMut(Tree) -> Result<()>) -> Result<()> {
+        if let Shape::Files { options, .. } = &access.shape {
+            return attach(match self.attached()? {
+                Some(device) => self.mount(&device, options)?,
+                None => self.mount_afresh(options)?,
+            });
+        }
+        // A read-only mount of a device node does not stop writes, so readers get a device of their own.
+        let suits = |device: &Loop| {
+            device.has_tag(&self.tag) && !device.clears_itself() && device.is_read_only() == access.flags.read_only
+        };
+        let device = match Loop::all_of(&self.file)?.into_iter().find(suits) {
+            Some(device) => device,
+            None => self.attach(512, access.flags.read_only)?,
+        };
+        Tree::bind(&device.device)
+            .and_then(attach)
+            .or_else(|error| release(device, &MountTable::read()?).and(Err(error)))
+    }
+
+    fn is_published_at(&self, point: &Handle, access: Option<&Access>) -> Result<Option<bool>> {
+        let Some(behind) = Loop::behind(point, &MountTable::read()?)? else { return Ok(None) };
+        let is_ours = Loop::all_of(&self.file)?.iter().any(|device| device.device.path() == behind.device.path());
+        let same_flags = || match access {
+            Some(access) if self.layout == Layout::Raw => Ok(behind.is_read_only() == access.flags.read_only),
+            Some(access) => sys::has_flags(point, access.flags, None),
+            None => Ok(true),
+        };
+        is_ours.then(same_flags).transpose()
+    }
+
+    /// The caller keeps the image from being mounted meanwhile.
+    fn copy(&self, to: &Destination) -> Result<bool> {
+        let (from, copy) = (self.file.open_file(false)?, to.parent.create(to.name)?);
+        let (device, mut frozen) = (self.attached()?, None);
+        match &device {
+            Some(device) if self.layout == Layout::Raw => device.flush()?,
+            Some(device) => {
+                (to.freezing)()?;
+                frozen = Some(freeze::Frozen::new(self.mount(device, &[])?.root()?)?);
+            }
+            None => {}
+        }
+        let linked = copy::reflink(&from, &copy);
+        let atomic = linked || device.is_none() || frozen.is_some();
+        if to.atomic && !atomic {
+            return Err(not_atomic("a block volume that is in use cannot be frozen, and its pool has no reflinks"));
+        }
+        if !linked {
+            copy::copy_sparse(&self.file, &from, &copy, self.file.size()?, to.go_on)?;
+        }
+        // The app need not wait for the copy to reach the disk.
+        drop(frozen);
+        copy.sync_all().map_err(|cause| self.file.failure("copy", cause))?;
+        Ok(atomic)
+    }
+
+    fn usage(&self, point: &Handle, capacity: u64, _: &Limit, _: &Counter) -> Result<Usage> {
+        if self.layout != Layout::Raw {
+            let [bytes, inodes] = point.space()?;
+            return Ok(Usage { bytes, inodes: Some(inodes), partial: false });
+        }
+        let used = self.file.allocated()?.min(capacity);
+        Ok(Usage { bytes: Space { total: capacity, used, available: capacity - used }, inodes: None, partial: false })
+    }
+}

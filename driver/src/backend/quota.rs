@@ -1,0 +1,156 @@
+//! Holding a directory to its size, with whatever its filesystem has switched on. The driver never switches
+//! anything on.
+
+use rustix::fs::FileType;
+
+use crate::{
+    error::{Error, Result},
+    model::{Enforce, Limit, pretty},
+    sys::{
+        Dir, Tally, btrfs,
+        project::{self, Membership, Project},
+        walk,
+    },
+};
+
+const BYTES_PER_INODE: u64 = 4096;
+const SPARE_INODES: u64 = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quotas {
+    None,
+    Qgroups,
+    Projects,
+}
+
+impl Quotas {
+    pub fn of(dir: &Dir) -> Result<Self> {
+        if btrfs::has_qgroups(dir)? {
+            return Ok(Self::Qgroups);
+        }
+        Ok(if project::is_enforced(dir) && project::membership(dir)? != Membership::Foreign {
+            Self::Projects
+        } else {
+            Self::None
+        })
+    }
+}
+
+/// Data that would have no room left to write does not fit.
+fn fits(used: u64, capacity: u64) -> bool {
+    used <= capacity - (capacity / 10).min(1 << 20)
+}
+
+pub fn fit(dir: &Dir, capacity: u64, enforce: Enforce) -> Result<Limit> {
+    let quotas = Quotas::of(dir)?;
+    let too_large = |used| format!("its data takes {}, and the claim is for {}", pretty(used), pretty(capacity));
+    let why = match quotas {
+        _ if enforce == Enforce::Never => "enforceSize is never".into(),
+        Quotas::None => "the pool has no quotas switched on; see homelab-csi doctor".into(),
+        Quotas::Qgroups if !btrfs::is_subvolume(dir)? => {
+            "it is a plain directory, and only a subvolume can have a qgroup".into()
+        }
+        Quotas::Qgroups => {
+            dir.sync_filesystem()?;
+            let used = btrfs::usage(dir)?;
+            if fits(used, capacity) {
+                return btrfs::set_limit(dir, Some(capacity)).map(|()| Limit::Qgroup);
+            }
+            too_large(used)
+        }
+        Quotas::Projects => match enrol(dir, capacity)? {
+            Ok(project) if fits(project.usage(dir)?.bytes, capacity) => {
+                return limit_project(dir, project, capacity).map(|()| Limit::ProjectQuota);
+            }
+            Ok(project) => too_large(project.usage(dir)?.bytes),
+            Err(Unfit::TooLarge(used)) => too_large(used),
+            Err(Unfit::SpecialFiles) => {
+                "it holds symlinks or special files, which cannot join a project; a clone would have a limit".into()
+            }
+        },
+    };
+    if enforce == Enforce::Required {
+        return Err(Error::Refused(format!(
+            "enforceSize is required, but {} can have no limit: {why}",
+            dir.path().display()
+        )));
+    }
+    // A former claim's limit must not outlast it.
+    lift(dir, quotas)?;
+    Ok(Limit::None(why))
+}
+
+enum Unfit {
+    TooLarge(u64),
+    SpecialFiles,
+}
+
+/// The directory's project, into which all that it holds is put if it has none.
+fn enrol(dir: &Dir, capacity: u64) -> Result<Result<Project, Unfit>> {
+    if let Membership::Ours(project) = project::membership(dir)? {
+        return Ok(Ok(project));
+    }
+    // An entry outside its directory's project can no longer be renamed, which would break the app.
+    let Some(tally) = walk(dir, |entry| Ok(matches!(entry.kind, FileType::RegularFile | FileType::Directory)))? else {
+        return Ok(Err(Unfit::SpecialFiles));
+    };
+    if !fits(tally.bytes, capacity) {
+        return Ok(Err(Unfit::TooLarge(tally.bytes)));
+    }
+    let project = Project::allocate(dir)?;
+    walk(dir, |visit| {
+        let Some(entry) = visit.parent.entry(visit.name)? else { return Ok(true) };
+        match entry.file_type()? {
+            FileType::Directory => project.assign(&entry, Dir::of(&entry)?, true)?,
+            FileType::RegularFile => project.assign(&entry, entry.open_file(false)?, false)?,
+            _ => {}
+        }
+        Ok(true)
+    })?;
+    // Last, since this is what says that the work is done.
+    project.assign(dir, dir, true)?;
+    Ok(Ok(project))
+}
+
+pub fn start_project(empty: &Dir) -> Result<()> {
+    Project::allocate(empty)?.assign(empty, empty, true)
+}
+
+fn limit_project(dir: &Dir, project: Project, capacity: u64) -> Result<()> {
+    let inodes = (capacity / BYTES_PER_INODE).max(project.usage(dir)?.inodes + SPARE_INODES);
+    project.set_limit(dir, Tally { bytes: capacity, inodes })?;
+    // Nothing less makes a quota durable on both filesystems.
+    dir.sync_filesystem()
+}
+
+fn own_project(dir: &Dir, quotas: Quotas) -> Result<Option<Project>> {
+    Ok(match (quotas == Quotas::Projects).then(|| project::membership(dir)).transpose()? {
+        Some(Membership::Ours(project)) => Some(project),
+        _ => None,
+    })
+}
+
+pub fn grow(dir: &Dir, capacity: u64, limit: &Limit) -> Result<()> {
+    let quotas = Quotas::of(dir)?;
+    match (limit, own_project(dir, quotas)?) {
+        (Limit::Qgroup, _) if quotas == Quotas::Qgroups && btrfs::is_subvolume(dir)? => {
+            btrfs::set_limit(dir, Some(capacity))
+        }
+        (Limit::ProjectQuota, Some(project)) => limit_project(dir, project, capacity),
+        _ => Ok(()),
+    }
+}
+
+pub fn lift(dir: &Dir, quotas: Quotas) -> Result<()> {
+    match own_project(dir, quotas)? {
+        Some(project) => project.set_limit(dir, Tally::default()),
+        None if quotas == Quotas::Qgroups && btrfs::is_subvolume(dir)? => btrfs::set_limit(dir, None),
+        None => Ok(()),
+    }
+}
+
+/// What the directory's project uses, and its limit on inodes.
+pub fn project_usage(dir: &Dir) -> Result<Option<(Tally, Option<u64>)>> {
+    let Some(project) = own_project(dir, Quotas::of(dir)?)? else { return Ok(None) };
+    Ok(Some((project.usage(dir)?, Some(project.inode_limit(dir)?).filter(|limit| *limit > 0))))
+}

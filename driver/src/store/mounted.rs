@@ -1,0 +1,80 @@
+//! What kubelet asks of a published volume: its usage, and a larger size.
+
+use std::path::Path;
+
+use super::{Store, record::Record};
+use crate::{
+    backend::{Data, Usage, image},
+    error::{Error, Result},
+    model::{Layout, SizeRange, VolumeId},
+    sys::{Dir, Handle, Loop, MountTable},
+};
+
+pub struct Stats {
+    /// `None` if a problem keeps it from being known.
+    pub usage: Option<Usage>,
+    pub problem: Option<String>,
+}
+
+impl Store {
+    /// Takes no lock, so that it answers during any other call.
+    pub fn stats(&self, id: VolumeId, path: &Path) -> Result<Stats> {
+        let found = match self.require(id) {
+            Err(error @ Error::NotFound(_)) => return Err(error),
+            found => found,
+        };
+        let (point, mounts) = self.mount_of(id, path)?;
+        let measured = found.and_then(|held| {
+            let data = held.data()?;
+            check_is_current(&*data, &point)?;
+            if held.record.layout != Layout::Raw {
+                Dir::of(&point)?.check_readable()?;
+            }
+            let usage = data.usage(&point, held.holder.capacity, &held.holder.limit, &self.counter)?;
+            let read_only = mounts.is_read_only(data.handle())? || mounts.is_read_only(&point)?;
+            let problem =
+                read_only.then(|| format!("the filesystem of {} has become read-only", held.path().display()));
+            Ok(Stats { usage: Some(usage), problem })
+        });
+        Ok(measured.unwrap_or_else(|error| Stats { usage: None, problem: Some(error.to_string()) }))
+    }
+
+    /// Returns the new capacity. A volume never shrinks.
+    pub fn expand(&self, id: VolumeId, path: &Path, size: SizeRange) -> Result<u64> {
+        let _path = self.paths.lock(id.key)?;
+        let mut held = self.require(id)?;
+        self.mount_of(id, path)?;
+        self.copied_paths.check(&id.key)?;
+        let before = held.holder.capacity;
+        let capacity = size.required().map_or(Ok(before), |_| size.at_least(before, "since a volume never shrinks"))?;
+        let budget = &self.slot_of(&held.pool)?.budget;
+        let _promise = (capacity > before).then(|| budget.promise(&held.pool, capacity - before)).transpose()?;
+        held.data()?.grow(capacity, &held.holder.limit)?;
+        if capacity > before {
+            held.holder.capacity = capacity;
+            held.pool.catalog.save(Record { holder: Some(held.holder.clone()), ..Record::clone(&held.record) })?;
+            tracing::info!(%id, path = %held.path().display(), capacity, "enlarged");
+        }
+        Ok(capacity)
+    }
+
+    /// The volume's mount at `path`.
+    fn mount_of(&self, id: VolumeId, path: &Path) -> Result<(Handle, MountTable)> {
+        let absent = || Error::NotFound(format!("volume {id} is not published at {}", path.display()));
+        let (parent, name) = self.target_parent(path).ok().flatten().ok_or_else(absent)?;
+        let (point, mounts) = (parent.mount_point(name)?.ok_or_else(absent)?, MountTable::read()?);
+        let is_image = Loop::behind(&point, &mounts)?.is_some_and(|device| device.has_tag(&image::tag(id.key)));
+        let is_ours = point.is_mounted_in(&parent)? && (is_image || self.is_bind_of(id, &point, &mounts)?);
+        if is_ours { Ok((point, mounts)) } else { Err(absent()) }
+    }
+}
+
+fn check_is_current(data: &dyn Data, point: &Handle) -> Result<()> {
+    match data.is_published_at(point, None)? {
+        Some(_) => Ok(()),
+        None => Err(Error::Refused(format!(
+            "{} was replaced while in use; restart the pod",
+            data.handle().path().display()
+        ))),
+    }
+}

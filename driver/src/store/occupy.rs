@@ -1,0 +1,225 @@
+//! Giving a path to a request: with the data that is there, with an empty volume, or with a copy.
+
+use std::sync::Arc;
+
+use super::{
+    Held, NewVolume,
+    catalog::{Overlap, Reservation},
+    create::Place,
+    draft::Draft,
+    pool::Pool,
+    record::{Holder, Origin, Record},
+};
+use crate::{
+    backend::{self, Data, Quotas, image},
+    error::{Error, Result},
+    model::{Enforce, Key, Layout, PoolPath, VolumeId},
+    sys::MountTable,
+};
+
+/// A path that no other volume can come to overlap. The caller holds its lock.
+pub struct Site<'a> {
+    pool: &'a Arc<Pool>,
+    place: &'a Place<'a>,
+    path: PoolPath,
+    previous: Option<Arc<Record>>,
+    new: &'a NewVolume,
+    _reservation: Reservation<'a>,
+}
+
+impl<'a> Site<'a> {
+    pub(super) fn reserve(
+        pool: &'a Arc<Pool>,
+        place: &'a Place,
+        path: PoolPath,
+        previous: Option<Arc<Record>>,
+        new: &'a NewVolume,
+    ) -> Result<Self> {
+        Ok(Self { _reservation: reserve(pool, &path)?, pool, place, path, previous, new })
+    }
+
+    /// The data that is at the path, which must not be in use.
+    pub fn existing(&self) -> Result<Option<(Box<dyn Data>, Layout)>> {
+        let Some(entry) = self.pool.entry(&self.path)? else { return Ok(None) };
+        let identity = entry.identity()?;
+        let layout = match (backend::layout_of(&entry)?, &self.previous) {
+            // A pod can write whatever looks like a filesystem into a raw image, so the record knows better.
+            (_, Some(record)) if record.directory == identity => record.layout,
+            (Layout::Ext4 | Layout::Xfs, _) if self.new.layout == Layout::Raw => Layout::Raw,
+            (looks, _) => looks,
+        };
+        let data = backend::open(entry, layout, Key::of(&self.path))?;
+        match data.user(&MountTable::read()?)? {
+            Some(user) => Err(Error::Refused(format!(
+                "{} cannot go to a new claim while it is still {user}",
+                data.handle().path().display()
+            ))),
+            None => Ok(Some((data, layout))),
+        }
+    }
+
+    pub(super) fn adopt_or_make(&self) -> Result<Held> {
+        match self.existing()? {
+            Some((data, layout)) => self.adopt(&*data, layout),
+            None => self.make(),
+        }
+    }
+
+    /// Never refused for want of room: the data is there already.
+    fn adopt(&self, data: &dyn Data, layout: Layout) -> Result<Held> {
+        if !layout.serves(self.new.layout) {
+            return Err(Error::Refused(format!(
+                "the kept data at {} is {layout}, and the claim asks for {}; use a class that matches, or move the data away",
+                data.handle().path().display(),
+                self.new.layout
+            )));
+        }
+        let capacity = self.new.size.at_least(data.floor()?, "since the kept image has that and never shrinks")?;
+        let identity = data.handle().identity()?;
+        let made = self.previous.as_ref().is_some_and(|record| record.made(identity));
+        self.pool.catalog.remember_location(&self.place.location)?;
+        let record = self.record(data, layout, capacity, if made { Origin::Created } else { Origin::Found })?;
+        self.save(record, "adopted")
+    }
+
+    fn make(&self) -> Result<Held> {
+        let (pool, layout, key) = (self.pool, self.new.layout, Key::of(&self.path));
+        let capacity = self.new.size.at_least(image::smallest(layout), &format!("for {layout}"))?;
+        check_enforceable(pool, self.new)?;
+        let _promise = self.place.slot.budget.promise(pool, capacity)?;
+        if self.previous.is_some() {
+            tracing::warn!(path = %pool.absolute(&self.path).display(), "starting empty: the former claim's data was removed");
+        }
+        if layout != Layout::Directory {
+            let draft = Draft::new(pool);
+            image::make(&pool.incoming, draft.name(), layout, capacity, key)?;
+            return self.install(draft, layout, capacity);
+        }
+        pool.catalog.remember_location(&self.place.location)?;
+        pool.make_directory(&self.path, |made| {
+            self.save(self.record(&*backend::open(made, layout, key)?, layout, capacity, Origin::Created)?, "created")
+        })
+    }
+
+    /// Puts a finished image or copy at the path. What is in its way is set aside, never overwritten.
+    pub(super) fn install(&self, mut draft: Draft, layout: Layout, capacity: u64) -> Result<Held> {
+        let data = backend::open(draft.entry()?, layout, Key::of(&self.path))?;
+        let mut record = self.record(&*data, layout, capacity, Origin::Created)?;
+        self.pool.catalog.remember_location(&self.place.location)?;
+        let displaced = self.existing()?.map(|(kept, layout)| self.set_aside(&*kept, layout)).transpose()?;
+        if let Some(holder) = &mut record.holder {
+            holder.displaced = displaced;
+            draft.name_after(holder.id)?;
+        }
+        // From here on a crash is finished, not undone.
+        let held = self.save(record, "created")?;
+        let (parent, name) = self.path.split();
+        let placed = self.pool.private_parent(&parent).and_then(|parent| draft.move_to(&parent, name));
+        placed.or_else(|error| self.pool.catalog.remove(Key::of(&self.path)).and(Err(error)))?;
+        Ok(held)
+    }
+
+    /// The new name can be no claim's, so no other call can want it.
+    fn set_aside(&self, kept: &dyn Data, layout: Layout) -> Result<PoolPath> {
+        let mut candidates = (1..u32::MAX).map(|number| self.path.sibling(format_args!("aside-{number}")));
+        let free = candidates.find(|path| !matches!(self.pool.has(path), Ok(true))).unwrap_or_default();
+        self.pool.catalog.save(Record {
+            path: free.clone(),
+            claim: self.new.parameters.claim.clone(),
+            layout,
+            origin: Origin::Found,
+            directory: kept.handle().identity()?,
+            holder: None,
+            aside: true,
+            former: Vec::new(),
+        })?;
+        let parent = self.pool.private_parent(&self.path.split().0)?;
+        parent.rename(self.path.split().1, &parent, free.split().1)?;
+        tracing::warn!(path = %self.pool.absolute(&free).display(), "set kept data aside");
+        Ok(free)
+    }
+
+    /// Sets the limit, and describes the result.
+    fn record(&self, data: &dyn Data, layout: Layout, capacity: u64, origin: Origin) -> Result<Record> {
+        let parameters = &self.new.parameters;
+        let holder = Holder {
+            id: VolumeId::fresh(Key::of(&self.path)),
+            request: self.new.request.clone(),
+            capacity,
+            retain: parameters.retain,
+            reuse: parameters.reuse_existing,
+            limit: data.fit(capacity, parameters.enforce)?,
+            source: self.new.source,
+            displaced: None,
+        };
+        Ok(Record {
+            path: self.path.clone(),
+            claim: parameters.claim.clone(),
+            layout,
+            origin,
+            directory: data.handle().identity()?,
+            holder: Some(holder),
+            aside: false,
+            former: self.previous.as_deref().map(Record::succession).unwrap_or_default(),
+        })
+    }
+
+    fn save(&self, record: Record, verb: &str) -> Result<Held> {
+        let record = self.pool.catalog.save(record)?;
+        let holder = record.holder.clone().ok_or_else(|| Error::Aborted("the volume has no holder".into()))?;
+        tracing::info!(id = %holder.id, path = %self.pool.absolute(&self.path).display(), limit = %holder.limit, "{verb}");
+        Ok(Held { pool: self.pool.clone(), record, holder })
+    }
+}
+
+/// Before anything is made. Another node's pool may have quotas, so the scheduler is asked to choose again.
+pub fn check_enforceable(pool: &Pool, new: &NewVolume) -> Result<()> {
+    if new.layout == Layout::Directory
+        && new.parameters.enforce == Enforce::Required
+        && Quotas::of(&pool.root)? == Quotas::None
+    {
+        let pool = pool.root.path().display();
+        return Err(Error::NoRoom(format!(
+            "enforceSize is required, but pool {pool} can set no limit; see homelab-csi doctor"
+        )));
+    }
+    Ok(())
+}
+
+fn reserve<'a>(pool: &'a Pool, path: &PoolPath) -> Result<Reservation<'a>> {
+    let (reservation, overlaps) = pool.catalog.reserve(path);
+    for overlap in overlaps {
+        // Kept data and locations stop counting once their directory has been removed.
+        let mut cure = String::from("use another claim name or storageLocation");
+        let (what, other) = match overlap {
+            Overlap::Kept(other) if !pool.has(&other)? => {
+                pool.catalog.remove(Key::of(&other))?;
+                continue;
+            }
+            Overlap::Location(other) if !pool.has(&other)? => {
+                pool.catalog.forget_location(&other)?;
+                continue;
+            }
+            Overlap::Volume(other) => ("the volume", other),
+            Overlap::Kept(other) => {
+                cure += &format!(
+                    ", or forget that data by removing {} and restarting the driver",
+                    pool.catalog.file_of(&other).display()
+                );
+                ("the kept data", other)
+            }
+            Overlap::Location(other) => ("a class's storageLocation", other),
+        };
+        let relation = match other.as_str().len().cmp(&path.as_str().len()) {
+            std::cmp::Ordering::Less => "lie inside",
+            std::cmp::Ordering::Equal => "be",
+            std::cmp::Ordering::Greater => "hold",
+        };
+        return Err(Error::Refused(format!(
+            "a volume at {} would {relation} {what} at {}; {cure}",
+            pool.absolute(path).display(),
+            pool.absolute(&other).display()
+        )));
+    }
+    Ok(reservation)
+}

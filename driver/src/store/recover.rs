@@ -1,0 +1,57 @@
+//! Finishing or undoing, as a pool opens, what a driver that died left half done.
+
+use super::pool::Pool;
+use crate::{
+    backend::image::Image,
+    error::Result,
+    model::{Key, Layout, PoolPath, Source},
+};
+
+impl Pool {
+    /// A step that fails is logged and left for the next start. It concerns one volume, and must not stop the rest.
+    pub(super) fn recover(&self) -> Result<()> {
+        let report = |outcome: Result<()>| outcome.unwrap_or_else(|error| tracing::warn!("{error}"));
+        // First, since an app may be hanging on it.
+        for name in self.frozen.names()? {
+            let path = self.frozen.read_link(&name).and_then(PoolPath::try_from);
+            report(path.and_then(|path| self.recover_image(&path, true)).and_then(|()| self.frozen.remove_file(&name)));
+        }
+        for name in self.pending.names()? {
+            report(self.pending.read_link(&name).and_then(PoolPath::try_from).and_then(|path| self.settle(&path)));
+        }
+        for name in self.incoming.names()? {
+            report(self.settle_draft(&name.to_string_lossy()));
+        }
+        for record in self.catalog.held_after(None, usize::MAX).iter().filter(|record| record.layout == Layout::Raw) {
+            report(self.recover_image(&record.path, false));
+        }
+        Ok(())
+    }
+
+    fn recover_image(&self, path: &PoolPath, freezing: bool) -> Result<()> {
+        match (self.catalog.get(Key::of(path))?, self.entry(path)?) {
+            (Some(record), Some(file)) => Image::new(file, record.layout, record.key()).recover(freezing),
+            _ => Ok(()),
+        }
+    }
+
+    fn settle_draft(&self, name: &str) -> Result<()> {
+        match Source::try_from(name.to_owned()) {
+            Ok(Source::Snapshot(id)) if self.shelf.get(id)?.is_some() => {
+                return self.incoming.rename(name, &self.shelf.dir, name);
+            }
+            Ok(Source::Volume(id)) => {
+                let record = self
+                    .catalog
+                    .get(id.key)?
+                    .filter(|record| record.holder.as_ref().is_some_and(|holder| holder.id == id));
+                if let Some(record) = record {
+                    let (parent, last) = record.path.split();
+                    return self.incoming.rename(name, &self.private_parent(&parent)?, last);
+                }
+            }
+            _ => {}
+        }
+        self.reaper.take(&self.incoming, name)
+    }
+}

@@ -1,0 +1,88 @@
+//! Making, finding and deleting snapshots.
+
+use std::{sync::Arc, time::SystemTime};
+
+use super::{Snapshot, Store, draft::Draft, pool::Pool};
+use crate::{
+    error::{Error, Result},
+    model::{SnapshotId, VolumeId},
+};
+
+impl Store {
+    /// Returns only a snapshot that is whole. A retry during a long copy waits a while, and is then told so.
+    pub fn create_snapshot(&self, request: &str, source: VolumeId, atomic: bool) -> Result<Snapshot> {
+        let id = SnapshotId::of(request);
+        let _snapshot = self.snapshots.lock(id)?;
+        let mut pools = self.slots.iter().filter_map(|slot| slot.pool().ok());
+        if let Some(earlier) = pools.find_map(|pool| pool.shelf.get(id).transpose()).transpose()? {
+            if earlier.source != source || (atomic && !earlier.atomic) {
+                return Err(Error::Mismatch(format!(
+                    "snapshot {request:?} exists, of another volume or with other parameters"
+                )));
+            }
+            return Ok(earlier);
+        }
+        let (held, original) = self.open_volume(source)?;
+        let (pool, created) = (&held.pool, SystemTime::now());
+        let mut draft = Draft::new(pool);
+        let snapshot = Snapshot {
+            atomic: original.copy_to(self, pool, &draft, false, atomic)?,
+            request: request.into(),
+            source,
+            path: held.record.path.clone(),
+            claim: held.record.claim.clone(),
+            layout: held.record.layout,
+            capacity: held.holder.capacity,
+            created,
+        };
+        draft.name_after(id)?;
+        pool.shelf.save(&snapshot)?;
+        draft.move_to(&pool.shelf.dir, &id.to_string()).or_else(|error| pool.shelf.forget(id).and(Err(error)))?;
+        tracing::info!(%id, path = %held.path().display(), atomic = snapshot.atomic, "took a snapshot");
+        Ok(snapshot)
+    }
+
+    pub fn delete_snapshot(&self, id: SnapshotId) -> Result<()> {
+        let _snapshot = self.snapshots.lock(id)?;
+        let Some((pool, _)) = self.find_snapshot(id)? else { return Ok(()) };
+        self.copied_snapshots.check(&id)?;
+        // Data first: a record without data is finished by the retry, but data without a record would stay.
+        if pool.shelf.dir.has(id.to_string())? {
+            pool.reaper.take(&pool.shelf.dir, &id.to_string())?;
+        }
+        tracing::info!(%id, "deleted a snapshot");
+        pool.shelf.forget(id)
+    }
+
+    pub fn snapshot(&self, id: SnapshotId) -> Result<Snapshot> {
+        Ok(self.require_snapshot(id)?.1)
+    }
+
+    /// Like [`Store::list`]. One whose record is unreadable is logged and left out.
+    pub fn list_snapshots(
+        &self,
+        after: Option<SnapshotId>,
+        limit: usize,
+        wanted: impl Fn(&Snapshot) -> bool,
+    ) -> Result<(Vec<Snapshot>, bool)> {
+        let mut ids = Vec::new();
+        for slot in &self.slots {
+            let pool = slot.pool()?;
+            ids.extend(pool.shelf.ids()?.into_iter().filter(|id| Some(*id) > after).map(|id| (id, pool.clone())));
+        }
+        ids.sort_by_key(|(id, _)| *id);
+        let read = |(id, pool): (SnapshotId, Arc<Pool>)| {
+            pool.shelf.get(id).inspect_err(|error| tracing::warn!("{error}")).ok().flatten()
+        };
+        let mut found = ids.into_iter().filter_map(read).filter(wanted);
+        Ok((found.by_ref().take(limit).collect(), found.next().is_some()))
+    }
+
+    pub(super) fn require_snapshot(&self, id: SnapshotId) -> Result<(Arc<Pool>, Snapshot)> {
+        self.find_snapshot(id)?.ok_or_else(|| Error::NotFound(format!("snapshot {id} is not on this node")))
+    }
+
+    fn find_snapshot(&self, id: SnapshotId) -> Result<Option<(Arc<Pool>, Snapshot)>> {
+        self.search(|pool| Ok(pool.shelf.get(id)?.map(|snapshot| (pool.clone(), snapshot))))
+    }
+}

@@ -1,0 +1,89 @@
+//! Subvolumes and their qgroups.
+
+use std::{
+    ffi::OsStr,
+    io,
+    os::fd::{AsFd, AsRawFd},
+    path::PathBuf,
+};
+
+use uuid::Uuid;
+
+use super::{
+    Dir, Filesystem, Handle,
+    raw::{self, BtrfsInfo, InodeLookup, Plain, QgroupLimit, VolumeArgs},
+};
+use crate::error::{Error, Result};
+
+/// The inode number of every subvolume's root.
+const ROOT_INODE: u64 = 256;
+
+pub fn is_subvolume(entry: &Handle) -> Result<bool> {
+    Ok(entry.stat()?.stx_ino == ROOT_INODE && entry.filesystem()? == Filesystem::Btrfs)
+}
+
+/// The name is at most 255 bytes, so it always ends in a NUL.
+fn named(name: &OsStr) -> VolumeArgs {
+    let mut args = VolumeArgs::zeroed();
+    args.name.iter_mut().zip(name.as_encoded_bytes()).for_each(|(slot, byte)| *slot = *byte);
+    args
+}
+
+/// Returns `None` if the name is taken.
+pub fn create(parent: &Dir, name: &str) -> Result<Option<Dir>> {
+    match raw::btrfs_create(parent, &mut named(name.as_ref())) {
+        Ok(()) => parent.child(name),
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(None),
+        Err(cause) => Err(parent.error("make the subvolume", name, cause)),
+    }
+}
+
+/// Returns false if the two are not on one filesystem.
+pub fn snapshot(source: &Dir, parent: &Dir, name: &str) -> Result<bool> {
+    if parent.filesystem()? != Filesystem::Btrfs {
+        return Ok(false);
+    }
+    match raw::btrfs_snapshot(parent, &mut VolumeArgs { fd: source.as_fd().as_raw_fd().into(), ..named(name.as_ref()) })
+    {
+        Ok(()) => Ok(true),
+        Err(cause) if cause.kind() == io::ErrorKind::CrossesDevices => Ok(false),
+        Err(cause) => Err(source.failure("snapshot", cause)),
+    }
+}
+
+pub(super) fn destroy(parent: &Dir, name: &OsStr) -> io::Result<()> {
+    raw::btrfs_destroy(parent, &mut named(name))
+}
+
+pub(super) fn id(subvolume: &Dir) -> Result<u64> {
+    let mut lookup = InodeLookup { object: ROOT_INODE, ..InodeLookup::zeroed() };
+    raw::btrfs_lookup(subvolume, &mut lookup).map_err(|cause| subvolume.failure("identify the subvolume", cause))?;
+    Ok(lookup.tree)
+}
+
+fn qgroups_in_sysfs(dir: &Dir) -> Result<PathBuf> {
+    let mut info = BtrfsInfo::zeroed();
+    raw::btrfs_info(dir, &mut info).map_err(|cause| dir.failure("identify the filesystem of", cause))?;
+    Ok(format!("/sys/fs/btrfs/{}/qgroups", Uuid::from_bytes(info.fsid)).into())
+}
+
+pub fn has_qgroups(dir: &Dir) -> Result<bool> {
+    Ok(dir.filesystem()? == Filesystem::Btrfs && qgroups_in_sysfs(dir)?.exists())
+}
+
+/// The bytes that the subvolume refers to, as of the filesystem's last commit.
+pub fn usage(subvolume: &Dir) -> Result<u64> {
+    let path = qgroups_in_sysfs(subvolume)?.join(format!("0_{}/referenced", id(subvolume)?));
+    let text = std::fs::read_to_string(&path);
+    text.and_then(|text| text.trim().parse().map_err(io::Error::other)).map_err(|cause| Error::io("read", path, cause))
+}
+
+pub fn set_limit(subvolume: &Dir, bytes: Option<u64>) -> Result<()> {
+    const MAX_REFERENCED: u64 = 1;
+    // Qgroup 0 is the subvolume's own, and the largest number clears the limit.
+    let mut limit =
+        QgroupLimit { flags: MAX_REFERENCED, max_referenced: bytes.unwrap_or(u64::MAX), ..QgroupLimit::zeroed() };
+    raw::btrfs_limit(subvolume, &mut limit).map_err(|cause| subvolume.failure("set the qgroup limit of", cause))?;
+    // Only a commit makes the limit durable.
+    subvolume.sync_filesystem()
+}

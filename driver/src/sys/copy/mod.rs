@@ -1,0 +1,59 @@
+//! Copying files and trees whole: with holes, links and all metadata, and by reflink where that works.
+
+mod metadata;
+mod tree;
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+};
+
+use rustix::{fs, io::Errno};
+pub use tree::copy_tree;
+
+use super::{Dir, Handle};
+use crate::error::Result;
+
+const CHUNK: u64 = 16 << 20;
+
+/// Asked now and then during a copy, which ends with its error.
+pub type GoOn<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+
+/// Shares the source's blocks as they are at one instant. Returns false where the filesystem cannot.
+pub fn reflink(from: &File, to: &File) -> bool {
+    fs::ioctl_ficlone(to, from).is_ok()
+}
+
+pub fn supports_reflinks(dir: &Dir) -> Result<bool> {
+    let (mut from, to) = (dir.scratch_file()?, dir.scratch_file()?);
+    from.write_all(&[1; 4096]).map_err(|cause| dir.failure("write in", cause))?;
+    Ok(reflink(&from, &to))
+}
+
+pub fn supports_direct_io(dir: &Dir) -> Result<bool> {
+    Ok(fs::fcntl_setfl(dir.scratch_file()?, fs::OFlags::DIRECT).is_ok())
+}
+
+/// Copies the first `size` bytes, so that a file which keeps growing cannot keep the copy going. `from` is
+/// `source`, opened.
+pub fn copy_sparse(source: &Handle, mut from: &File, mut to: &File, size: u64, go_on: GoOn) -> Result<()> {
+    let mut position = 0;
+    let mut copy_chunk = || -> io::Result<bool> {
+        let (start, hole) = match fs::seek(from, fs::SeekFrom::Data(position))
+            .and_then(|start| Ok((start, fs::seek(from, fs::SeekFrom::Hole(start))?)))
+        {
+            Ok((start, hole)) if start < size => (start, hole),
+            Ok(_) | Err(Errno::NXIO) => return Ok(false),
+            Err(cause) => return Err(cause.into()),
+        };
+        position = hole.clamp(start + 1, size).min(start + CHUNK);
+        from.seek(SeekFrom::Start(start))?;
+        to.seek(SeekFrom::Start(start))?;
+        io::copy(&mut from.take(position - start), &mut to)?;
+        Ok(position < size)
+    };
+    while size > 0 && copy_chunk().map_err(|cause| source.failure("copy", cause))? {
+        go_on()?;
+    }
+    to.set_len(size).map_err(|cause| source.failure("copy", cause))
+}

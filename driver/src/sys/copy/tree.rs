@@ -1,0 +1,145 @@
+//! Copying a tree on several threads.
+//!
+//! Each entry is taken hold of once, without following it, and all else is asked of that handle. A pod that swaps
+//! it for a symlink, a device or a FIFO changes only what the copy holds, never where it reads.
+
+use std::{
+    collections::HashSet,
+    ffi::{OsStr, OsString},
+    fs::File,
+    sync::{Arc, OnceLock},
+};
+
+use parking_lot::Mutex;
+use rayon::Scope;
+use rustix::fs::{self, AtFlags, FileType, Mode, Statx};
+use uuid::Uuid;
+
+use super::{GoOn, copy_sparse, metadata, reflink};
+use crate::{
+    error::{Error, Result},
+    sys::{Dir, Handle, remove_tree},
+};
+
+const THREADS: usize = 4;
+/// The entries of one directory that one task copies.
+const BATCH: usize = 64;
+
+struct Copy<'a> {
+    go_on: GoOn<'a>,
+    /// Holds one more name for each file that has several, from which the later ones are linked.
+    links: Dir,
+    linked: Mutex<HashSet<String>>,
+    failure: OnceLock<Error>,
+}
+
+struct Pair {
+    from: Dir,
+    to: Dir,
+    /// `None` for the top, which is finished last.
+    stat: Option<Statx>,
+}
+
+/// Fills the empty directory `to`, and gives it the metadata of `from`. It is durable when this returns.
+pub fn copy_tree(from: &Dir, to: &Dir, go_on: GoOn) -> Result<()> {
+    let stat = from.stat()?;
+    metadata::clear_acls(to);
+    // Inside the copy, since links cross neither subvolumes nor projects.
+    let links_name = format!(".links-{}", Uuid::new_v4());
+    let copy =
+        Copy { go_on, links: to.ensure(&links_name, 0o700)?, linked: Mutex::default(), failure: OnceLock::new() };
+    let top = Pair { from: Dir::of(from)?, to: Dir::of(to)?, stat: None };
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(THREADS).build();
+    threads
+        .map_err(|cause| Error::Unavailable(format!("cannot start threads: {cause}")))?
+        .scope(|scope| copy.directory(scope, top))?;
+    copy.failure.into_inner().map_or(Ok(()), Err)?;
+    remove_tree(to, links_name.as_ref())?;
+    metadata::copy(from, &stat, to)?;
+    to.sync_filesystem()
+}
+
+impl Copy<'_> {
+    fn directory<'scope>(&'scope self, scope: &Scope<'scope>, pair: Pair) -> Result<()> {
+        let (names, pair) = (pair.from.names()?, Arc::new(pair));
+        for batch in names.chunks(BATCH) {
+            let (pair, batch) = (pair.clone(), batch.to_vec());
+            scope.spawn(move |scope| {
+                if self.failure.get().is_none()
+                    && let Err(error) = self.batch(scope, pair, &batch)
+                {
+                    let _ = self.failure.set(error);
+                }
+            });
+        }
+        finish(pair)
+    }
+
+    fn batch<'scope>(&'scope self, scope: &Scope<'scope>, pair: Arc<Pair>, names: &[OsString]) -> Result<()> {
+        (self.go_on)()?;
+        for name in names {
+            let Some(entry) = pair.from.entry(name)? else { continue };
+            let stat = entry.stat()?;
+            let taken = || pair.to.error("make", name, rustix::io::Errno::EXIST);
+            if FileType::from_raw_mode(stat.stx_mode.into()) == FileType::Directory {
+                let to = pair.to.make(name, 0o700)?.ok_or_else(taken)?;
+                self.directory(scope, Pair { from: Dir::of(&entry)?, to, stat: Some(stat) })?;
+            } else {
+                self.leaf(&entry, &stat, &pair.to, name)?;
+            }
+        }
+        finish(pair)
+    }
+
+    fn leaf(&self, entry: &Handle, stat: &Statx, parent: &Dir, name: &OsStr) -> Result<()> {
+        let failure = |cause| parent.error("make", name, cause);
+        let file = if stat.stx_nlink > 1 {
+            // With the birth time, an inode number that is used again during the copy is not taken for a link.
+            let born = stat.stx_btime;
+            let key = format!("{}-{}-{}-{}", stat.stx_dev_minor, stat.stx_ino, born.tv_sec, born.tv_nsec);
+            let mut linked = self.linked.lock();
+            if !linked.insert(key.clone()) {
+                return fs::linkat(&self.links, &key, parent, name, AtFlags::empty()).map_err(failure);
+            }
+            let file = make(entry, stat, parent, name)?;
+            fs::linkat(parent, name, &self.links, &key, AtFlags::empty()).map_err(failure)?;
+            file
+        } else {
+            make(entry, stat, parent, name)?
+        };
+        let made = match file {
+            Some(to) => {
+                let from = entry.open_file(false)?;
+                if stat.stx_size > 0 && !reflink(&from, &to) {
+                    copy_sparse(entry, &from, &to, stat.stx_size, self.go_on)?;
+                }
+                Handle::new(to.into(), name.into())
+            }
+            None => parent.entry(name)?.ok_or_else(|| failure(rustix::io::Errno::NOENT))?,
+        };
+        metadata::copy(entry, stat, &made)
+    }
+}
+
+/// Makes an entry like `entry`. A regular file is returned, empty.
+fn make(entry: &Handle, stat: &Statx, parent: &Dir, name: &OsStr) -> Result<Option<File>> {
+    let made = match FileType::from_raw_mode(stat.stx_mode.into()) {
+        FileType::RegularFile => return parent.create(name).map(Some),
+        FileType::Symlink => {
+            fs::readlinkat(entry, "", Vec::new()).and_then(|target| fs::symlinkat(target, parent, name))
+        }
+        special => {
+            fs::mknodat(parent, name, special, Mode::empty(), fs::makedev(stat.stx_rdev_major, stat.stx_rdev_minor))
+        }
+    };
+    made.map(|()| None).map_err(|cause| entry.failure("copy", cause))
+}
+
+/// The last task to let go of a directory sets its metadata, once no new entry can change its times or inherit
+/// its ACL.
+fn finish(pair: Arc<Pair>) -> Result<()> {
+    match Arc::into_inner(pair) {
+        Some(Pair { from, to, stat: Some(stat) }) => metadata::copy(&from, &stat, &to),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,162 @@
+//! A hold on one inode of any type, which stays on it whatever happens to its name.
+
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+    path::{Path, PathBuf},
+};
+
+use nix::libc;
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Statx, StatxFlags};
+use serde::{Deserialize, Serialize};
+
+use super::{Dir, btrfs};
+use crate::error::{Error, Result};
+
+#[derive(Debug)]
+pub struct Handle {
+    fd: OwnedFd,
+    /// Where it was when it was opened.
+    path: PathBuf,
+}
+
+/// Tells a file or directory from another that later took its name. Inode numbers alone are reused at once, and
+/// device numbers change between boots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    inode: u64,
+    /// Seconds and nanoseconds, where the filesystem records them.
+    born: Option<(i64, u32)>,
+    /// A btrfs snapshot has the inode number and the birth time of its source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    subvolume: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Filesystem {
+    Btrfs,
+    Ext4,
+    Xfs,
+    Other,
+}
+
+/// Bytes or inodes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Space {
+    pub total: u64,
+    pub used: u64,
+    pub available: u64,
+}
+
+impl AsFd for Handle {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+impl Handle {
+    pub(super) fn new(fd: OwnedFd, path: PathBuf) -> Self {
+        Self { fd, path }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A path that leads to this very inode, for calls and programs that take no descriptor.
+    pub fn pinned_path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.fd.as_raw_fd()).into()
+    }
+
+    /// Where it is now, with no symlinks in the way.
+    pub fn real_path(&self) -> Result<PathBuf> {
+        std::fs::read_link(self.pinned_path()).map_err(|cause| self.failure("resolve", cause))
+    }
+
+    /// The caller has checked that it is a regular file. Reading leaves its access time alone.
+    pub fn open_file(&self, writable: bool) -> Result<File> {
+        let flags = OFlags::CLOEXEC | if writable { OFlags::RDWR } else { OFlags::RDONLY | OFlags::NOATIME };
+        Ok(fs::open(self.pinned_path(), flags, Mode::empty()).map_err(|cause| self.failure("open", cause))?.into())
+    }
+
+    pub fn file_type(&self) -> Result<FileType> {
+        Ok(FileType::from_raw_mode(self.stat()?.stx_mode.into()))
+    }
+
+    pub fn mode(&self) -> Result<u32> {
+        Ok(u32::from(self.stat()?.stx_mode) & 0o7777)
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        Ok(self.stat()?.stx_size)
+    }
+
+    /// The bytes that it takes on disk.
+    pub fn allocated(&self) -> Result<u64> {
+        Ok(self.stat()?.stx_blocks.saturating_mul(512))
+    }
+
+    pub fn identity(&self) -> Result<Identity> {
+        let stat = self.stat()?;
+        let has_birth = stat.stx_mask & StatxFlags::BTIME.bits() != 0;
+        Ok(Identity {
+            inode: stat.stx_ino,
+            born: has_birth.then_some((stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec)),
+            subvolume: btrfs::is_subvolume(self)?.then(|| btrfs::id(&Dir::of(self)?)).transpose()?,
+        })
+    }
+
+    /// Whether both handles lead to one inode, through whichever mounts.
+    pub fn is(&self, other: &Self) -> Result<bool> {
+        let place = |stat: Statx| (stat.stx_dev_major, stat.stx_dev_minor, stat.stx_ino);
+        Ok(place(self.stat()?) == place(other.stat()?))
+    }
+
+    /// Whether something is mounted on this entry of `parent`.
+    pub fn is_mounted_in(&self, parent: &Self) -> Result<bool> {
+        Ok(self.mount_id()? != parent.mount_id()?)
+    }
+
+    /// An XFS that has shut down refuses `statx`, and its mount must still be found and unmounted.
+    pub(super) fn mount_id(&self) -> Result<u64> {
+        self.stat().map(|stat| stat.stx_mnt_id).or_else(|error| {
+            let info =
+                std::fs::read_to_string(format!("/proc/self/fdinfo/{}", self.fd.as_raw_fd())).unwrap_or_default();
+            info.lines().find_map(|line| line.strip_prefix("mnt_id:")?.trim().parse().ok()).ok_or(error)
+        })
+    }
+
+    pub fn filesystem(&self) -> Result<Filesystem> {
+        Ok(match fs::fstatfs(self).map_err(|cause| self.failure("inspect the filesystem of", cause))?.f_type {
+            libc::BTRFS_SUPER_MAGIC => Filesystem::Btrfs,
+            libc::EXT4_SUPER_MAGIC => Filesystem::Ext4,
+            libc::XFS_SUPER_MAGIC => Filesystem::Xfs,
+            _ => Filesystem::Other,
+        })
+    }
+
+    /// The filesystem's bytes and inodes.
+    pub fn space(&self) -> Result<[Space; 2]> {
+        let stat = self.statvfs()?;
+        let bytes = |blocks: u64| blocks.saturating_mul(stat.f_frsize);
+        let used = stat.f_blocks.saturating_sub(stat.f_bfree);
+        Ok([
+            Space { total: bytes(stat.f_blocks), used: bytes(used), available: bytes(stat.f_bavail) },
+            Space { total: stat.f_files, used: stat.f_files.saturating_sub(stat.f_ffree), available: stat.f_ffree },
+        ])
+    }
+
+    pub(super) fn statvfs(&self) -> Result<fs::StatVfs> {
+        fs::fstatvfs(self).map_err(|cause| self.failure("inspect the filesystem of", cause))
+    }
+
+    pub(super) fn stat(&self) -> Result<Statx> {
+        let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
+        fs::statx(self, "", AtFlags::EMPTY_PATH, wanted).map_err(|cause| self.failure("inspect", cause))
+    }
+
+    pub fn failure(&self, action: &'static str, cause: impl Into<io::Error>) -> Error {
+        Error::io(action, &self.path, cause)
+    }
+}

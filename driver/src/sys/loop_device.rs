@@ -1,0 +1,153 @@
+//! Loop devices. The kernel is the only record of them.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::fd::AsRawFd,
+    path::Path,
+};
+
+use nix::libc;
+use rustix::fs::{FileType, Mode, OFlags};
+
+use super::{
+    Handle, MountTable,
+    raw::{self, LoopConfig, LoopInfo, Plain},
+};
+use crate::error::{Error, Result};
+
+const CONTROL: &str = "/dev/loop-control";
+const DEVICES: &str = "/sys/block";
+const MAJOR: u32 = 7;
+const READ_ONLY: u32 = 1;
+const AUTOCLEAR: u32 = 4;
+const DIRECT_IO: u32 = 16;
+
+/// An open, attached device.
+pub struct Loop {
+    pub device: Handle,
+    info: LoopInfo,
+}
+
+pub struct LoopSettings<'a> {
+    /// Stored in the device, so that it can be recognised when its file is out of reach.
+    pub tag: &'a str,
+    pub block_size: u32,
+    pub read_only: bool,
+    /// Detach when the last mount or descriptor goes. A device that is only bound somewhere has neither.
+    pub autoclear: bool,
+}
+
+impl Loop {
+    pub fn is_available() -> bool {
+        Path::new(CONTROL).exists()
+    }
+
+    /// Asks for direct I/O, which spares a second copy in the page cache. The kernel does without where it must.
+    pub fn attach(image: &Handle, settings: &LoopSettings) -> Result<Self> {
+        let file = image.open_file(!settings.read_only)?;
+        let control = File::open(CONTROL).map_err(|cause| Error::io("open", CONTROL, cause))?;
+        let flags =
+            DIRECT_IO | if settings.read_only { READ_ONLY } else { 0 } | if settings.autoclear { AUTOCLEAR } else { 0 };
+        let mut config = LoopConfig {
+            fd: file.as_raw_fd().cast_unsigned(),
+            block_size: settings.block_size,
+            ..LoopConfig::zeroed()
+        };
+        config.info.flags = flags;
+        config.info.tag.iter_mut().zip(settings.tag.bytes()).for_each(|(slot, byte)| *slot = byte);
+        // Another process can take a free device before we do.
+        for _ in 0..100 {
+            let number =
+                raw::loop_get_free(&control).map_err(|cause| Error::io("get a device from", CONTROL, cause))?;
+            let Some(device) = open(&format!("loop{number}"), OFlags::RDWR)? else { continue };
+            match raw::loop_configure(&device, &mut config) {
+                Ok(()) => {
+                    return Self::inspect(device)?.ok_or_else(|| image.failure("attach", rustix::io::Errno::NXIO));
+                }
+                Err(cause) if cause.kind() == io::ErrorKind::ResourceBusy => {}
+                Err(cause) => return Err(image.failure("attach", cause)),
+            }
+        }
+        Err(Error::Unavailable("no loop device is free, or new ones do not appear in /dev".into()))
+    }
+
+    /// Every device that is attached to this file, by anyone.
+    pub fn all_of(image: &Handle) -> Result<Vec<Self>> {
+        let (stat, name) = (image.stat()?, image.real_path()?.file_name().unwrap_or_default().to_owned());
+        let place = (rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor), stat.stx_ino);
+        let mut found = Vec::new();
+        for entry in fs::read_dir(DEVICES).map_err(|cause| Error::io("list", DEVICES, cause))?.flatten() {
+            // Only the last name can be trusted, since the path is as another mount namespace saw it. It spares
+            // opening most devices that are not ours.
+            let Ok(path) = fs::read(entry.path().join("loop/backing_file")) else { continue };
+            if path.trim_ascii_end().ends_with(name.as_encoded_bytes().trim_ascii_end()) {
+                let candidate = Self::open(&entry.file_name().to_string_lossy())?;
+                found.extend(candidate.filter(|candidate| (candidate.info.device, candidate.info.inode) == place));
+            }
+        }
+        Ok(found)
+    }
+
+    /// The device that `mounted` is, or that its filesystem is on.
+    pub fn behind(mounted: &Handle, table: &MountTable) -> Result<Option<Self>> {
+        let (major, minor) = match mounted.stat() {
+            Ok(stat) if FileType::from_raw_mode(stat.stx_mode.into()) == FileType::BlockDevice => {
+                (stat.stx_rdev_major, stat.stx_rdev_minor)
+            }
+            _ => table.device_of(mounted)?,
+        };
+        let Ok(link) = fs::read_link(format!("/sys/dev/block/{major}:{minor}")) else { return Ok(None) };
+        if major == MAJOR { Self::open(&link.file_name().unwrap_or_default().to_string_lossy()) } else { Ok(None) }
+    }
+
+    fn open(name: &str) -> Result<Option<Self>> {
+        open(name, OFlags::RDONLY)?.map_or(Ok(None), Self::inspect)
+    }
+
+    fn inspect(device: Handle) -> Result<Option<Self>> {
+        let mut info = LoopInfo::zeroed();
+        match raw::loop_status(&device, &mut info) {
+            Ok(()) => Ok(Some(Self { device, info })),
+            Err(cause) if cause.raw_os_error() == Some(libc::ENXIO) => Ok(None),
+            Err(cause) => Err(device.failure("inspect", cause)),
+        }
+    }
+
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.info.tag.split(|byte| *byte == 0).next() == Some(tag.as_bytes())
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.info.flags & READ_ONLY != 0
+    }
+
+    pub fn clears_itself(&self) -> bool {
+        self.info.flags & AUTOCLEAR != 0
+    }
+
+    /// Writes what the device has cached to its file.
+    pub fn flush(&self) -> Result<()> {
+        rustix::fs::fsync(&self.device).map_err(|cause| self.device.failure("flush", cause))
+    }
+
+    /// Notices that the file has grown.
+    pub fn resize(&self) -> Result<()> {
+        raw::loop_set_capacity(&self.device).map(drop).map_err(|cause| self.device.failure("resize", cause))
+    }
+
+    /// Takes effect when its last user closes it.
+    pub fn detach(self) -> Result<()> {
+        raw::loop_clear(&self.device).map(drop).map_err(|cause| self.device.failure("detach", cause))
+    }
+}
+
+/// `None` if the device is gone or going.
+fn open(name: &str, access: OFlags) -> Result<Option<Handle>> {
+    let path = Path::new("/dev").join(name);
+    match rustix::fs::open(&path, access | OFlags::CLOEXEC, Mode::empty()) {
+        Ok(fd) => Ok(Some(Handle::new(fd, path))),
+        Err(rustix::io::Errno::NXIO) => Ok(None),
+        Err(cause) => Err(Error::io("open", path, cause)),
+    }
+}

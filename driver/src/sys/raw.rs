@@ -1,0 +1,134 @@
+//! The calls that no crate wraps, and with them all of the driver's `unsafe`.
+#![allow(unsafe_code)]
+
+use std::{
+    io,
+    os::fd::{AsFd, AsRawFd},
+};
+
+use nix::{libc, request_code_read, request_code_readwrite, request_code_write};
+
+/// A structure that is valid with any content, holds no pointers, and is as large as its calls expect.
+///
+/// # Safety
+/// The type must be `repr(C)` and made of integers only.
+pub unsafe trait Plain: Sized {
+    fn zeroed() -> Self {
+        // SAFETY: any bit pattern is valid, by the trait's contract.
+        unsafe { std::mem::zeroed() }
+    }
+}
+
+macro_rules! plain {
+    ($($(#[$doc:meta])* $name:ident[$size:literal] { $($field:ident: $type:ty),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[repr(C)]
+        pub struct $name { $(pub $field: $type),* }
+        const _: () = assert!(size_of::<$name>() == $size);
+        // SAFETY: it is `repr(C)`, and every field below is an integer or an array or structure of them.
+        unsafe impl Plain for $name {}
+    )*};
+}
+
+plain! {
+    /// `btrfs_ioctl_vol_args`
+    VolumeArgs[4096] { fd: i64, name: [u8; 4088] }
+    /// `btrfs_ioctl_ino_lookup_args`
+    InodeLookup[4096] { tree: u64, object: u64, name: [u8; 4080] }
+    /// `btrfs_ioctl_fs_info_args`
+    BtrfsInfo[1024] { max_id: u64, devices: u64, fsid: [u8; 16], rest: [u8; 992] }
+    /// `btrfs_ioctl_qgroup_limit_args`
+    QgroupLimit[48] { qgroup: u64, flags: u64, max_referenced: u64, rest: [u64; 3] }
+    /// `fsxattr`
+    FsAttributes[28] { flags: u32, extent_size: u32, extents: u32, project: u32, rest: [u32; 3] }
+    /// `if_dqblk`; its limits on space count blocks of 1 KiB.
+    Quota[72] { hard_blocks: u64, soft_blocks: u64, bytes: u64, hard_inodes: u64, soft_inodes: u64, inodes: u64, times: [u64; 2], valid: u32 }
+    /// `fs_quota_statv`
+    QuotaState[160] { version: u8, pad: u8, flags: u16, loaded: u32, rest: [u64; 19] }
+    /// `loop_info64`
+    LoopInfo[232] {
+        device: u64, inode: u64, rdevice: u64, offset: u64, size_limit: u64, number: u32, encryption: [u32; 2], flags: u32,
+        tag: [u8; 64], rest: [u64; 14],
+    }
+    /// `loop_config`
+    LoopConfig[304] { fd: u32, block_size: u32, info: LoopInfo, reserved: [u64; 8] }
+    /// `xfs_growfs_data`
+    XfsGrowth[16] { blocks: u64, inode_percent: u32 }
+}
+
+fn checked(result: impl Into<i64>) -> io::Result<i64> {
+    let result = result.into();
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+macro_rules! ioctls {
+    ($($name:ident($($argument:ty)?) = $code:expr;)*) => {$(ioctls!(@one $name($($argument)?) = $code);)*};
+    (@one $name:ident() = $code:expr) => {
+        pub fn $name(fd: impl AsFd) -> io::Result<i64> {
+            // SAFETY: the descriptor is open, and this request reads and writes no memory.
+            checked(unsafe { libc::ioctl(fd.as_fd().as_raw_fd(), $code, 0) })
+        }
+    };
+    (@one $name:ident($argument:ty) = $code:expr) => {
+        pub fn $name(fd: impl AsFd, argument: &mut $argument) -> io::Result<()> {
+            // SAFETY: the descriptor is open, and this request stays within its argument, which is `Plain`.
+            checked(unsafe { libc::ioctl(fd.as_fd().as_raw_fd(), $code, std::ptr::from_mut(argument)) }).map(drop)
+        }
+    };
+}
+
+const BTRFS: u8 = 0x94;
+
+ioctls! {
+    btrfs_snapshot(VolumeArgs) = request_code_write!(BTRFS, 1, size_of::<VolumeArgs>());
+    btrfs_create(VolumeArgs) = request_code_write!(BTRFS, 14, size_of::<VolumeArgs>());
+    btrfs_destroy(VolumeArgs) = request_code_write!(BTRFS, 15, size_of::<VolumeArgs>());
+    btrfs_lookup(InodeLookup) = request_code_readwrite!(BTRFS, 18, size_of::<InodeLookup>());
+    btrfs_info(BtrfsInfo) = request_code_read!(BTRFS, 31, size_of::<BtrfsInfo>());
+    btrfs_limit(QgroupLimit) = request_code_read!(BTRFS, 43, size_of::<QgroupLimit>());
+    get_attributes(FsAttributes) = request_code_read!(b'X', 31, size_of::<FsAttributes>());
+    set_attributes(FsAttributes) = request_code_write!(b'X', 32, size_of::<FsAttributes>());
+    xfs_grow(XfsGrowth) = request_code_write!(b'X', 110, size_of::<XfsGrowth>());
+    freeze() = request_code_readwrite!(b'X', 119, size_of::<libc::c_int>());
+    thaw() = request_code_readwrite!(b'X', 120, size_of::<libc::c_int>());
+    loop_clear() = 0x4C01;
+    loop_status(LoopInfo) = 0x4C05;
+    loop_set_capacity() = 0x4C07;
+    loop_configure(LoopConfig) = 0x4C0A;
+    loop_get_free() = 0x4C82;
+}
+
+pub fn grow_xfs(root: impl AsFd, blocks: u64, inode_percent: u8) -> io::Result<()> {
+    xfs_grow(root, &mut XfsGrowth { blocks, inode_percent: inode_percent.into() })
+}
+
+pub fn grow_ext4(root: impl AsFd, blocks: u64) -> io::Result<()> {
+    Ok(rustix::fs::ext4_ioc_resize_fs(root, blocks)?)
+}
+
+fn project_quotactl(fd: impl AsFd, command: u32, id: u32, argument: &mut impl Plain) -> io::Result<()> {
+    const PROJECT: u32 = 2;
+    let (fd, command) = (fd.as_fd().as_raw_fd(), command << 8 | PROJECT);
+    // SAFETY: the descriptor is open, and each caller below passes the structure that its command takes.
+    checked(unsafe { libc::syscall(libc::SYS_quotactl_fd, fd, command, id, std::ptr::from_mut(argument)) }).map(drop)
+}
+
+pub fn quota_state(fd: impl AsFd, state: &mut QuotaState) -> io::Result<()> {
+    project_quotactl(fd, u32::from(b'X') << 8 | 8, 0, state)
+}
+
+pub fn get_quota(fd: impl AsFd, project: u32, quota: &mut Quota) -> io::Result<()> {
+    project_quotactl(fd, 0x80_0007, project, quota)
+}
+
+pub fn set_quota(fd: impl AsFd, project: u32, quota: &mut Quota) -> io::Result<()> {
+    project_quotactl(fd, 0x80_0008, project, quota)
+}
+
+pub fn mount_setattr(tree: impl AsFd, attributes: &libc::mount_attr) -> io::Result<()> {
+    let (fd, size) = (tree.as_fd().as_raw_fd(), size_of::<libc::mount_attr>());
+    let attributes = std::ptr::from_ref(attributes);
+    // SAFETY: the descriptor is open, the path is NUL-terminated, and the kernel reads only `size` bytes.
+    checked(unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), libc::AT_EMPTY_PATH, attributes, size) })
+        .map(drop)
+}

@@ -1,0 +1,64 @@
+//! Visiting a tree that a pod may be changing.
+
+use std::{collections::HashSet, ffi::OsStr, os::unix::ffi::OsStrExt};
+
+use rustix::fs::{self, AtFlags, FileType, Statx, StatxAttributes, StatxFlags};
+
+use super::Dir;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub bytes: u64,
+    pub inodes: u64,
+}
+
+pub struct Visit<'a> {
+    pub parent: &'a Dir,
+    pub name: &'a OsStr,
+    pub kind: FileType,
+    /// So far, with this entry.
+    pub tally: Tally,
+}
+
+/// Counts `top` and all below it, a file with several names once, and nothing behind a symlink or a mount.
+/// Returns `None` if `visit` returned false. Memory does not grow with a directory's size.
+pub fn walk(top: &Dir, mut visit: impl FnMut(Visit) -> Result<bool>) -> Result<Option<Tally>> {
+    let open = |dir: Dir| Ok::<_, Error>((fs::Dir::read_from(&dir).map_err(|cause| dir.failure("list", cause))?, dir));
+    let bytes = |stat: &Statx| stat.stx_blocks.saturating_mul(512);
+    let mut tally = Tally { bytes: bytes(&top.stat()?), inodes: 1 };
+    let (mut levels, mut linked) = (vec![open(Dir::of(top)?)?], HashSet::new());
+    while let Some((entries, parent)) = levels.last_mut() {
+        let Some(entry) = entries.next().transpose().map_err(|cause| parent.failure("list", cause))? else {
+            levels.pop();
+            continue;
+        };
+        let name = OsStr::from_bytes(entry.file_name().to_bytes());
+        if name == "." || name == ".." {
+            continue;
+        }
+        let stat =
+            match fs::statx(&*parent, name, AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT, StatxFlags::BASIC_STATS)
+            {
+                Ok(stat) if !stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) => stat,
+                Ok(_) | Err(rustix::io::Errno::NOENT) => continue,
+                Err(cause) => return Err(parent.error("inspect", name, cause)),
+            };
+        let kind = FileType::from_raw_mode(stat.stx_mode.into());
+        if kind == FileType::Directory || stat.stx_nlink == 1 || linked.insert((stat.stx_dev_minor, stat.stx_ino)) {
+            tally = Tally { bytes: tally.bytes.saturating_add(bytes(&stat)), inodes: tally.inodes + 1 };
+        }
+        if !visit(Visit { parent, name, kind, tally })? {
+            return Ok(None);
+        }
+        if kind == FileType::Directory {
+            match parent.child(name) {
+                Ok(Some(dir)) => levels.push(open(dir)?),
+                // It has gone, or become something else.
+                Ok(None) | Err(Error::Refused(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(Some(tally))
+}

@@ -1,0 +1,51 @@
+use crate::prelude::*;
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn by_default_capacity_is_the_free_space_and_no_claim_is_too_large() {
+    let (driver, _disk) = Driver::on_disk();
+    let before = driver.capacity().await;
+    fs::write(driver.pool.join("file"), vec![1; 8 << 20]).unwrap();
+    assert_eq!(before - driver.capacity().await, 8 << 20);
+    driver.create(claim("r", "a/b").bytes(1000 * GIB)).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn case_11_of_two_claims_that_do_not_both_fit_one_is_refused() {
+    let (mut driver, _disk) = Driver::on(Format::Ext4, 256, &["--overcommit=2"]);
+    let whole = driver.capacity().await;
+    assert!(whole > 400 * MIB);
+    let most = |name: &str| claim(name, &format!("a/{name}")).bytes(whole / 10 * 6);
+    for _ in 0..20 {
+        let (one, two) = tokio::join!(driver.create(most("one")), driver.create(most("two")));
+        let (won, lost) = if one.is_ok() { (one, two) } else { (two, one) };
+        assert_fails(lost, Code::ResourceExhausted, "not promised to other volumes");
+        driver.delete(&won.unwrap()).await.unwrap();
+    }
+
+    driver.create(most("kept")).await.unwrap();
+    driver.crash_and_restart();
+    assert_eq!(driver.capacity().await, whole - whole / 10 * 6);
+    let again = driver.create(claim("again", "a/kept").bytes(whole / 10 * 6)).await.unwrap();
+    driver.publish(&again, "target").await.unwrap();
+    assert_fails(driver.expand(&again, "target", whole + 1).await, Code::ResourceExhausted, "not promised");
+    assert_eq!(driver.expand(&again, "target", whole).await.unwrap(), whole);
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn the_reserve_stops_new_volumes_and_copies_but_no_adoption() {
+    let (driver, _disk) = Driver::on(Format::Ext4, 256, &["--reserve=100Mi"]);
+    let volume = driver.create(claim("r", "a/b")).await.unwrap();
+    fs::write(data(&volume).join("file"), vec![1; 100 << 20]).unwrap();
+    assert!((1..40 * MIB).contains(&driver.capacity().await));
+    assert_fails(driver.snapshot("s", &volume).await, Code::ResourceExhausted, "must keep 100Mi");
+    await_removals(&driver);
+    assert_eq!((driver.snapshots().await, entries(&driver.pool.join(".homelab/incoming"))), (vec![], vec![]));
+
+    fs::write(data(&volume).join("more"), vec![1; 50 << 20]).unwrap();
+    assert_eq!(driver.capacity().await, 0);
+    assert_fails(driver.create(claim("new", "a/c")).await, Code::ResourceExhausted, "must keep 100Mi");
+    driver.create(claim("again", "a/b")).await.unwrap();
+}

@@ -1,0 +1,46 @@
+use crate::prelude::*;
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn the_condition_names_what_is_wrong() {
+    let (driver, _disk) = Driver::on_disk();
+    let volume = driver.create(claim("r", "a/b")).await.unwrap();
+    driver.publish(&volume, "target").await.unwrap();
+    let expect = async |problem: &str| {
+        let condition = driver.stats(&volume, "target").await.volume_condition.unwrap();
+        assert_has(&condition.message, problem);
+        assert_eq!(condition.abnormal, problem != "healthy");
+    };
+    let remount = |options| run(Command::new("mount").args(["-o", options]).arg(&driver.pool));
+    remount("remount,ro");
+    expect("read-only").await;
+    remount("remount,rw");
+    expect("healthy").await;
+    fs::remove_dir(data(&volume)).unwrap();
+    expect("is missing").await;
+    fs::create_dir(data(&volume)).unwrap();
+    expect("replaced while in use").await;
+    disk::unmount(&driver.pool);
+    expect("Is the disk mounted?").await;
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn a_large_volume_is_counted_in_the_background() {
+    let (driver, _disk) = Driver::on_disk();
+    let volume = driver.create(claim("r", "a/b")).await.unwrap();
+    let path = driver.publish(&volume, "target").await.unwrap();
+    (0..10_000).for_each(|number| fs::write(path.join(number.to_string()), "").unwrap());
+    let first = driver.stats(&volume, "target").await;
+    assert_has(&first.volume_condition.unwrap().message, "still being counted");
+    assert!(first.usage[1].used < 10_000);
+    for _ in 0..1200 {
+        if driver.stats(&volume, "target").await.volume_condition.unwrap().message == "healthy" {
+            break;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+    // The answer comes from the cache, so it does not yet know of this file.
+    fs::write(path.join("newer"), "").unwrap();
+    assert_eq!(driver.stats(&volume, "target").await.usage[1].used, 10_001);
+}
