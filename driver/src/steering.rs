@@ -51,7 +51,7 @@ impl Steering {
         )))
     }
 
-    /// For a source that is not on this node. Succeeds if no other node is known to have it either.
+    /// For a source that this node did not find. Succeeds unless another node is known to have it.
     pub async fn follow(&self, claim: &Claim, source: Source) -> Result<()> {
         let handle = String::from(source);
         let node = match source {

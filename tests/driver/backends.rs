@@ -63,6 +63,7 @@ suite! {
     plain_xfs: Xfs, None, "none";
     btrfs: Btrfs, None, "btrfs qgroup";
     ext4_image_on_xfs: Xfs, Some("ext4"), "image size";
+    xfs_image_on_btrfs: Btrfs, Some("xfs"), "image size";
     xfs_image_on_ext4: Ext4, Some("xfs"), "image size";
 }
 

@@ -29,8 +29,16 @@ async fn case_11_of_two_claims_that_do_not_both_fit_one_is_refused() {
     assert_eq!(driver.capacity().await, whole - whole / 10 * 6);
     let again = driver.create(claim("again", "a/kept").bytes(whole / 10 * 6)).await.unwrap();
     driver.publish(&again, "target").await.unwrap();
-    assert_fails(driver.expand(&again, "target", whole + 1).await, Code::ResourceExhausted, "not promised");
+    assert_fails(driver.expand(&again, "target", whole + 1).await, Code::FailedPrecondition, "not promised");
     assert_eq!(driver.expand(&again, "target", whole).await.unwrap(), whole);
+
+    // A volume's promise is not in the way of its own restore, and ends with its data.
+    let snapshot = driver.snapshot("s", &again).await.unwrap();
+    driver.unpublish(&again, "target").await.unwrap();
+    let restored = driver.create(claim("restored", "a/kept").bytes(whole).restoring(&snapshot)).await.unwrap();
+    assert_fails(driver.create(most("next")).await, Code::ResourceExhausted, "not promised");
+    fs::remove_dir(data(&restored)).unwrap();
+    driver.create(most("next")).await.unwrap();
 }
 
 #[tokio::test]
@@ -40,12 +48,18 @@ async fn the_reserve_stops_new_volumes_and_copies_but_no_adoption() {
     let volume = driver.create(claim("r", "a/b")).await.unwrap();
     fs::write(data(&volume).join("file"), vec![1; 100 << 20]).unwrap();
     assert!((1..40 * MIB).contains(&driver.capacity().await));
-    assert_fails(driver.snapshot("s", &volume).await, Code::ResourceExhausted, "must keep 100Mi");
+    assert_fails(
+        driver.snapshot("s", &volume).await,
+        Code::ResourceExhausted,
+        "must keep 100Mi, and the copy needs 100Mi",
+    );
     await_removals(&driver);
     assert_eq!((driver.snapshots().await, entries(&driver.pool.join(".homelab/incoming"))), (vec![], vec![]));
 
     fs::write(data(&volume).join("more"), vec![1; 50 << 20]).unwrap();
     assert_eq!(driver.capacity().await, 0);
     assert_fails(driver.create(claim("new", "a/c")).await, Code::ResourceExhausted, "must keep 100Mi");
-    driver.create(claim("again", "a/b")).await.unwrap();
+    let again = driver.create(claim("again", "a/b")).await.unwrap();
+    driver.publish(&again, "target").await.unwrap();
+    driver.expand(&again, "target", 2 * GIB).await.unwrap();
 }

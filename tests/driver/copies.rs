@@ -62,7 +62,7 @@ async fn a_failure_that_nobody_heard_goes_to_the_next_retry() {
     drop(frozen);
     becomes(true, || driver.log().contains("after its caller left"));
     fs::remove_file(large).unwrap();
-    assert_fails(driver.snapshot("s", &volume).await, Code::ResourceExhausted, "No space");
+    assert_fails(driver.snapshot("s", &volume).await, Code::ResourceExhausted, "the copy needs 150Mi");
     await_removals(&driver);
     driver.snapshot("s", &volume).await.unwrap();
 }
@@ -149,4 +149,20 @@ async fn snapshots_are_listed_in_pages_and_by_source() {
         Code::InvalidArgument,
         "is a directory",
     );
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn a_subvolume_that_a_pod_made_is_copied_too() {
+    let (driver, _disk) = Driver::on(Format::Btrfs, 512, &[]);
+    let volume = driver.create(claim("r", "a/b")).await.unwrap();
+    run(Command::new("btrfs").args(["subvolume", "create"]).arg(data(&volume).join("inner")));
+    fs::write(data(&volume).join("inner/note"), "precious").unwrap();
+    assert_fails(driver.snapshot_with("s", &volume, "required").await, Code::FailedPrecondition, "file by file");
+    // A clone may ask for less than its source got.
+    let clone = driver.create(claim("clone", "a/clone").bytes(MIB).cloning(&volume)).await.unwrap();
+    assert_eq!(clone.capacity_bytes, GIB);
+    driver.delete(&volume).await.unwrap();
+    await_removals(&driver);
+    assert_note(&data(&clone).join("inner"));
 }

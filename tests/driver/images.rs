@@ -71,6 +71,10 @@ async fn a_dirty_filesystem_is_checked_before_it_is_mounted() {
     };
 
     spoil(["set_inode_field note links_count 5", "ssv state 0"]);
+    let by_hand = run(Command::new("losetup").args(["--find", "--show"]).arg(data(&volume)));
+    assert_fails(driver.publish(&volume, "target").await, Code::FailedPrecondition, "detach it first");
+    run(Command::new("losetup").args(["-d", &by_hand]));
+    becomes(0, || disk::loop_devices_below(&driver.pool).len());
     let path = driver.publish(&volume, "target").await.unwrap();
     assert_eq!(fs::metadata(path.join("note")).unwrap().nlink(), 1);
     driver.unpublish(&volume, "target").await.unwrap();

@@ -44,3 +44,30 @@ async fn a_large_volume_is_counted_in_the_background() {
     fs::write(path.join("newer"), "").unwrap();
     assert_eq!(driver.stats(&volume, "target").await.usage[1].used, 10_001);
 }
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn a_limit_that_was_lost_is_reported_and_set_again() {
+    let (driver, _disk) = Driver::on(Format::Btrfs, 512, &[]);
+    let volume = driver.create(claim("r", "a/b").bytes(32 * MIB)).await.unwrap();
+    driver.publish(&volume, "first").await.unwrap();
+    for command in [&["disable"][..], &["enable"], &["rescan", "-w"]] {
+        run(Command::new("btrfs").arg("quota").args(command).arg(&driver.pool));
+    }
+    assert_has(&driver.stats(&volume, "first").await.volume_condition.unwrap().message, "no longer in force");
+    write_as_pod(&driver.publish(&volume, "second").await.unwrap().join("file"), 40).unwrap_err();
+    assert!(!driver.stats(&volume, "first").await.volume_condition.unwrap().abnormal);
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn an_image_on_a_full_pool_says_so() {
+    let (driver, _disk) = Driver::on_disk();
+    let volume = driver.create(claim("r", "a/b").image("ext4")).await.unwrap();
+    driver.publish(&volume, "target").await.unwrap();
+    fs::write(driver.pool.join("filler"), vec![1; usize::try_from(driver.capacity().await - 2 * MIB).unwrap()])
+        .unwrap();
+    let stats = driver.stats(&volume, "target").await;
+    assert_has(&stats.volume_condition.unwrap().message, "is full");
+    assert!(stats.usage[0].available <= 2 * MIB);
+}

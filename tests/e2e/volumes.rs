@@ -22,6 +22,13 @@ fn snapshot(namespace: &Namespace, name: &str, claim: &str, class: Option<&str>)
     format!("volumesnapshot/{name}")
 }
 
+fn kibibytes_of(quantity: &str) -> u64 {
+    let digits = quantity.trim_end_matches(char::is_alphabetic);
+    let power =
+        ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].iter().position(|unit| *unit == &quantity[digits.len()..]).unwrap();
+    (digits.parse::<u64>().unwrap() << (10 * power)) >> 10
+}
+
 fn restoring(mut claim: Value, snapshot: &str) -> Value {
     claim["spec"]["dataSource"] =
         json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": snapshot});
@@ -44,13 +51,13 @@ fn case_12_a_mounted_claim_is_limited_grows_and_reports_its_usage() {
     reserve().unwrap();
     assert_eq!(namespace.field("pod/app", "/status/containerStatuses/0/restartCount"), 0);
 
-    // Kubelet asks about once a minute.
+    // The lab's kubelets ask every few seconds.
     let metric = r#"kubelet_volume_stats_capacity_bytes{namespace="growing",persistentvolumeclaim="files"} "#;
-    let capacity: f64 = eventually(|| {
+    eventually(|| {
         let metrics = namespace.kubectl(&["get", "--raw", &format!("/api/v1/nodes/{node}/proxy/metrics")]);
-        metrics.lines().find_map(|line| line.strip_prefix(metric)?.parse().ok()).ok_or("no such metric yet")
+        let capacity = metrics.lines().find_map(|line| line.strip_prefix(metric)?.parse::<f64>().ok());
+        capacity.filter(|bytes| (9e8..1.1e9).contains(bytes)).ok_or(capacity)
     });
-    assert!((2e8..1.1e9).contains(&capacity), "{capacity}");
 }
 
 #[test]
@@ -169,18 +176,33 @@ fn with_accounting_pods_go_where_there_is_room_and_nodes_run_only_the_sidecars_t
 
     // Both nodes' pools are on this machine's disk, and each takes one such claim.
     let stat = rustix::fs::statvfs(directory()).unwrap();
-    let size = format!("{}Gi", ((stat.f_blocks * stat.f_frsize) >> 30) * 6000);
+    let kibibytes = ((stat.f_blocks * stat.f_frsize) >> 10) * 6000;
+    let size = format!("{kibibytes}Ki");
+    // What the scheduler is told lags by some seconds.
+    let await_room_on = |nodes: usize| {
+        becomes(nodes, || {
+            let sizes = home.kubectl(&[
+                "get",
+                "csistoragecapacities",
+                r#"--output=jsonpath={.items[?(@.storageClassName=="homelab")].capacity}"#,
+            ]);
+            sizes.split_whitespace().filter(|size| kibibytes_of(size) >= kibibytes).count()
+        })
+    };
     let pod = |name: &str| preferring("node1", idle_pod(name, "busybox:1", Some(name)));
-    let nodes = ["first", "second"].map(|name| {
+    let nodes = [("first", 2), ("second", 1)].map(|(name, room)| {
+        await_room_on(room);
         namespace.apply(&claim(name, "homelab", &size));
         start(&namespace, &pod(name))
     });
     assert_ne!(nodes[0], nodes[1]);
+    await_room_on(0);
     namespace.apply(&claim("third", "homelab", &size));
     namespace.apply(&pod("third"));
     namespace.await_event("third", "2 node(s) did not have enough free storage");
 
     namespace.kubectl(&["delete", "pod/third", "pvc/third", "pod/second", "pvc/second"]);
+    await_room_on(1);
     namespace.apply(&claim("second", "homelab", &size));
     assert_eq!(start(&namespace, &pod("second")), nodes[1]);
     helm(&["rollback", "homelab"]);

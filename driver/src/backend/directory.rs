@@ -4,7 +4,10 @@ use super::{Counter, Data, Destination, Quotas, Usage, mounted_at, not_atomic, q
 use crate::{
     error::{Error, Result},
     model::{Access, Enforce, Limit},
-    sys::{self, Dir, Filesystem, Handle, MountTable, Space, Tree, btrfs, copy::copy_tree},
+    sys::{
+        self, Dir, Filesystem, Handle, MountTable, Space, Tree, btrfs,
+        copy::{self, copy_tree},
+    },
 };
 
 pub struct Directory(pub Dir);
@@ -44,6 +47,10 @@ impl Data for Directory {
         quota::grow(&self.0, capacity, limit)
     }
 
+    fn is_in_force(&self, limit: &Limit) -> Result<bool> {
+        quota::is_in_force(&self.0, limit)
+    }
+
     fn publish(&self, _: &Access, attach: &mut dyn FnMut(Tree) -> Result<()>) -> Result<()> {
         attach(Tree::bind(&self.0)?)
     }
@@ -54,11 +61,17 @@ impl Data for Directory {
     }
 
     fn copy(&self, to: &Destination) -> Result<bool> {
-        if btrfs::is_subvolume(&self.0)? && btrfs::snapshot(&self.0, to.parent, to.name)? {
+        if btrfs::is_subvolume(&self.0)?
+            && !btrfs::holds_subvolumes(&self.0)?
+            && btrfs::snapshot(&self.0, to.parent, to.name)?
+        {
             return Ok(true);
         }
         if to.atomic {
             return Err(not_atomic("this directory can only be copied file by file"));
+        }
+        if !copy::supports_reflinks(to.parent)? {
+            (to.room_for)(sys::walk(&self.0, |_| Ok(true))?.unwrap_or_default().bytes)?;
         }
         let copy = make_directory(to.parent, to.name)?
             .ok_or_else(|| Error::Aborted(format!("{} is being made already", to.name)))?;
@@ -75,7 +88,7 @@ impl Data for Directory {
             Some((used, inode_limit)) => (used, inode_limit, false),
             None => {
                 let (mut used, partial) = counter.count(&self.0)?;
-                if *limit == Limit::Qgroup && btrfs::has_qgroups(&self.0)? {
+                if *limit == Limit::Qgroup && self.is_in_force(limit)? {
                     used.bytes = btrfs::usage(&self.0)?;
                 }
                 (used, None, partial)

@@ -8,7 +8,7 @@ use super::{Counter, Data, Destination, Usage, mounted_at, not_atomic, superbloc
 use crate::{
     error::{Error, Result},
     model::{Access, Enforce, Key, Layout, Limit, Shape},
-    sys::{self, Dir, Handle, Loop, LoopSettings, MountTable, Space, Tree, copy, freeze},
+    sys::{self, Dir, Handle, Loop, LoopSettings, MountTable, Space, Tree, btrfs, copy, freeze},
 };
 
 const BLOCK: u64 = 4096;
@@ -43,7 +43,7 @@ pub fn default_filesystem(capacity: u64) -> Layout {
 
 /// Makes an empty image, durably.
 pub fn make(parent: &Dir, name: &str, layout: Layout, capacity: u64, key: Key) -> Result<()> {
-    parent.create(name)?;
+    btrfs::skip_checksums(&parent.create(name)?, None);
     let image = Image::new(
         parent.entry(name)?.ok_or_else(|| parent.failure("make an image in", ErrorKind::NotFound))?,
         layout,
@@ -89,13 +89,31 @@ impl Image {
 
     /// The device that its filesystem is on. A second one would be a second, unrelated mount of the same blocks.
     fn attached(&self) -> Result<Option<Loop>> {
-        Ok(Loop::all_of(&self.file)?.into_iter().find(|device| !device.is_read_only()))
+        let mut writable: Vec<_> =
+            Loop::all_of(&self.file)?.into_iter().filter(|device| !device.is_read_only()).collect();
+        match writable.iter().find(|device| !device.has_tag(&self.tag)) {
+            Some(foreign) => Err(Error::Refused(format!(
+                "{} is attached to {} by something else; detach it first",
+                self.file.path().display(),
+                foreign.device.path().display()
+            ))),
+            None => Ok(writable.pop()),
+        }
+    }
+
+    /// The device, if its filesystem is mounted or, for a raw image, if there is one.
+    fn live(&self) -> Result<Option<Loop>> {
+        let Some(device) = self.attached()? else { return Ok(None) };
+        Ok((self.layout == Layout::Raw || device.is_claimed()?).then_some(device))
     }
 
     fn mount(&self, device: &Loop, options: &[String]) -> Result<Tree> {
         // `discard` gives freed space back to the pool. `nouuid` lets a clone mount beside its source.
-        let (fs_type, own): (_, &[&str]) =
-            if self.layout == Layout::Xfs { ("xfs", &["discard", "nouuid"]) } else { ("ext4", &["discard"]) };
+        let (fs_type, own): (_, &[&str]) = if self.layout == Layout::Xfs {
+            ("xfs", &["discard", "nouuid"])
+        } else {
+            ("ext4", &["discard", "errors=remount-ro"])
+        };
         Tree::of_device(&device.device, fs_type, own.iter().copied().chain(options.iter().map(String::as_str)))
     }
 
@@ -107,7 +125,13 @@ impl Image {
 
     /// Checks the filesystem, and makes it fill the image, before its first mount. XFS checks itself as it mounts.
     fn mount_afresh(&self, options: &[String]) -> Result<Tree> {
-        let device = self.attach(self.superblock(&self.file)?.sector_size, false)?;
+        let sector_size = self.superblock(&self.file)?.sector_size;
+        let device = match self.attached()? {
+            Some(lingering) => lingering.resize().map(|()| lingering)?,
+            None => self.attach(sector_size, false)?,
+        };
+        // Growing a mounted filesystem is journalled, and so the safer way wherever it is allowed.
+        let online = self.layout == Layout::Xfs || sys::may_grow_mounted_ext4();
         let check = |args| {
             tools::run("e2fsck", args, &device.device, REPAIRED).map_err(|error| {
                 Error::Refused(format!("{} needs a repair by hand: {error}", self.file.path().display()))
@@ -115,13 +139,13 @@ impl Image {
         };
         if self.layout == Layout::Ext4 {
             check(&["-p"])?;
-            if self.superblock(&device.device)?.can_grow_to(self.file.size()?) {
+            if !online && self.superblock(&device.device)?.can_grow_to(self.file.size()?) {
                 check(&["-fp"])?;
                 tools::run("resize2fs", &[], &device.device, 0)?;
             }
         }
         let tree = self.mount(&device, options)?;
-        if self.layout == Layout::Xfs {
+        if online {
             self.grow_mounted(&device, &tree)?;
         }
         Ok(tree)
@@ -155,7 +179,7 @@ impl Image {
         if self.layout == Layout::Raw {
             return self.detach_unused(&MountTable::read()?);
         }
-        match self.attached()?.filter(|_| freezing) {
+        match self.live()?.filter(|_| freezing) {
             Some(device) => freeze::thaw(&self.mount(&device, &[])?.root()?),
             None => Ok(()),
         }
@@ -209,7 +233,7 @@ impl Data for Image {
     fn grow(&self, capacity: u64, _: &Limit) -> Result<()> {
         self.extend(capacity)?;
         Loop::all_of(&self.file)?.iter().try_for_each(Loop::resize)?;
-        match self.attached()?.filter(|_| self.layout != Layout::Raw) {
+        match self.live()?.filter(|_| self.layout != Layout::Raw) {
             Some(device) => self.grow_mounted(&device, &self.mount(&device, &[])?),
             None => Ok(()),
         }
@@ -217,7 +241,7 @@ impl Data for Image {
 
     fn publish(&self, access: &Access, attach: &mut dyn FnMut(Tree) -> Result<()>) -> Result<()> {
         if let Shape::Files { options, .. } = &access.shape {
-            return attach(match self.attached()? {
+            return attach(match self.live()? {
                 Some(device) => self.mount(&device, options)?,
                 None => self.mount_afresh(options)?,
             });
@@ -249,7 +273,8 @@ impl Data for Image {
     /// The caller keeps the image from being mounted meanwhile.
     fn copy(&self, to: &Destination) -> Result<bool> {
         let (from, copy) = (self.file.open_file(false)?, to.parent.create(to.name)?);
-        let (device, mut frozen) = (self.attached()?, None);
+        btrfs::skip_checksums(&copy, Some(&from));
+        let (device, mut frozen) = (self.live()?, None);
         match &device {
             Some(device) if self.layout == Layout::Raw => device.flush()?,
             Some(device) => {
@@ -264,6 +289,7 @@ impl Data for Image {
             return Err(not_atomic("a block volume that is in use cannot be frozen, and its pool has no reflinks"));
         }
         if !linked {
+            (to.room_for)(self.file.allocated()?)?;
             copy::copy_sparse(&self.file, &from, &copy, self.file.size()?, to.go_on)?;
         }
         // The app need not wait for the copy to reach the disk.
@@ -274,7 +300,8 @@ impl Data for Image {
 
     fn usage(&self, point: &Handle, capacity: u64, _: &Limit, _: &Counter) -> Result<Usage> {
         if self.layout != Layout::Raw {
-            let [bytes, inodes] = point.space()?;
+            let ([mut bytes, inodes], [pool, _]) = (point.space()?, self.file.space()?);
+            bytes.available = bytes.available.min(pool.available);
             return Ok(Usage { bytes, inodes: Some(inodes), partial: false });
         }
         let used = self.file.allocated()?.min(capacity);

@@ -37,6 +37,11 @@ pub trait Data: Send {
     /// Raises the limit that [`Data::fit`] set, in use or not.
     fn grow(&self, capacity: u64, limit: &Limit) -> Result<()>;
 
+    /// Whether the limit that [`Data::fit`] set still holds.
+    fn is_in_force(&self, _limit: &Limit) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Has `attach` put a new mount of the data in place.
     fn publish(&self, access: &Access, attach: &mut dyn FnMut(Tree) -> Result<()>) -> Result<()>;
 
@@ -63,6 +68,8 @@ pub struct Destination<'a> {
     /// Fail rather than make a copy that is not atomic.
     pub atomic: bool,
     pub go_on: GoOn<'a>,
+    /// Fails unless the pool has room for this many bytes. Otherwise each retry would fill it before failing.
+    pub room_for: &'a dyn Fn(u64) -> Result<()>,
     /// Called before the source is frozen.
     pub freezing: &'a dyn Fn() -> Result<()>,
 }

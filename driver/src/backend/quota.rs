@@ -141,6 +141,15 @@ pub fn grow(dir: &Dir, capacity: u64, limit: &Limit) -> Result<()> {
     }
 }
 
+/// False if the quota was switched off or cleared, or the data was copied to where it has none.
+pub fn is_in_force(dir: &Dir, limit: &Limit) -> Result<bool> {
+    Ok(match limit {
+        Limit::Qgroup => btrfs::has_qgroups(dir)? && btrfs::is_subvolume(dir)? && btrfs::has_limit(dir)?,
+        Limit::ProjectQuota => project_usage(dir)?.is_some_and(|(_, inode_limit)| inode_limit.is_some()),
+        Limit::None(_) | Limit::Image => true,
+    })
+}
+
 pub fn lift(dir: &Dir, quotas: Quotas) -> Result<()> {
     match own_project(dir, quotas)? {
         Some(project) => project.set_limit(dir, Tally::default()),

@@ -30,7 +30,8 @@ impl Controller for Driver {
         let (claim, source) = (new.parameters.claim.clone(), new.source);
         let created =
             self.with_store_at_length(format!("volume {}", new.request), move |store| store.create(&new)).await;
-        if let (Err(Error::NotFound(_)), Some(steering), Some(claim), Some(source)) =
+        // With a pool away, this node cannot even say that it lacks the source.
+        if let (Err(Error::NotFound(_) | Error::Refused(_)), Some(steering), Some(claim), Some(source)) =
             (&created, &self.steering, claim, source)
         {
             steering.follow(&claim, source).await?;

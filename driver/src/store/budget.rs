@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::{Config, pool::Pool};
 use crate::{
     error::{Error, Result},
-    model::{Reserve, VolumeId, pretty},
+    model::{Key, Reserve, VolumeId, pretty},
 };
 
 pub struct Budget {
@@ -31,12 +31,14 @@ impl Budget {
         Self { reserve, overcommit: config.overcommit, pending: Mutex::default() }
     }
 
-    pub fn check_reserve(&self, pool: &Pool) -> Result<()> {
+    /// Fails if writing this many bytes would cut into the reserve.
+    pub fn check_room(&self, pool: &Pool, bytes: u64) -> Result<()> {
         let [space, _] = pool.root.space()?;
         let reserve = self.reserve.of(space.total);
-        if space.available < reserve {
+        if space.available < reserve.saturating_add(bytes) {
             let (pool, free) = (pool.root.path().display(), pretty(space.available));
-            return Err(Error::NoRoom(format!("pool {pool} has {free} free, and must keep {}", pretty(reserve))));
+            let need = if bytes > 0 { format!(", and the copy needs {}", pretty(bytes)) } else { String::new() };
+            return Err(Error::NoRoom(format!("pool {pool} has {free} free and must keep {}{need}", pretty(reserve))));
         }
         Ok(())
     }
@@ -49,33 +51,43 @@ impl Budget {
             .map(|ratio| (space.total.saturating_sub(self.reserve.of(space.total)) as f64 * ratio) as u128))
     }
 
-    /// Checks and counts in one step, so that of two claims that do not both fit, one is refused.
-    pub fn promise(&self, pool: &Pool, bytes: u64) -> Result<Promise<'_>> {
-        self.check_reserve(pool)?;
-        let ceiling = self.ceiling(pool)?;
+    /// Promises `bytes` to the volume at `key`, instead of what it has now. It checks and counts in one step, so
+    /// that of two claims that do not both fit, one is refused.
+    pub fn promise(&self, pool: &Pool, key: Key, bytes: u64) -> Result<Promise<'_>> {
+        let (ceiling, bytes) = (self.ceiling(pool)?, u128::from(bytes));
         let mut pending = self.pending.lock();
-        let left = ceiling.map(|ceiling| ceiling.saturating_sub(pool.catalog.promised() + *pending));
-        if let Some(left) = left.and_then(|left| u64::try_from(left).ok()).filter(|left| *left < bytes) {
-            let pool = pool.root.path().display();
-            return Err(Error::NoRoom(format!(
-                "pool {pool} has {} that is not promised to other volumes, not {}",
-                pretty(left),
-                pretty(bytes)
-            )));
+        // The running total settles most calls without a look at the disk.
+        if let Some(ceiling) = ceiling.filter(|ceiling| pool.catalog.promised() + *pending + bytes > *ceiling) {
+            let left = ceiling.saturating_sub(promised(pool, |id| id.key != key) + *pending);
+            if left < bytes {
+                let [left, bytes] = [left, bytes].map(|amount| pretty(amount.try_into().unwrap_or(u64::MAX)));
+                let pool = pool.root.path().display();
+                return Err(Error::NoRoom(format!(
+                    "pool {pool} has {left} that is not promised to other volumes, not {bytes}"
+                )));
+            }
         }
-        *pending += u128::from(bytes);
-        Ok(Promise { budget: self, bytes: bytes.into() })
+        *pending += bytes;
+        Ok(Promise { budget: self, bytes })
     }
 
     pub fn available(&self, pool: &Pool, counts: impl Fn(VolumeId) -> bool) -> Result<u64> {
         let [space, _] = pool.root.space()?;
         let free = space.available.saturating_sub(self.reserve.of(space.total));
-        let Some(ceiling) = self.ceiling(pool)? else { return Ok(free) };
-        let records = pool.catalog.held_after(None, usize::MAX);
-        let holders = records.iter().filter_map(|record| record.holder.as_ref()).filter(|holder| counts(holder.id));
-        let promised: u128 = holders.map(|holder| u128::from(holder.capacity)).sum();
-        Ok(if free == 0 { 0 } else { ceiling.saturating_sub(promised).try_into().unwrap_or(u64::MAX) })
+        let Some(ceiling) = self.ceiling(pool)?.filter(|_| free > 0) else { return Ok(free) };
+        Ok(ceiling.saturating_sub(promised(pool, counts)).try_into().unwrap_or(u64::MAX))
     }
+}
+
+/// A retained volume never gets DeleteVolume, so removing its data by hand is what ends its promise.
+fn promised(pool: &Pool, counts: impl Fn(VolumeId) -> bool) -> u128 {
+    let records = pool.catalog.held_after(None, usize::MAX);
+    let present = records.iter().filter(|record| !matches!(pool.has(&record.path), Ok(false)));
+    present
+        .filter_map(|record| record.holder.as_ref())
+        .filter(|holder| counts(holder.id))
+        .map(|holder| u128::from(holder.capacity))
+        .sum()
 }
 
 impl Drop for Promise<'_> {

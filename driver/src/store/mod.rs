@@ -115,7 +115,7 @@ impl Store {
         if self.stopping.load(Ordering::Relaxed) {
             return Err(Error::Unavailable("the driver is stopping".into()));
         }
-        self.slot_of(pool)?.budget.check_reserve(pool)
+        self.slot_of(pool)?.budget.check_room(pool, 0)
     }
 
     fn slot_of(&self, pool: &Pool) -> Result<&Slot> {

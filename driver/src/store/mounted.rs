@@ -10,6 +10,8 @@ use crate::{
     sys::{Dir, Handle, Loop, MountTable},
 };
 
+const NEARLY_FULL: u64 = 4 << 20;
+
 pub struct Stats {
     /// `None` if a problem keeps it from being known.
     pub usage: Option<Usage>,
@@ -31,9 +33,14 @@ impl Store {
                 Dir::of(&point)?.check_readable()?;
             }
             let usage = data.usage(&point, held.holder.capacity, &held.holder.limit, &self.counter)?;
-            let read_only = mounts.is_read_only(data.handle())? || mounts.is_read_only(&point)?;
-            let problem =
-                read_only.then(|| format!("the filesystem of {} has become read-only", held.path().display()));
+            let problem = if mounts.is_read_only(data.handle())? || mounts.is_read_only(&point)? {
+                Some(format!("the filesystem of {} has become read-only", held.path().display()))
+            } else if held.record.layout != Layout::Directory && held.pool.root.space()?[0].available < NEARLY_FULL {
+                Some(format!("pool {} is full, so writes to the image fail", held.pool.root.path().display()))
+            } else {
+                (!data.is_in_force(&held.holder.limit)?)
+                    .then(|| format!("its {} is no longer in force; see homelab-csi doctor", held.holder.limit))
+            };
             Ok(Stats { usage: Some(usage), problem })
         });
         Ok(measured.unwrap_or_else(|error| Stats { usage: None, problem: Some(error.to_string()) }))
@@ -44,11 +51,15 @@ impl Store {
         let _path = self.paths.lock(id.key)?;
         let mut held = self.require(id)?;
         self.mount_of(id, path)?;
-        self.copied_paths.check(&id.key)?;
+        if held.record.layout != Layout::Directory {
+            self.copied_paths.check(&id.key)?;
+        }
         let before = held.holder.capacity;
         let capacity = size.required().map_or(Ok(before), |_| size.at_least(before, "since a volume never shrinks"))?;
         let budget = &self.slot_of(&held.pool)?.budget;
-        let _promise = (capacity > before).then(|| budget.promise(&held.pool, capacity - before)).transpose()?;
+        // With any other code, kubelet would not start the pod again until the volume had grown.
+        let promise = (capacity > before).then(|| budget.promise(&held.pool, id.key, capacity)).transpose();
+        let _promise = promise.map_err(|error| Error::Refused(error.to_string()))?;
         held.data()?.grow(capacity, &held.holder.limit)?;
         if capacity > before {
             held.holder.capacity = capacity;

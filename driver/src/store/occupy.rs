@@ -38,6 +38,10 @@ impl<'a> Site<'a> {
         Ok(Self { _reservation: reserve(pool, &path)?, pool, place, path, previous, new })
     }
 
+    pub fn key(&self) -> Key {
+        Key::of(&self.path)
+    }
+
     /// The data that is at the path, which must not be in use.
     pub fn existing(&self) -> Result<Option<(Box<dyn Data>, Layout)>> {
         let Some(entry) = self.pool.entry(&self.path)? else { return Ok(None) };
@@ -86,7 +90,8 @@ impl<'a> Site<'a> {
         let (pool, layout, key) = (self.pool, self.new.layout, Key::of(&self.path));
         let capacity = self.new.size.at_least(image::smallest(layout), &format!("for {layout}"))?;
         check_enforceable(pool, self.new)?;
-        let _promise = self.place.slot.budget.promise(pool, capacity)?;
+        self.place.slot.budget.check_room(pool, 0)?;
+        let _promise = self.place.slot.budget.promise(pool, key, capacity)?;
         if self.previous.is_some() {
             tracing::warn!(path = %pool.absolute(&self.path).display(), "starting empty: the former claim's data was removed");
         }

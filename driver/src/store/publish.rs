@@ -39,6 +39,13 @@ impl Store {
         {
             return Err(Error::Refused(format!("the volume is for one pod, and is {user}")));
         }
+        // Switching quotas off and on again clears every limit. A pod is not kept from its data over that.
+        let (capacity, limit) = (held.holder.capacity, &held.holder.limit);
+        if let Err(error) =
+            data.is_in_force(limit).and_then(|holds| if holds { Ok(()) } else { data.grow(capacity, limit) })
+        {
+            tracing::warn!("{error}");
+        }
         data.publish(access, &mut |tree| {
             let existed = parent.has(name)?;
             match access.shape {

@@ -32,15 +32,19 @@ impl Store {
         if !layout.serves(new.layout) {
             return Err(Error::Invalid(format!("the source is {layout}, and the claim asks for {}", new.layout)));
         }
-        if new.size.required().is_some_and(|bytes| bytes < original.capacity) {
+        // A clone may ask for what its source's claim did, which can be less than that volume got.
+        if matches!(source, Source::Snapshot(_)) && new.size.required().is_some_and(|bytes| bytes < original.capacity) {
             return Err(Error::BadSize(format!("the size must be at least the source's, {} bytes", original.capacity)));
         }
         let capacity = new.size.at_least(original.capacity, "as the source's is")?;
         check_enforceable(pool, new)?;
         // Whatever would stop the copy from being put in place is better heard before it is made.
-        self.site(pool, place, new)?.1.existing()?;
+        let key = {
+            let (_path, site) = self.site(pool, place, new)?;
+            site.existing().map(|_| site.key())?
+        };
 
-        let _promise = place.slot.budget.promise(pool, capacity)?;
+        let _promise = place.slot.budget.promise(pool, key, capacity)?;
         let draft = Draft::new(pool);
         original.copy_to(self, pool, &draft, new.parameters.enforce != Enforce::Never, false)?;
         drop(original);
@@ -97,12 +101,14 @@ impl Original<'_> {
             _ => Ok(()),
         };
         let (go_on, freezing) = (|| store.go_on(pool), || note(true));
+        let room_for = |bytes| store.slot_of(pool)?.budget.check_room(pool, bytes);
         let copied = self.data.copy(&Destination {
             parent: &pool.incoming,
             name: draft.name(),
             limited,
             atomic,
             go_on: &go_on,
+            room_for: &room_for,
             freezing: &freezing,
         });
         note(false).and(copied)

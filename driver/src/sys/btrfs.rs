@@ -2,16 +2,18 @@
 
 use std::{
     ffi::OsStr,
+    fs::File,
     io,
     os::fd::{AsFd, AsRawFd},
     path::PathBuf,
 };
 
+use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 use uuid::Uuid;
 
 use super::{
     Dir, Filesystem, Handle,
-    raw::{self, BtrfsInfo, InodeLookup, Plain, QgroupLimit, VolumeArgs},
+    raw::{self, BtrfsInfo, InodeLookup, Plain, QgroupLimit, RootRefs, VolumeArgs},
 };
 use crate::error::{Error, Result};
 
@@ -35,6 +37,26 @@ pub fn create(parent: &Dir, name: &str) -> Result<Option<Dir>> {
         Ok(()) => parent.child(name),
         Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(None),
         Err(cause) => Err(parent.error("make the subvolume", name, cause)),
+    }
+}
+
+/// A snapshot would show each of them as an empty directory.
+pub fn holds_subvolumes(subvolume: &Dir) -> Result<bool> {
+    let mut refs = RootRefs::zeroed();
+    match raw::btrfs_root_refs(subvolume, &mut refs) {
+        Ok(()) => Ok(refs.count > 0),
+        Err(cause) if cause.raw_os_error() == Some(nix::libc::EOVERFLOW) => Ok(true),
+        Err(cause) => Err(subvolume.failure("list the subvolumes in", cause)),
+    }
+}
+
+/// Direct writes from pages that change meanwhile would fail btrfs's checksums, so an image does without them, and
+/// without copy-on-write. Only an empty file can be told so, and reflinks work only between files that agree.
+pub fn skip_checksums(empty: &File, like: Option<&File>) {
+    let wanted = like.is_none_or(|source| ioctl_getflags(source).is_ok_and(|flags| flags.contains(IFlags::NOCOW)));
+    if let Some(flags) = ioctl_getflags(empty).ok().filter(|_| wanted) {
+        // Other filesystems refuse, and need none of this.
+        let _ = ioctl_setflags(empty, flags | IFlags::NOCOW);
     }
 }
 
@@ -73,7 +95,15 @@ pub fn has_qgroups(dir: &Dir) -> Result<bool> {
 
 /// The bytes that the subvolume refers to, as of the filesystem's last commit.
 pub fn usage(subvolume: &Dir) -> Result<u64> {
-    let path = qgroups_in_sysfs(subvolume)?.join(format!("0_{}/referenced", id(subvolume)?));
+    qgroup_figure(subvolume, "referenced")
+}
+
+pub fn has_limit(subvolume: &Dir) -> Result<bool> {
+    Ok(qgroup_figure(subvolume, "max_referenced")? > 0)
+}
+
+fn qgroup_figure(subvolume: &Dir, name: &str) -> Result<u64> {
+    let path = qgroups_in_sysfs(subvolume)?.join(format!("0_{}/{name}", id(subvolume)?));
     let text = std::fs::read_to_string(&path);
     text.and_then(|text| text.trim().parse().map_err(io::Error::other)).map_err(|cause| Error::io("read", path, cause))
 }

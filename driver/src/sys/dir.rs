@@ -21,6 +21,7 @@ use super::Handle;
 use crate::error::{Error, Result};
 
 const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const LONGEST_PATH: usize = 2048;
 const UNOPENED: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 const CONFINED: ResolveFlags = ResolveFlags::BENEATH.union(ResolveFlags::NO_SYMLINKS).union(ResolveFlags::NO_XDEV);
 
@@ -88,7 +89,9 @@ impl Dir {
     }
 
     fn open_below(&self, relative: &Path, flags: OFlags, resolve: ResolveFlags) -> Result<Option<Handle>> {
-        let path: PathBuf = self.path().join(relative).components().collect();
+        // The path is only for messages. Kept whole, a deep tree's paths would take memory by the square of its depth.
+        let above = if self.path().as_os_str().len() > LONGEST_PATH { Path::new("...") } else { self.path() };
+        let path: PathBuf = above.join(relative).components().collect();
         let refused = |why| Err(Error::Refused(format!("{} {why}", path.display())));
         match fs::openat2(self, Path::new(".").join(relative), flags, Mode::empty(), resolve) {
             Ok(fd) => Ok(Some(Handle::new(fd, path))),

@@ -118,6 +118,15 @@ impl Loop {
         self.info.tag.split(|byte| *byte == 0).next() == Some(tag.as_bytes())
     }
 
+    /// Whether a filesystem is live on it, in any mount namespace or none.
+    pub fn is_claimed(&self) -> Result<bool> {
+        match rustix::fs::open(self.device.path(), OFlags::RDONLY | OFlags::EXCL | OFlags::CLOEXEC, Mode::empty()) {
+            Ok(_) => Ok(false),
+            Err(rustix::io::Errno::BUSY) => Ok(true),
+            Err(cause) => Err(self.device.failure("open", cause)),
+        }
+    }
+
     pub fn is_read_only(&self) -> bool {
         self.info.flags & READ_ONLY != 0
     }

@@ -39,6 +39,8 @@ plain! {
     BtrfsInfo[1024] { max_id: u64, devices: u64, fsid: [u8; 16], rest: [u8; 992] }
     /// `btrfs_ioctl_qgroup_limit_args`
     QgroupLimit[48] { qgroup: u64, flags: u64, max_referenced: u64, rest: [u64; 3] }
+    /// `btrfs_ioctl_get_subvol_rootref_args`
+    RootRefs[4096] { first: u64, refs: [u64; 510], count: u8, pad: [u8; 7] }
     /// `fsxattr`
     FsAttributes[28] { flags: u32, extent_size: u32, extents: u32, project: u32, rest: [u32; 3] }
     /// `if_dqblk`; its limits on space count blocks of 1 KiB.
@@ -86,6 +88,7 @@ ioctls! {
     btrfs_lookup(InodeLookup) = request_code_readwrite!(BTRFS, 18, size_of::<InodeLookup>());
     btrfs_info(BtrfsInfo) = request_code_read!(BTRFS, 31, size_of::<BtrfsInfo>());
     btrfs_limit(QgroupLimit) = request_code_read!(BTRFS, 43, size_of::<QgroupLimit>());
+    btrfs_root_refs(RootRefs) = request_code_readwrite!(BTRFS, 61, size_of::<RootRefs>());
     get_attributes(FsAttributes) = request_code_read!(b'X', 31, size_of::<FsAttributes>());
     set_attributes(FsAttributes) = request_code_write!(b'X', 32, size_of::<FsAttributes>());
     xfs_grow(XfsGrowth) = request_code_write!(b'X', 110, size_of::<XfsGrowth>());

@@ -81,7 +81,7 @@ pub fn judge(outcome: &Outcome, before: &[Condition], moment: &Moment) -> Verdic
     let requeue = match severity {
         Some(Severity::Raced) => backoff(Duration::from_millis(20)),
         Some(Severity::Failed) => backoff(Duration::from_millis(500)),
-        Some(Severity::Polling) => Duration::from_secs(3),
+        Some(Severity::Polling) => Duration::from_secs(2),
         Some(Severity::Waiting | Severity::Stalled) | None => moment.resync,
     };
     if severity == Some(Severity::Raced) {

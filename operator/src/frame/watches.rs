@@ -1,7 +1,7 @@
 //! Watches on the kinds that passes read. They carry metadata only and cache nothing, so a cluster's unrelated
 //! Secrets cost no memory. Each has its own stream, so a missing CRD holds up no other.
 
-use std::{collections::HashSet, pin::pin, sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use k8s_openapi::{
@@ -61,7 +61,8 @@ async fn follow(client: Client, kind: ApiKind, wakers: Arc<Wakers>, crds_changed
     let is_crds = kind == api::of::<CustomResourceDefinition>();
     let mut crds = crds_changed.subscribe();
     let objects = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &kind.resource());
-    let mut events = pin!(watcher::watcher(objects, config));
+    let start = || watcher::watcher(objects.clone(), config.clone()).boxed();
+    let mut events = start();
     // A kind is served a moment after its CRD's last change, so one look per change is not enough.
     let mut looks_left = 0;
     while let Some(event) = events.next().await {
@@ -74,6 +75,8 @@ async fn follow(client: Client, kind: ApiKind, wakers: Arc<Wakers>, crds_changed
             Err(error) if is_not_served(&error) && looks_left == 0 => {
                 let _ = tokio::time::timeout(CRD_RECHECK, crds.changed()).await;
                 looks_left = 3;
+                // Resuming where a removed CRD's watch left off would not list, and so would wake nobody.
+                events = start();
             }
             Err(error) => {
                 if is_not_served(&error) {
