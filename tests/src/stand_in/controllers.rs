@@ -38,10 +38,12 @@ async fn follow(client: &Client, kind: ApiResource, servers: &Servers) {
         let mut objects = watcher(all.clone(), watcher::Config::default()).applied_objects().boxed();
         // Some tests remove the CRDs, which ends the watch with an error.
         while let Some(Ok(object)) = objects.next().await {
-            if let Err(error) = settle(client, &kind, &object, servers).await {
-                say(&format!("stand-in: will retry {} {}: {error}", kind.kind, object.name_any()));
-                break;
+            match settle(client, &kind, &object, servers).await {
+                Ok(()) => continue,
+                Err(kube::Error::Api(status)) if status.code == 404 => {}
+                Err(error) => say(&format!("stand-in: will retry {} {}: {error}", kind.kind, object.name_any())),
             }
+            break;
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
