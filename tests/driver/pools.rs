@@ -89,6 +89,13 @@ async fn a_pool_of_format_1_opens() {
     );
     assert_note(&data(&volume));
     assert_fails(driver.create(request("pvc-1")).await, Code::AlreadyExists, "adopted");
+
+    let snapshot = driver.snapshot("snapshot-1", &volume).await.unwrap();
+    assert_eq!(snapshot.creation_time.unwrap().seconds, 1_798_170_600);
+    assert_note(&data(&driver.create(claim("restore", "a/b").bytes(2 * GIB).restoring(&snapshot)).await.unwrap()));
+    let image = driver.create(claim("pvc-3", "photos/disk").image("xfs").restoring(&snapshot)).await.unwrap();
+    assert_eq!(image.volume_context["sizeLimit"], "image size");
+    assert!(image.volume_context["setAside"].ends_with("photos/disk+aside-1"));
 }
 
 #[tokio::test]
