@@ -22,8 +22,13 @@ pub struct Image {
 }
 
 /// What marks the loop devices of the volume with this key.
-pub fn tag(key: Key) -> String {
+fn tag(key: Key) -> String {
     format!("homelab-{key}")
+}
+
+/// The device behind the mount at `point`, if it is one of this volume's. Needs neither its record nor its file.
+pub fn device_at(point: &Handle, key: Key, mounts: &MountTable) -> Result<Option<Loop>> {
+    Ok(Loop::behind(point, mounts)?.filter(|device| device.has_tag(&tag(key))))
 }
 
 /// The least that mkfs accepts.

@@ -51,7 +51,7 @@ use self::{
 use crate::{
     backend::{self, Counter, Data},
     error::{Error, Result},
-    model::{Key, PoolPath, Reserve, SnapshotId, VolumeId},
+    model::{Key, Layout, PoolPath, Reserve, SnapshotId, VolumeId},
 };
 
 pub struct Config {
@@ -116,6 +116,12 @@ impl Store {
             return Err(Error::Unavailable("the driver is stopping".into()));
         }
         self.slot_of(pool)?.budget.check_room(pool, 0)
+    }
+
+    /// A copy of an image counts on it being still: no new mount, no growth, and no other copy, whose end would
+    /// thaw it. A copy of a directory counts on none of that. The caller holds the path's lock.
+    fn check_image_is_free(&self, held: &Held) -> Result<()> {
+        if held.record.layout == Layout::Directory { Ok(()) } else { self.copied_paths.check(&held.holder.id.key) }
     }
 
     fn slot_of(&self, pool: &Pool) -> Result<&Slot> {

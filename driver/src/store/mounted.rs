@@ -7,7 +7,7 @@ use crate::{
     backend::{Data, Usage, image},
     error::{Error, Result},
     model::{Layout, SizeRange, VolumeId},
-    sys::{Dir, Handle, Loop, MountTable},
+    sys::{Dir, Handle, MountTable},
 };
 
 const NEARLY_FULL: u64 = 4 << 20;
@@ -51,9 +51,7 @@ impl Store {
         let _path = self.paths.lock(id.key)?;
         let mut held = self.require(id)?;
         self.mount_of(id, path)?;
-        if held.record.layout != Layout::Directory {
-            self.copied_paths.check(&id.key)?;
-        }
+        self.check_image_is_free(&held)?;
         let before = held.holder.capacity;
         let capacity = size.required().map_or(Ok(before), |_| size.at_least(before, "since a volume never shrinks"))?;
         let budget = &self.slot_of(&held.pool)?.budget;
@@ -74,7 +72,7 @@ impl Store {
         let absent = || Error::NotFound(format!("volume {id} is not published at {}", path.display()));
         let (parent, name) = self.target_parent(path).ok().flatten().ok_or_else(absent)?;
         let (point, mounts) = (parent.mount_point(name)?.ok_or_else(absent)?, MountTable::read()?);
-        let is_image = Loop::behind(&point, &mounts)?.is_some_and(|device| device.has_tag(&image::tag(id.key)));
+        let is_image = image::device_at(&point, id.key, &mounts)?.is_some();
         let is_ours = point.is_mounted_in(&parent)? && (is_image || self.is_bind_of(id, &point, &mounts)?);
         if is_ours { Ok((point, mounts)) } else { Err(absent()) }
     }

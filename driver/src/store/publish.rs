@@ -8,8 +8,8 @@ use super::Store;
 use crate::{
     backend::image,
     error::{Error, Result},
-    model::{Access, Key, Layout, PoolPath, Shape, VolumeId},
-    sys::{self, Dir, Handle, Loop, MountTable},
+    model::{Access, Key, PoolPath, Shape, VolumeId},
+    sys::{self, Dir, Handle, MountTable},
 };
 
 impl Store {
@@ -30,10 +30,7 @@ impl Store {
                 None => Err(foreign(target)),
             };
         }
-        if held.record.layout != Layout::Directory {
-            // Mounting would change an image under a copy that counts on it being still.
-            self.copied_paths.check(&id.key)?;
-        }
+        self.check_image_is_free(&held)?;
         if access.exclusive
             && let Some(user) = data.user(&MountTable::read()?)?
         {
@@ -73,7 +70,7 @@ impl Store {
                 return remove_target(&parent, name, &point);
             }
             let mounts = MountTable::read()?;
-            let device = Loop::behind(&point, &mounts)?.filter(|device| device.has_tag(&image::tag(id.key)));
+            let device = image::device_at(&point, id.key, &mounts)?;
             if device.is_none() && !self.is_bind_of(id, &point, &mounts)? {
                 return Err(foreign(target));
             }

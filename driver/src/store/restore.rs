@@ -55,10 +55,7 @@ impl Store {
     pub(super) fn open_volume(&self, id: VolumeId) -> Result<(Held, Original<'_>)> {
         let _path = self.paths.lock(id.key)?;
         let held = self.require(id)?;
-        if held.record.layout != Layout::Directory {
-            // The first copy to end would thaw it under the other.
-            self.copied_paths.check(&id.key)?;
-        }
+        self.check_image_is_free(&held)?;
         let hold = Hold::Volume {
             pool: held.pool.clone(),
             path: held.record.path.clone(),
