@@ -6,13 +6,13 @@ use anyhow::{Context, Result};
 
 use crate::{
     backend::{Quotas, is_installed},
-    cli::DoctorArgs,
+    cli::Pools,
     model::pretty,
     store,
     sys::{Dir, Filesystem, Loop, copy},
 };
 
-pub fn run(args: &DoctorArgs) -> Result<()> {
+pub fn run(args: &Pools) -> Result<()> {
     let mut out = std::io::stdout();
     for pool in &args.pools {
         let rows = examine(pool).with_context(|| format!("cannot examine {}", pool.display()))?;

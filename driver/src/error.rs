@@ -39,4 +39,9 @@ impl Error {
     pub fn io(action: &'static str, path: impl Into<PathBuf>, cause: impl Into<io::Error>) -> Self {
         Self::Io { action, path: path.into(), cause: cause.into() }
     }
+
+    /// Whether the filesystem had no space for it.
+    pub fn is_full(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::StorageFull)
+    }
 }

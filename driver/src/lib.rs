@@ -7,10 +7,12 @@
 //!       sys    every system call that touches a pool, a device or a mount
 //! ```
 //!
+//! `commands` reach the store beside `grpc`, from a process of their own.
 //! `steering` is the only part that talks to Kubernetes, and is optional.
 
 mod backend;
 pub mod cli;
+pub mod commands;
 pub mod doctor;
 mod error;
 mod grpc;

@@ -25,8 +25,8 @@ use crate::{
     cli::ServeArgs,
     grpc::{Driver, authority::Connection, registration::Registrar},
     health::Health,
-    steering::Steering,
-    store::{Config, Store},
+    steering::{Cluster, Steering},
+    store::{Config, Store, TrashPolicy},
     sys,
 };
 
@@ -44,12 +44,21 @@ pub fn run(args: ServeArgs) -> Result<()> {
 async fn serve(args: ServeArgs) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     sys::raise_descriptor_limit();
-    let config =
-        Config { pools: args.pools, state_dir: args.state_dir, reserves: args.reserves, overcommit: args.overcommit };
+    let config = Config {
+        pools: args.pools,
+        state_dir: args.state_dir,
+        reserves: args.reserves,
+        overcommit: args.overcommit,
+        trash: TrashPolicy { keep: args.keep_trash, purge_when_short: args.purge_trash_when_short },
+    };
     let store = Arc::new(Store::open(&config)?);
+    store.start_janitor()?;
     let steering = if args.steer_claims {
         let client = kube::Client::try_default().await.context("--steer-claims needs a Kubernetes cluster")?;
-        Some(Steering { client, driver_name: args.driver_name.clone(), node_id: args.node_id.clone() })
+        let cluster = Cluster { client, driver_name: args.driver_name.clone() };
+        let steering = Arc::new(Steering::new(cluster, args.node_id.clone()));
+        tokio::spawn(steering.clone().keep_reporting(store.clone()));
+        Some(steering)
     } else {
         None
     };

@@ -26,6 +26,16 @@ pub fn make_directory(parent: &Dir, name: &str) -> Result<Option<Dir>> {
     Ok(made)
 }
 
+/// An empty directory to fill. If it is `limited`, it is to become a volume with a limit.
+pub fn make_for_copy(parent: &Dir, name: &str, limited: bool) -> Result<Dir> {
+    let copy = make_directory(parent, name)?.ok_or_else(|| Error::Aborted(format!("{name} is being made already")))?;
+    if limited && Quotas::of(parent)? == Quotas::Projects {
+        // From the start, since symlinks and special files can join a project only by being made in it.
+        quota::start_project(&copy)?;
+    }
+    Ok(copy)
+}
+
 impl Data for Directory {
     fn handle(&self) -> &Handle {
         &self.0
@@ -73,12 +83,7 @@ impl Data for Directory {
         if !copy::supports_reflinks(to.parent)? {
             (to.room_for)(sys::walk(&self.0, |_| Ok(true))?.unwrap_or_default().bytes)?;
         }
-        let copy = make_directory(to.parent, to.name)?
-            .ok_or_else(|| Error::Aborted(format!("{} is being made already", to.name)))?;
-        if to.limited && Quotas::of(to.parent)? == Quotas::Projects {
-            // From the start, since symlinks and special files can join a project only by being made in it.
-            quota::start_project(&copy)?;
-        }
+        let copy = make_for_copy(to.parent, to.name, to.limited)?;
         copy_tree(&self.0, &copy, to.go_on).map(|()| false)
     }
 

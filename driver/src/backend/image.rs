@@ -11,6 +11,8 @@ use crate::{
     sys::{self, Dir, Handle, Loop, LoopSettings, MountTable, Space, Tree, btrfs, copy, freeze},
 };
 
+/// Says that an image is raw where no record does, as after it was renamed by hand.
+pub(super) const RAW_MARK: &str = "user.homelab.raw";
 const BLOCK: u64 = 4096;
 /// e2fsck's codes for having repaired something.
 const REPAIRED: i32 = 3;
@@ -232,6 +234,9 @@ impl Data for Image {
     }
 
     fn fit(&self, capacity: u64, _: Enforce) -> Result<Limit> {
+        if self.layout == Layout::Raw {
+            self.file.mark(RAW_MARK);
+        }
         self.extend(capacity).map(|()| Limit::Image)
     }
 

@@ -10,7 +10,7 @@ mod usage;
 
 use std::path::Path;
 
-pub use directory::make_directory;
+pub use directory::{make_directory, make_for_copy};
 pub use quota::Quotas;
 use rustix::fs::FileType;
 pub use tools::is_installed;
@@ -19,7 +19,7 @@ pub use usage::Counter;
 use crate::{
     error::{Error, Result},
     model::{Access, Enforce, Key, Layout, Limit},
-    sys::{Dir, Handle, MountTable, Space, Tree, copy::GoOn},
+    sys::{Dir, Handle, Loop, MountTable, Space, Tree, copy::GoOn},
 };
 
 pub trait Data: Send {
@@ -86,6 +86,7 @@ pub struct Usage {
 pub fn layout_of(entry: &Handle) -> Result<Layout> {
     match entry.file_type()? {
         FileType::Directory => Ok(Layout::Directory),
+        FileType::RegularFile if entry.has_mark(image::RAW_MARK) => Ok(Layout::Raw),
         FileType::RegularFile => Ok(superblock::read(entry)?.map_or(Layout::Raw, |found| found.layout)),
         _ => Err(not_data(entry)),
     }
@@ -103,6 +104,14 @@ pub fn open(entry: Handle, layout: Layout, key: Key) -> Result<Box<dyn Data>> {
         }
         _ => Err(not_data(&entry)),
     }
+}
+
+/// Like [`Data::user`], for a process other than the driver: it only looks.
+pub fn user_of(entry: &Handle, mounts: &MountTable) -> Result<Option<String>> {
+    if entry.file_type()? == FileType::Directory {
+        return Ok(mounts.use_of(entry)?.map(mounted_at));
+    }
+    Ok(Loop::all_of(entry)?.first().map(|device| format!("attached to {}", device.device.path().display())))
 }
 
 fn not_data(entry: &Handle) -> Error {

@@ -37,12 +37,14 @@ impl Controller for Driver {
             steering.follow(&claim, source).await?;
         }
         let volume = created?;
+        self.steering.iter().for_each(|steering| steering.pools_changed());
         Ok(Response::new(CreateVolumeResponse { volume: Some(wire::volume(&volume, &self.node_id)) }))
     }
 
     async fn delete_volume(&self, request: Request<DeleteVolumeRequest>) -> Reply<DeleteVolumeResponse> {
         if let Some(id) = parse::own_id("volume_id", &request.get_ref().volume_id)? {
             self.with_store(move |store| store.delete(id)).await?;
+            self.steering.iter().for_each(|steering| steering.pools_changed());
         }
         Ok(Response::new(DeleteVolumeResponse {}))
     }
@@ -104,7 +106,7 @@ impl Controller for Driver {
         let location = Parameters::parse(&request.parameters)?.location;
         // Kept data does not count here, or the scheduler would find no room for the claim that returns to it.
         let claimed = match self.steering.as_ref().filter(|_| self.accounting) {
-            Some(steering) => Some(steering.claimed().await?),
+            Some(steering) => Some(steering.cluster.claimed().await?),
             None => None,
         };
         let counts = move |id| claimed.as_ref().is_none_or(|claimed| claimed.contains(&id));
@@ -187,12 +189,12 @@ impl Controller for Driver {
 }
 
 impl Driver {
-    /// Fails if the claim's data is on another node.
+    /// Fails if the claim's data is on another node, or may be.
     async fn steer(&self, new: &NewVolume) -> Result<()> {
         let (Some(steering), Some(claim)) = (&self.steering, &new.parameters.claim) else { return Ok(()) };
         let request = new.clone();
         match self.with_store(move |store| store.prospect(&request)).await? {
-            Some(prospect) => steering.check(claim, &prospect).await,
+            Some(prospect) => steering.check(self.store.clone(), claim, &prospect).await,
             None => Ok(()),
         }
     }

@@ -31,7 +31,7 @@ pub struct Driver {
     pub name: String,
     pub node_id: String,
     pub store: Arc<Store>,
-    pub steering: Option<Steering>,
+    pub steering: Option<Arc<Steering>>,
     pub unlimited_capacity: bool,
     pub accounting: bool,
     /// By request name, why a copy failed after its client had given up waiting.

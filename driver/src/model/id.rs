@@ -1,6 +1,10 @@
-//! Ids: `<key>-<nonce>` for volumes, and `snap-<hash>` for snapshots.
+//! Ids: `<key>-<nonce>` for volumes, `snap-<hash>` for snapshots and `<time>-<nonce>` in the trash.
 
-use std::{fmt, str::FromStr};
+use std::{
+    fmt,
+    str::FromStr,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -103,6 +107,44 @@ impl FromStr for SnapshotId {
     fn from_str(text: &str) -> Result<Self, NotAnId> {
         let id = text.strip_prefix("snap-").and_then(|hash| Uuid::try_parse(hash).ok()).map(Self);
         id.filter(|id| id.to_string() == text).ok_or(NotAnId)
+    }
+}
+
+/// Holds the time of the deletion, so that the trash is put in order without reading any record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TrashId {
+    milliseconds: u64,
+    nonce: u32,
+}
+
+impl TrashId {
+    /// The end of the year 9999, after which a time has no RFC 3339 form.
+    const LATEST: u64 = 253_402_300_799_000;
+
+    pub fn fresh() -> Self {
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        Self { milliseconds: now.min(Self::LATEST.into()) as u64, nonce: Uuid::new_v4().as_fields().0 }
+    }
+
+    pub fn time(self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_millis(self.milliseconds)
+    }
+}
+
+impl fmt::Display for TrashId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{:08x}", self.milliseconds, self.nonce)
+    }
+}
+
+impl FromStr for TrashId {
+    type Err = NotAnId;
+
+    fn from_str(text: &str) -> Result<Self, NotAnId> {
+        let (time, nonce) = text.split_once('-').ok_or(NotAnId)?;
+        let parts = time.parse().ok().zip(u32::from_str_radix(nonce, 16).ok());
+        let id = parts.map(|(milliseconds, nonce)| Self { milliseconds, nonce });
+        id.filter(|id| id.milliseconds <= Self::LATEST && id.to_string() == text).ok_or(NotAnId)
     }
 }
 

@@ -49,6 +49,16 @@ impl Layout {
         layout.check(access).map(|()| layout)
     }
 
+    /// As records spell it.
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Directory => "directory",
+            Self::Ext4 => "ext4",
+            Self::Xfs => "xfs",
+            Self::Raw => "raw",
+        }
+    }
+
     pub fn check(self, access: &Access) -> Result<()> {
         let problem = match (self, &access.shape) {
             (Self::Directory, Shape::Block) => {

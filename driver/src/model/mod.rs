@@ -8,8 +8,11 @@ mod path;
 mod size;
 
 pub use access::{Access, Atime, MountFlags, Shape};
-pub use id::{Key, SnapshotId, Source, VolumeId};
+pub use id::{Key, SnapshotId, Source, TrashId, VolumeId};
 pub use layout::{Backend, Enforce, Layout, Limit};
 pub use parameters::{Claim, Parameters, SnapshotParameters};
 pub use path::{PoolPath, RESERVED, Segment, absolute};
 pub use size::{Reserve, SizeRange, pretty};
+
+#[cfg(test)]
+mod properties;

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, HashMap},
     fmt,
     path::PathBuf,
+    str::FromStr,
 };
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,16 @@ pub struct Claim {
 impl fmt::Display for Claim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+impl FromStr for Claim {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (namespace, name) =
+            text.split_once('/').ok_or_else(|| Error::Invalid(format!("expected NAMESPACE/NAME, not {text:?}")))?;
+        Ok(Self { namespace: Segment::parse("claim namespace", namespace)?, name: Segment::parse("claim name", name)? })
     }
 }
 

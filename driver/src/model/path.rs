@@ -57,7 +57,7 @@ impl fmt::Display for Segment {
 }
 
 /// A path relative to a pool, outside its reserved directory. The empty path is the pool itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct PoolPath(String);
 
@@ -72,6 +72,11 @@ impl PoolPath {
 
     pub fn join(&self, name: &Segment) -> Self {
         self.child(name.as_str())
+    }
+
+    /// For a name that a directory lists. `None` if no volume can be there.
+    pub fn step(&self, name: &str) -> Option<Self> {
+        self.child(name).0.try_into().ok()
     }
 
     fn child(&self, name: &str) -> Self {

@@ -4,13 +4,18 @@ use std::path::Path;
 
 use parking_lot::Mutex;
 
-use super::{Config, pool::Pool};
+use super::{Config, pool::Pool, purge::Purger};
 use crate::{
     error::{Error, Result},
     model::{Key, Reserve, VolumeId, pretty},
 };
 
+/// A pool is short with less than a twentieth of it, or this, free beyond its reserve. Pods can then go on writing
+/// while the trash is purged.
+const HEADROOM: u64 = 2 << 30;
+
 pub struct Budget {
+    pub purger: Purger,
     reserve: Reserve,
     overcommit: Option<f64>,
     /// Promised by calls that have not yet saved their record.
@@ -28,14 +33,37 @@ impl Budget {
         let for_pool =
             |wanted: Option<&Path>| config.reserves.iter().rfind(|reserve| reserve.pool.as_deref() == wanted);
         let reserve = for_pool(Some(pool)).or(for_pool(None)).cloned().unwrap_or_default();
-        Self { reserve, overcommit: config.overcommit, pending: Mutex::default() }
+        Self { purger: Purger::new(config.trash), reserve, overcommit: config.overcommit, pending: Mutex::default() }
     }
 
-    /// Fails if writing this many bytes would cut into the reserve.
+    /// Purges the trash while the pool is short of space or inodes. Returns whether that changed anything.
+    pub fn relieve(&self, pool: &Pool) -> Result<bool> {
+        self.purger.purge_until(pool, || {
+            let [space, inodes] = pool.root.space()?;
+            let wanted = self.reserve.of(space.total).saturating_add(HEADROOM.min(space.total / 20));
+            Ok(space.available >= wanted && inodes.available >= (inodes.total / 100).min(10_000))
+        })
+    }
+
+    /// Gives `work` a second try if it found the pool full and the trash had something to give.
+    pub fn with_relief<T>(&self, pool: &Pool, work: impl Fn() -> Result<T>) -> Result<T> {
+        match work() {
+            Err(error) if error.is_full() && self.relieve(pool)? => work(),
+            outcome => outcome,
+        }
+    }
+
+    /// Fails if writing this many bytes would cut into the reserve, even with the trash purged.
     pub fn check_room(&self, pool: &Pool, bytes: u64) -> Result<()> {
-        let [space, _] = pool.root.space()?;
+        let [mut space, _] = pool.root.space()?;
         let reserve = self.reserve.of(space.total);
-        if space.available < reserve.saturating_add(bytes) {
+        let needed = reserve.saturating_add(bytes);
+        // Nothing is purged for a request that would be refused all the same.
+        if space.available < needed && space.available.saturating_add(self.purger.reclaimable(pool)?) >= needed {
+            self.purger.purge_until(pool, || Ok(pool.root.space()?[0].available >= needed))?;
+            [space, _] = pool.root.space()?;
+        }
+        if space.available < needed {
             let (pool, free) = (pool.root.path().display(), pretty(space.available));
             let need = if bytes > 0 { format!(", and the copy needs {}", pretty(bytes)) } else { String::new() };
             return Err(Error::NoRoom(format!("pool {pool} has {free} free and must keep {}{need}", pretty(reserve))));
@@ -73,7 +101,8 @@ impl Budget {
 
     pub fn available(&self, pool: &Pool, counts: impl Fn(VolumeId) -> bool) -> Result<u64> {
         let [space, _] = pool.root.space()?;
-        let free = space.available.saturating_sub(self.reserve.of(space.total));
+        let free =
+            space.available.saturating_add(self.purger.reclaimable(pool)?).saturating_sub(self.reserve.of(space.total));
         let Some(ceiling) = self.ceiling(pool)?.filter(|_| free > 0) else { return Ok(free) };
         Ok(ceiling.saturating_sub(promised(pool, counts)).try_into().unwrap_or(u64::MAX))
     }

@@ -1,7 +1,7 @@
 //! A pool's records and known storage locations: a file each on disk, and indexed in memory.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     ops::Bound,
     path::PathBuf,
     sync::Arc,
@@ -61,6 +61,20 @@ fn file_name(key: Key) -> String {
     format!("{key}.json")
 }
 
+fn read(dir: &Dir, key: Key) -> Result<Option<Record>> {
+    match format::load::<Record>(dir, &file_name(key))? {
+        Some(record) if record.key() != key => Err(Error::Refused(format!(
+            "{} is damaged: it names another path",
+            dir.path().join(file_name(key)).display()
+        ))),
+        record => Ok(record),
+    }
+}
+
+fn recorded_in(dir: &Dir) -> Result<HashSet<Key>> {
+    Ok(dir.names()?.iter().filter_map(|name| name.to_str()?.strip_suffix(".json")?.parse().ok()).collect())
+}
+
 /// The keys that have a file in `dir`. Drafts that a crash left are removed on the way.
 fn keys_in(dir: &Dir) -> Result<Vec<Key>> {
     let mut keys = Vec::new();
@@ -76,11 +90,17 @@ fn keys_in(dir: &Dir) -> Result<Vec<Key>> {
 
 impl Catalog {
     /// The records of a pool that a running driver may have open. Changes nothing.
-    pub fn peek(reserved: &Dir) -> Result<Vec<Record>> {
+    pub fn peek(reserved: &Dir) -> Result<Vec<Result<Record>>> {
         let Some(dir) = reserved.child("volumes")? else { return Ok(Vec::new()) };
-        let names =
-            dir.names()?.into_iter().filter_map(|name| name.into_string().ok()).filter(|name| name.ends_with(".json"));
-        Ok(names.filter_map(|name| format::load(&dir, &name).ok().flatten()).collect())
+        Ok(recorded_in(&dir)?.into_iter().filter_map(|key| read(&dir, key).transpose()).collect())
+    }
+
+    /// Like [`Catalog::peek`], but only the keys that have a record, and the storage locations.
+    pub fn outline(reserved: &Dir) -> Result<(HashSet<Key>, Vec<PoolPath>)> {
+        let keys = reserved.child("volumes")?.map_or(Ok(HashSet::new()), |dir| recorded_in(&dir))?;
+        let Some(dir) = reserved.child("locations")? else { return Ok((keys, Vec::new())) };
+        let load = |key| Some(format::load::<Location>(&dir, &file_name(key)).ok()??.path);
+        Ok((keys, recorded_in(&dir)?.into_iter().filter_map(load).collect()))
     }
 
     pub fn load(reserved: &Dir) -> Result<Self> {
@@ -93,18 +113,13 @@ impl Catalog {
         }
         let mut index = Index::default();
         for key in keys_in(&records_dir)? {
-            let problem = match format::load::<Record>(&records_dir, &file_name(key)) {
-                Ok(Some(record)) if record.key() == key => {
-                    index.insert(record);
-                    continue;
+            match read(&records_dir, key) {
+                Ok(record) => drop(record.map(|record| index.insert(record))),
+                Err(problem) => {
+                    tracing::error!("{problem}");
+                    index.unreadable.insert(key, problem.to_string());
                 }
-                Ok(_) => {
-                    format!("{} is damaged: it names another path", records_dir.path().join(file_name(key)).display())
-                }
-                Err(error) => error.to_string(),
-            };
-            tracing::error!("{problem}");
-            index.unreadable.insert(key, problem);
+            }
         }
         for key in keys_in(&locations_dir)? {
             match format::load::<Location>(&locations_dir, &file_name(key)) {

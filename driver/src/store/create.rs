@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{Held, Store, Volume, locks::Guard, occupy::Site, pool::Pool, slot::Slot};
+use super::{Held, Store, Volume, census, locks::Guard, occupy::Site, pool::Pool, slot::Slot};
 use crate::{
     error::{Error, Result},
     model::{Key, Layout, Parameters, PoolPath, Segment, SizeRange, Source},
@@ -20,7 +20,10 @@ pub struct NewVolume {
 /// Where a request would look for data to adopt.
 pub struct Prospect {
     pub path: PathBuf,
+    /// False if it must start empty, unless data waits for it.
+    pub adopts: bool,
     pub has_data: bool,
+    pub is_awaited: bool,
 }
 
 pub(super) struct Place<'a> {
@@ -37,14 +40,45 @@ impl Store {
         if let Some(earlier) = self.retry(new, &place)? {
             return Ok(earlier);
         }
-        let held = match new.source {
-            Some(source) => self.restore(&pool, &place, new, source)?,
+        if new.source.is_none() {
+            self.check_nothing_waits_elsewhere(new, &place)?;
+        }
+        let held = place.slot.budget.with_relief(&pool, || match new.source {
+            Some(source) => self.restore(&pool, &place, new, source),
             None => {
                 let (_path, site) = self.site(&pool, &place, new)?;
-                site.adopt_or_make()?
+                site.adopt_or_make()
             }
-        };
+        })?;
         Ok(held.describe())
+    }
+
+    /// The pool in which data waits for the request's claim, and its path there. The request's own pool comes first.
+    fn waiting_for(&self, new: &NewVolume, place: &Place) -> Result<Option<(Arc<Pool>, PathBuf)>> {
+        let Some(claim) = &new.parameters.claim else { return Ok(None) };
+        let others = self.slots.iter().filter(|slot| slot.path() != place.slot.path());
+        for pool in [place.slot].into_iter().chain(others).filter_map(|slot| slot.pool().ok()) {
+            if let Some(path) = pool.inbox().path_for(claim)? {
+                return Ok(Some((pool, path)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The claim would otherwise start empty, or with older data, and no one would know why.
+    fn check_nothing_waits_elsewhere(&self, new: &NewVolume, place: &Place) -> Result<()> {
+        if self.slots.len() > 1
+            && let Some((pool, path)) = self.waiting_for(new, place)?
+            && pool.root.path() != place.slot.path()
+        {
+            return Err(Error::Refused(format!(
+                "data waits for this claim at {}, and its class is for another pool; use a class of pool {}, or move \
+                 the data away",
+                path.display(),
+                pool.root.path().display()
+            )));
+        }
+        Ok(())
     }
 
     /// Locks the request's path or, if it must start empty, the first free one beside it.
@@ -68,14 +102,24 @@ impl Store {
         Err(Error::Refused(format!("no name is free beside {}", pool.absolute(&place.path).display())))
     }
 
-    /// `None` for a request that would not adopt: a retry, a copy, or one that must start empty.
+    /// `None` for a retry or a copy.
     pub fn prospect(&self, new: &NewVolume) -> Result<Option<Prospect>> {
         let place = self.place(new)?;
-        if !new.parameters.reuse_existing || new.source.is_some() || self.earlier(&new.request).is_some() {
+        if new.source.is_some() || self.earlier(&new.request).is_some() {
             return Ok(None);
         }
-        let has_data = place.slot.pool().and_then(|pool| pool.has(&place.path)).unwrap_or(false);
-        Ok(Some(Prospect { path: place.slot.path().join(&place.path), has_data }))
+        let look = |pool: Arc<Pool>| {
+            let (parent, name) = place.path.split();
+            let Some(parent) = pool.root.child(parent)? else { return Ok(false) };
+            let is_recorded = !matches!(pool.catalog.get(Key::of(&place.path)), Ok(None));
+            if is_recorded { parent.has(name) } else { Ok(census::has_content(&parent, name)) }
+        };
+        Ok(Some(Prospect {
+            path: place.slot.path().join(&place.path),
+            adopts: new.parameters.reuse_existing,
+            has_data: place.slot.pool().and_then(look).unwrap_or(false),
+            is_awaited: self.waiting_for(new, &place)?.is_some(),
+        }))
     }
 
     fn place(&self, new: &NewVolume) -> Result<Place<'_>> {

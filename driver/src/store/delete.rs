@@ -1,6 +1,6 @@
-//! DeleteVolume: remove what the driver provably made, and let go of the rest.
+//! DeleteVolume: trash what the driver provably made, and let go of the rest.
 
-use super::{Held, Store, record::Record};
+use super::{Held, Store, ballast, record::Record};
 use crate::{
     backend,
     error::{Error, Result},
@@ -11,10 +11,11 @@ use crate::{
 impl Store {
     pub fn delete(&self, id: VolumeId) -> Result<()> {
         let _path = self.paths.lock(id.key)?;
-        match self.find(id)? {
-            Some(held) => self.copied_paths.check(&id.key).and_then(|()| held.delete()),
-            None => self.forget_former(id),
-        }
+        let Some(held) = self.find(id)? else { return self.forget_former(id) };
+        self.copied_paths.check(&id.key)?;
+        let budget = &self.slot_of(&held.pool)?.budget;
+        let to_trash = !budget.purger.policy.keep.is_zero();
+        budget.with_relief(&held.pool, || ballast::with_room(&held.pool.reserved, || held.delete(to_trash)))
     }
 
     /// Frees the request name of an id that lost its data to adoption.
@@ -24,7 +25,7 @@ impl Store {
             if let Some(record) = pool.catalog.get(id.key)? {
                 let mut record = Record::clone(&record);
                 if record.former.extract_if(.., |former| former.id == id).count() > 0 {
-                    pool.catalog.save(record)?;
+                    ballast::with_room(&pool.reserved, || pool.catalog.save(record.clone()))?;
                 }
             }
         }
@@ -33,7 +34,7 @@ impl Store {
 }
 
 impl Held {
-    fn delete(&self) -> Result<()> {
+    fn delete(&self, to_trash: bool) -> Result<()> {
         let (pool, record, path) = (&self.pool, &self.record, self.path());
         let (parent, name) = record.path.split();
         let Some(parent) = pool.root.child(parent)? else { return pool.catalog.remove(record.key()) };
@@ -64,8 +65,13 @@ impl Held {
             tracing::warn!("{error}");
         }
         // Data first: after a crash in between, the retry finds a record without data and removes that.
-        pool.reaper.take(&parent, name)?;
-        tracing::info!(id = %self.holder.id, path = %path.display(), "deleted");
+        if to_trash {
+            let entry = pool.trash().put(record, &parent, name)?;
+            tracing::info!(id = %self.holder.id, path = %path.display(), %entry, "moved to the trash");
+        } else {
+            pool.reaper.take(&parent, name)?;
+            tracing::info!(id = %self.holder.id, path = %path.display(), "deleted");
+        }
         pool.catalog.remove(record.key())
     }
 

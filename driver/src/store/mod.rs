@@ -4,23 +4,33 @@
 //! Store ── Slot (one per --pool; empty while the disk is away)
 //!            └─ Pool ── Catalog ── Record (one per directory or image)
 //!                 │                  └─ Holder (the one volume id that may use the data now)
-//!                 └─ Shelf ── Snapshot
+//!                 ├─ Shelf ── Snapshot
+//!                 ├─ Trash ── Record
+//!                 └─ Inbox ── Arrival (data that waits for its claim)
+//!
+//! Visitor (a command's view of a pool) shares the last three with the driver.
 //! ```
 //!
 //! Every method blocks, and takes its locks itself. A lock therefore lasts as long as the work does, even when
 //! the caller has given up.
 
+mod ballast;
 mod budget;
 mod catalog;
+mod census;
 mod create;
 mod delete;
 mod draft;
 mod format;
+mod inbox;
+mod install;
+mod janitor;
 mod locks;
 mod mounted;
 mod occupy;
 mod pool;
 mod publish;
+mod purge;
 mod query;
 mod reaper;
 mod record;
@@ -29,6 +39,9 @@ mod restore;
 mod shelf;
 mod slot;
 mod snapshot;
+mod stage;
+mod trash;
+mod visitor;
 
 use std::{
     path::{Path, PathBuf},
@@ -38,14 +51,19 @@ use std::{
     },
 };
 
+pub use census::Peers;
 pub use create::{NewVolume, Prospect};
+pub use purge::TrashPolicy;
 pub use query::{Volume, set_aside};
+pub use record::Record;
 pub use shelf::Snapshot;
+pub use stage::Stage;
+pub use visitor::{Content, Visitor};
 
 use self::{
     locks::{Locks, Pins},
     pool::Pool,
-    record::{Holder, Record},
+    record::Holder,
     slot::Slot,
 };
 use crate::{
@@ -60,6 +78,7 @@ pub struct Config {
     pub reserves: Vec<Reserve>,
     /// Switches accounting on.
     pub overcommit: Option<f64>,
+    pub trash: TrashPolicy,
 }
 
 pub struct Store {
@@ -68,9 +87,8 @@ pub struct Store {
     requests: Locks<String>,
     paths: Locks<Key>,
     snapshots: Locks<SnapshotId>,
-    /// A long copy holds no lock on its source, so that pods can come and go. These keep the source from going.
+    /// A long copy holds no lock on its source, so that pods can come and go. This keeps the source from going.
     copied_paths: Pins<Key>,
-    copied_snapshots: Pins<SnapshotId>,
     counter: Counter,
     stopping: AtomicBool,
 }
@@ -99,7 +117,6 @@ impl Store {
             paths: Locks::default(),
             snapshots: Locks::default(),
             copied_paths: Pins::default(),
-            copied_snapshots: Pins::default(),
             counter: Counter::default(),
             stopping: AtomicBool::new(false),
         })

@@ -30,7 +30,7 @@ impl Store {
             let data = held.data()?;
             check_is_current(&*data, &point)?;
             if held.record.layout != Layout::Raw {
-                Dir::of(&point)?.check_readable()?;
+                Dir::of(&point)?.is_empty()?;
             }
             let usage = data.usage(&point, held.holder.capacity, &held.holder.limit, &self.counter)?;
             let problem = if mounts.is_read_only(data.handle())? || mounts.is_read_only(&point)? {

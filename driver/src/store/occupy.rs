@@ -19,11 +19,11 @@ use crate::{
 
 /// A path that no other volume can come to overlap. The caller holds its lock.
 pub struct Site<'a> {
-    pool: &'a Arc<Pool>,
-    place: &'a Place<'a>,
-    path: PoolPath,
-    previous: Option<Arc<Record>>,
-    new: &'a NewVolume,
+    pub(super) pool: &'a Arc<Pool>,
+    pub(super) place: &'a Place<'a>,
+    pub(super) path: PoolPath,
+    pub(super) previous: Option<Arc<Record>>,
+    pub(super) new: &'a NewVolume,
     _reservation: Reservation<'a>,
 }
 
@@ -49,6 +49,8 @@ impl<'a> Site<'a> {
         let layout = match (backend::layout_of(&entry)?, &self.previous) {
             // A pod can write whatever looks like a filesystem into a raw image, so the record knows better.
             (_, Some(record)) if record.directory == identity => record.layout,
+            // A copy of the pool has other inodes, and the same images.
+            (Layout::Ext4 | Layout::Xfs, Some(record)) if record.layout == Layout::Raw => Layout::Raw,
             (Layout::Ext4 | Layout::Xfs, _) if self.new.layout == Layout::Raw => Layout::Raw,
             (looks, _) => looks,
         };
@@ -63,14 +65,25 @@ impl<'a> Site<'a> {
     }
 
     pub(super) fn adopt_or_make(&self) -> Result<Held> {
+        if let Some(waiting) = self.waiting()? {
+            return self.receive(&waiting);
+        }
         match self.existing()? {
             Some((data, layout)) => self.adopt(&*data, layout),
             None => self.make(),
         }
     }
 
-    /// Never refused for want of room: the data is there already.
     fn adopt(&self, data: &dyn Data, layout: Layout) -> Result<Held> {
+        let identity = data.handle().identity()?;
+        let made = self.previous.as_ref().is_some_and(|record| record.made(identity));
+        let record = self.adoption(data, layout, if made { Origin::Created } else { Origin::Found })?;
+        self.pool.catalog.remember_location(&self.place.location)?;
+        self.save(record, "adopted")
+    }
+
+    /// The record for data that exists. Never refused for want of room: the data is there already.
+    pub(super) fn adoption(&self, data: &dyn Data, layout: Layout, origin: Origin) -> Result<Record> {
         if !layout.serves(self.new.layout) {
             return Err(Error::Refused(format!(
                 "the kept data at {} is {layout}, and the claim asks for {}; use a class that matches, or move the data away",
@@ -79,11 +92,7 @@ impl<'a> Site<'a> {
             )));
         }
         let capacity = self.new.size.at_least(data.floor()?, "since the kept image has that and never shrinks")?;
-        let identity = data.handle().identity()?;
-        let made = self.previous.as_ref().is_some_and(|record| record.made(identity));
-        self.pool.catalog.remember_location(&self.place.location)?;
-        let record = self.record(data, layout, capacity, if made { Origin::Created } else { Origin::Found })?;
-        self.save(record, "adopted")
+        self.record(data, layout, capacity, origin)
     }
 
     fn make(&self) -> Result<Held> {
@@ -106,46 +115,8 @@ impl<'a> Site<'a> {
         })
     }
 
-    /// Puts a finished image or copy at the path. What is in its way is set aside, never overwritten.
-    pub(super) fn install(&self, mut draft: Draft, layout: Layout, capacity: u64) -> Result<Held> {
-        let data = backend::open(draft.entry()?, layout, Key::of(&self.path))?;
-        let mut record = self.record(&*data, layout, capacity, Origin::Created)?;
-        self.pool.catalog.remember_location(&self.place.location)?;
-        let displaced = self.existing()?.map(|(kept, layout)| self.set_aside(&*kept, layout)).transpose()?;
-        if let Some(holder) = &mut record.holder {
-            holder.displaced = displaced;
-            draft.name_after(holder.id)?;
-        }
-        // From here on a crash is finished, not undone.
-        let held = self.save(record, "created")?;
-        let (parent, name) = self.path.split();
-        let placed = self.pool.private_parent(&parent).and_then(|parent| draft.move_to(&parent, name));
-        placed.or_else(|error| self.pool.catalog.remove(Key::of(&self.path)).and(Err(error)))?;
-        Ok(held)
-    }
-
-    /// The new name can be no claim's, so no other call can want it.
-    fn set_aside(&self, kept: &dyn Data, layout: Layout) -> Result<PoolPath> {
-        let mut candidates = (1..u32::MAX).map(|number| self.path.sibling(format_args!("aside-{number}")));
-        let free = candidates.find(|path| !matches!(self.pool.has(path), Ok(true))).unwrap_or_default();
-        self.pool.catalog.save(Record {
-            path: free.clone(),
-            claim: self.new.parameters.claim.clone(),
-            layout,
-            origin: Origin::Found,
-            directory: kept.handle().identity()?,
-            holder: None,
-            aside: true,
-            former: Vec::new(),
-        })?;
-        let parent = self.pool.private_parent(&self.path.split().0)?;
-        parent.rename(self.path.split().1, &parent, free.split().1)?;
-        tracing::warn!(path = %self.pool.absolute(&free).display(), "set kept data aside");
-        Ok(free)
-    }
-
     /// Sets the limit, and describes the result.
-    fn record(&self, data: &dyn Data, layout: Layout, capacity: u64, origin: Origin) -> Result<Record> {
+    pub(super) fn record(&self, data: &dyn Data, layout: Layout, capacity: u64, origin: Origin) -> Result<Record> {
         let parameters = &self.new.parameters;
         let holder = Holder {
             id: VolumeId::fresh(Key::of(&self.path)),
@@ -169,7 +140,7 @@ impl<'a> Site<'a> {
         })
     }
 
-    fn save(&self, record: Record, verb: &str) -> Result<Held> {
+    pub(super) fn save(&self, record: Record, verb: &str) -> Result<Held> {
         let record = self.pool.catalog.save(record)?;
         let holder = record.holder.clone().ok_or_else(|| Error::Aborted("the volume has no holder".into()))?;
         tracing::info!(id = %holder.id, path = %self.pool.absolute(&self.path).display(), limit = %holder.limit, "{verb}");

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{catalog::Catalog, format, reaper::Reaper, shelf::Shelf};
+use super::{ballast, catalog::Catalog, format, inbox::Inbox, reaper::Reaper, shelf::Shelf, trash::Trash};
 use crate::{
     backend,
     error::{Error, Result},
@@ -21,7 +21,7 @@ pub struct Pool {
     pub catalog: Catalog,
     pub reaper: Reaper,
     /// Locked for as long as the pool is open.
-    reserved: Dir,
+    pub(super) reserved: Dir,
     pub shelf: Shelf,
     /// Holds images and copies until they are whole.
     pub(super) incoming: Dir,
@@ -63,7 +63,7 @@ impl Pool {
             id,
             root,
             catalog: Catalog::load(&reserved)?,
-            reaper: Reaper::start(reserved.ensure("deleting", 0o700)?)?,
+            reaper: Reaper::start(&reserved)?,
             shelf: Shelf::open(&reserved)?,
             incoming: reserved.ensure("incoming", 0o700)?,
             frozen: reserved.ensure("frozen", 0o700)?,
@@ -72,7 +72,20 @@ impl Pool {
         };
         pool.recover()?;
         tracing::info!(pool = %path.display(), %id, "opened");
+        // The janitor tries again, and reports why not.
+        let _ = ballast::refill(&pool.reserved);
+        for claim in pool.inbox().claims().unwrap_or_default() {
+            tracing::info!(%claim, "data waits for its claim");
+        }
         Ok(pool)
+    }
+
+    pub fn trash(&self) -> Trash<'_> {
+        Trash(&self.reserved)
+    }
+
+    pub fn inbox(&self) -> Inbox<'_> {
+        Inbox(&self.reserved)
     }
 
     /// False once the disk was unmounted or another was mounted over it.

@@ -53,7 +53,7 @@ impl Store {
 pub fn set_aside(pool: &Dir) -> Result<Vec<PathBuf>> {
     let records = pool.child(RESERVED)?.map_or(Ok(Vec::new()), |reserved| Catalog::peek(&reserved))?;
     let mut paths: Vec<_> =
-        records.iter().filter(|record| record.aside).map(|record| pool.path().join(&record.path)).collect();
+        records.iter().flatten().filter(|record| record.aside).map(|record| pool.path().join(&record.path)).collect();
     paths.retain(|path| path.exists());
     paths.sort();
     Ok(paths)

@@ -1,10 +1,7 @@
 //! Removes deleted volumes in the background. Its queue is a directory, so it survives a restart.
 
 use std::{
-    sync::{
-        Arc,
-        mpsc::{self, RecvTimeoutError, SyncSender},
-    },
+    sync::mpsc::{self, RecvTimeoutError, SyncSender},
     thread,
     time::Duration,
 };
@@ -16,22 +13,22 @@ use crate::{
     sys::{Dir, remove_tree},
 };
 
+const QUEUE: &str = "deleting";
 const RETRY: Duration = Duration::from_secs(300);
 
 /// The thread ends when this is dropped.
 pub struct Reaper {
-    queue: Arc<Dir>,
+    reserved: Dir,
     wake: SyncSender<()>,
 }
 
 impl Reaper {
-    pub fn start(queue: Dir) -> Result<Self> {
-        let queue = Arc::new(queue);
+    pub fn start(reserved: &Dir) -> Result<Self> {
+        let queue = reserved.ensure(QUEUE, 0o700)?;
         let (wake, woken) = mpsc::sync_channel(1);
-        let dir = queue.clone();
         let work = move || {
             loop {
-                if let Err(error) = drain(&dir) {
+                if let Err(error) = empty(&queue) {
                     tracing::warn!("a deleted volume is not yet fully removed: {error}");
                 }
                 if woken.recv_timeout(RETRY) == Err(RecvTimeoutError::Disconnected) {
@@ -40,20 +37,33 @@ impl Reaper {
             }
         };
         let spawned = thread::Builder::new().name("reaper".into()).spawn(work);
-        spawned.map_err(|cause| Error::io("start a thread for", queue.path(), cause))?;
-        Ok(Self { queue, wake })
+        spawned.map_err(|cause| Error::io("start a thread for", reserved.path(), cause))?;
+        Ok(Self { reserved: Dir::of(reserved)?, wake })
     }
 
     /// Takes the entry away at once, however large it is.
     pub fn take(&self, parent: &Dir, name: &str) -> Result<()> {
-        parent.rename(name, &self.queue, &Uuid::new_v4().to_string())?;
+        enqueue(&self.reserved, parent, name).map(|()| self.wake())
+    }
+
+    pub fn wake(&self) {
         // A full channel means that a wake-up is already on its way.
         let _ = self.wake.try_send(());
-        Ok(())
     }
 }
 
-fn drain(queue: &Dir) -> Result<()> {
+/// The caller then wakes the reaper, or calls [`drain`].
+pub fn enqueue(reserved: &Dir, parent: &Dir, name: &str) -> Result<()> {
+    parent.rename(name, &reserved.ensure(QUEUE, 0o700)?, &Uuid::new_v4().to_string())
+}
+
+/// Returns when all that was queued is gone, whichever thread or process removed it.
+pub fn drain(reserved: &Dir) -> Result<()> {
+    reserved.child(QUEUE)?.map_or(Ok(()), |queue| empty(&queue))
+}
+
+fn empty(queue: &Dir) -> Result<()> {
+    let _alone = queue.lock()?;
     loop {
         let (mut progress, mut outcome) = (false, Ok(()));
         for name in queue.names()? {

@@ -1,10 +1,12 @@
 //! Finishing or undoing, as a pool opens, what a driver that died left half done.
 
-use super::pool::Pool;
+use std::sync::Arc;
+
+use super::{pool::Pool, record::Record};
 use crate::{
     backend::image::Image,
     error::Result,
-    model::{Key, Layout, PoolPath, Source},
+    model::{Claim, Key, Layout, PoolPath, Source},
 };
 
 impl Pool {
@@ -22,6 +24,10 @@ impl Pool {
         for name in self.incoming.names()? {
             report(self.settle_draft(&name.to_string_lossy()));
         }
+        report(self.trash().recover());
+        for claim in self.inbox().claims().unwrap_or_default() {
+            report(self.settle_arrival(&claim));
+        }
         for record in self.catalog.held_after(None, usize::MAX).iter().filter(|record| record.layout == Layout::Raw) {
             report(self.recover_image(&record.path, false));
         }
@@ -33,6 +39,19 @@ impl Pool {
             (Some(record), Some(file)) => Image::new(file, record.layout, record.key()).recover(freezing),
             _ => Ok(()),
         }
+    }
+
+    /// Finishes the move of waiting data that a record already gives to a volume.
+    fn settle_arrival(&self, claim: &Claim) -> Result<()> {
+        let Some(waiting) = self.inbox().open(claim)? else { return Ok(()) };
+        let (identity, records) = (waiting.entry()?.identity()?, self.catalog.held_after(None, usize::MAX));
+        let receives = |record: &&Arc<Record>| {
+            record.directory == identity
+                && record.holder.as_ref().is_some_and(|holder| Some(holder.id) != waiting.arrival.deleted)
+        };
+        let Some(record) = records.iter().find(receives) else { return Ok(()) };
+        let (parent, name) = record.path.split();
+        waiting.move_to(&self.private_parent(&parent)?, name)
     }
 
     fn settle_draft(&self, name: &str) -> Result<()> {

@@ -7,6 +7,7 @@ use crate::{
     backend::{self, Data, Destination},
     error::{Error, Result},
     model::{Enforce, Key, Layout, PoolPath, SnapshotId, Source, VolumeId},
+    sys::Lock,
 };
 
 /// The source of a copy. It cannot be deleted, adopted or enlarged while this exists.
@@ -19,7 +20,7 @@ pub(super) struct Original<'a> {
 
 enum Hold<'a> {
     Volume { pool: Arc<Pool>, path: PoolPath, _pin: Pin<'a, Key> },
-    Snapshot { _pin: Pin<'a, SnapshotId> },
+    Snapshot { _lock: Lock },
 }
 
 impl Store {
@@ -69,16 +70,12 @@ impl Store {
     fn open_snapshot(&self, id: SnapshotId) -> Result<Original<'_>> {
         let _snapshot = self.snapshots.lock(id)?;
         let (pool, snapshot) = self.require_snapshot(id)?;
-        let entry = pool
-            .shelf
-            .dir
-            .entry(id.to_string())?
-            .ok_or_else(|| Error::Refused(format!("the data of snapshot {id} is missing")))?;
+        let (entry, _lock) = pool.shelf.read(id)?;
         Ok(Original {
             data: backend::open(entry, snapshot.layout, snapshot.source.key)?,
             layout: snapshot.layout,
             capacity: snapshot.capacity,
-            hold: Hold::Snapshot { _pin: self.copied_snapshots.pin(id) },
+            hold: Hold::Snapshot { _lock },
         })
     }
 }

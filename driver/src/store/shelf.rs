@@ -4,11 +4,11 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::format;
+use super::{ballast, format, reaper};
 use crate::{
-    error::Result,
+    error::{Error, Result},
     model::{Claim, Layout, PoolPath, SnapshotId, VolumeId},
-    sys::Dir,
+    sys::{Dir, Handle, Lock},
 };
 
 pub struct Shelf {
@@ -39,6 +39,29 @@ impl Snapshot {
 impl Shelf {
     pub fn open(reserved: &Dir) -> Result<Self> {
         Ok(Self { dir: reserved.ensure("snapshots", 0o700)? })
+    }
+
+    pub fn peek(reserved: &Dir) -> Result<Option<Self>> {
+        Ok(reserved.child("snapshots")?.map(|dir| Self { dir }))
+    }
+
+    /// The snapshot's data, which neither the driver nor a command deletes while the lock is held.
+    pub fn read(&self, id: SnapshotId) -> Result<(Handle, Lock)> {
+        let missing = || Error::Refused(format!("the data of snapshot {id} is missing"));
+        let lock = self.dir.entry(format!("{id}.json"))?.ok_or_else(missing)?.lock_shared()?;
+        Ok((self.dir.entry(id.to_string())?.ok_or_else(missing)?, lock))
+    }
+
+    /// Queues the snapshot for removal.
+    pub fn discard(&self, reserved: &Dir, id: SnapshotId) -> Result<()> {
+        let Some(record) = self.dir.entry(format!("{id}.json"))? else { return Ok(()) };
+        let busy = || Error::Aborted("a copy of it is being made; try again when that is done".into());
+        let _lock = record.lock_if_free()?.ok_or_else(busy)?;
+        // Data first: a record without data is finished by the retry, but data without a record would stay.
+        if self.dir.has(id.to_string())? {
+            ballast::with_room(reserved, || reaper::enqueue(reserved, &self.dir, &id.to_string()))?;
+        }
+        self.forget(id)
     }
 
     pub fn get(&self, id: SnapshotId) -> Result<Option<Snapshot>> {

@@ -75,8 +75,7 @@ impl Slot {
 
     /// The pool that is at the path right now. A disk that is mounted late is picked up here.
     pub fn pool(&self) -> Result<Arc<Pool>> {
-        let open = self.state.lock().open.clone();
-        if let Some(pool) = open.filter(|pool| pool.is_in_place()) {
+        if let Some(pool) = self.pool_if_open() {
             return Ok(pool);
         }
         let mut state = self.state.lock();
@@ -87,6 +86,11 @@ impl Slot {
         let pool = Arc::new(self.open(state.seen)?);
         *state = State { seen: Some(pool.id), open: Some(pool.clone()) };
         Ok(pool)
+    }
+
+    pub fn pool_if_open(&self) -> Option<Arc<Pool>> {
+        let open = self.state.lock().open.clone();
+        open.filter(|pool| pool.is_in_place())
     }
 
     fn open(&self, seen: Option<Uuid>) -> Result<Pool> {

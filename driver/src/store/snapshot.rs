@@ -24,9 +24,12 @@ impl Store {
         }
         let (held, original) = self.open_volume(source)?;
         let (pool, created) = (&held.pool, SystemTime::now());
-        let mut draft = Draft::new(pool);
+        let (atomic, mut draft) = self.slot_of(pool)?.budget.with_relief(pool, || {
+            let draft = Draft::new(pool);
+            Ok((original.copy_to(self, pool, &draft, false, atomic)?, draft))
+        })?;
         let snapshot = Snapshot {
-            atomic: original.copy_to(self, pool, &draft, false, atomic)?,
+            atomic,
             request: request.into(),
             source,
             path: held.record.path.clone(),
@@ -45,13 +48,10 @@ impl Store {
     pub fn delete_snapshot(&self, id: SnapshotId) -> Result<()> {
         let _snapshot = self.snapshots.lock(id)?;
         let Some((pool, _)) = self.find_snapshot(id)? else { return Ok(()) };
-        self.copied_snapshots.check(&id)?;
-        // Data first: a record without data is finished by the retry, but data without a record would stay.
-        if pool.shelf.dir.has(id.to_string())? {
-            pool.reaper.take(&pool.shelf.dir, &id.to_string())?;
-        }
+        pool.shelf.discard(&pool.reserved, id)?;
+        pool.reaper.wake();
         tracing::info!(%id, "deleted a snapshot");
-        pool.shelf.forget(id)
+        Ok(())
     }
 
     pub fn snapshot(&self, id: SnapshotId) -> Result<Snapshot> {

@@ -6,6 +6,8 @@ use std::{
     io,
     os::fd::{AsFd, AsRawFd},
     path::PathBuf,
+    thread,
+    time::Duration,
 };
 
 use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
@@ -13,7 +15,7 @@ use uuid::Uuid;
 
 use super::{
     Dir, Filesystem, Handle,
-    raw::{self, BtrfsInfo, InodeLookup, Plain, QgroupLimit, RootRefs, VolumeArgs},
+    raw::{self, BtrfsInfo, InodeLookup, Plain, QgroupLimit, RootRefs, TreeSearch, VolumeArgs},
 };
 use crate::error::{Error, Result};
 
@@ -75,6 +77,32 @@ pub fn snapshot(source: &Dir, parent: &Dir, name: &str) -> Result<bool> {
 
 pub(super) fn destroy(parent: &Dir, name: &OsStr) -> io::Result<()> {
     raw::btrfs_destroy(parent, &mut named(name))
+}
+
+/// A destroyed subvolume keeps its space, and an orphan item in the root tree, until the cleaner is done with it.
+pub(super) fn await_cleaner(dir: &Dir) -> Result<()> {
+    const ROOT_TREE: u64 = 1;
+    const ORPHANS: u64 = -5i64 as u64;
+    const ORPHAN_ITEM: u32 = 48;
+    for _ in 0..300 {
+        let mut search = TreeSearch {
+            tree: ROOT_TREE,
+            objects: [ORPHANS; 2],
+            offsets: [0, u64::MAX],
+            transactions: [0, u64::MAX],
+            types: [ORPHAN_ITEM; 2],
+            count: 1,
+            ..TreeSearch::zeroed()
+        };
+        // Unlike syncfs, this also wakes the cleaner.
+        let searched = raw::btrfs_sync(dir).and_then(|_| raw::btrfs_search(dir, &mut search));
+        searched.map_err(|cause| dir.failure("look for deleted subvolumes in", cause))?;
+        if search.count == 0 {
+            return Ok(());
+        }
+        thread::sleep(Duration::from_millis(200));
+    }
+    Err(Error::Unavailable(format!("btrfs is still freeing deleted subvolumes in {}", dir.path().display())))
 }
 
 pub(super) fn id(subvolume: &Dir) -> Result<u64> {

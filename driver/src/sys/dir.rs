@@ -151,9 +151,11 @@ impl Dir {
     }
 
     /// A filesystem that has shut down may still answer from its caches, but not this.
-    pub fn check_readable(&self) -> Result<()> {
-        let first = fs::Dir::read_from(self).and_then(|mut entries| entries.next().transpose());
-        first.map(drop).map_err(|cause| self.failure("list", cause))
+    pub fn is_empty(&self) -> Result<bool> {
+        let is_own = |entry: &fs::DirEntry| matches!(entry.file_name().to_bytes(), b"." | b"..");
+        let first = fs::Dir::read_from(self)
+            .and_then(|mut entries| entries.find(|entry| !entry.as_ref().is_ok_and(is_own)).transpose());
+        first.map(|entry| entry.is_none()).map_err(|cause| self.failure("list", cause))
     }
 
     pub fn names(&self) -> Result<Vec<OsString>> {

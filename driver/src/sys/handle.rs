@@ -107,6 +107,20 @@ impl Handle {
         })
     }
 
+    /// Sets an extended attribute, if the filesystem has them.
+    pub fn mark(&self, name: &str) {
+        let _ = fs::setxattr(self.pinned_path(), name, b"1", fs::XattrFlags::empty());
+    }
+
+    pub fn has_mark(&self, name: &str) -> bool {
+        fs::getxattr(self.pinned_path(), name, &mut [0u8; 8][..]).is_ok()
+    }
+
+    /// Differs after any write.
+    pub fn changed(&self) -> Result<(i64, u32)> {
+        self.stat().map(|stat| (stat.stx_ctime.tv_sec, stat.stx_ctime.tv_nsec))
+    }
+
     /// Whether both handles lead to one inode, through whichever mounts.
     pub fn is(&self, other: &Self) -> Result<bool> {
         let place = |stat: Statx| (stat.stx_dev_major, stat.stx_dev_minor, stat.stx_ino);

@@ -1,21 +1,25 @@
 //! System calls. Work below a pool goes through handles, never through paths, so that a symlink or a mount that
 //! appears meanwhile cannot redirect it.
 
+pub mod archive;
 pub mod btrfs;
 pub mod copy;
 mod dir;
 pub mod freeze;
 mod handle;
+mod lock;
 mod loop_device;
 mod mount;
 mod mount_table;
 pub mod project;
 mod raw;
 mod remove;
+mod space;
 mod walk;
 
 pub use dir::Dir;
 pub use handle::{Filesystem, Handle, Identity, Space};
+pub use lock::Lock;
 pub use loop_device::{Loop, LoopSettings};
 pub use mount::{Tree, has_flags, unmount};
 pub use mount_table::MountTable;
@@ -25,6 +29,7 @@ use rustix::{
     process::{Resource, Rlimit, getrlimit, setrlimit},
     thread::{CapabilitySet, capabilities},
 };
+pub use space::disk_usage;
 pub use walk::{Tally, walk};
 
 /// Containers in a user namespace, and some sandboxes, lack this.

@@ -41,6 +41,11 @@ plain! {
     QgroupLimit[48] { qgroup: u64, flags: u64, max_referenced: u64, rest: [u64; 3] }
     /// `btrfs_ioctl_get_subvol_rootref_args`
     RootRefs[4096] { first: u64, refs: [u64; 510], count: u8, pad: [u8; 7] }
+    /// `btrfs_ioctl_search_args`; each pair is a least and a greatest value.
+    TreeSearch[4096] {
+        tree: u64, objects: [u64; 2], offsets: [u64; 2], transactions: [u64; 2], types: [u32; 2], count: u32,
+        rest: [u8; 4028],
+    }
     /// `fsxattr`
     FsAttributes[28] { flags: u32, extent_size: u32, extents: u32, project: u32, rest: [u32; 3] }
     /// `if_dqblk`; its limits on space count blocks of 1 KiB.
@@ -85,6 +90,8 @@ ioctls! {
     btrfs_snapshot(VolumeArgs) = request_code_write!(BTRFS, 1, size_of::<VolumeArgs>());
     btrfs_create(VolumeArgs) = request_code_write!(BTRFS, 14, size_of::<VolumeArgs>());
     btrfs_destroy(VolumeArgs) = request_code_write!(BTRFS, 15, size_of::<VolumeArgs>());
+    btrfs_sync() = 0x9408;
+    btrfs_search(TreeSearch) = request_code_readwrite!(BTRFS, 17, size_of::<TreeSearch>());
     btrfs_lookup(InodeLookup) = request_code_readwrite!(BTRFS, 18, size_of::<InodeLookup>());
     btrfs_info(BtrfsInfo) = request_code_read!(BTRFS, 31, size_of::<BtrfsInfo>());
     btrfs_limit(QgroupLimit) = request_code_read!(BTRFS, 43, size_of::<QgroupLimit>());

@@ -13,41 +13,72 @@ use crate::{error::Result, sys::Handle};
 /// The kernel's limit on a list of names, and on a value.
 const XATTR_MAX: usize = 65_536;
 
-/// In this order, since a new owner clears the setuid bit and file capabilities. ACLs are attributes too.
-pub fn copy(from: &Handle, stat: &Statx, to: &Handle) -> Result<()> {
-    // These paths lead to the inodes themselves, even if they are symlinks.
-    let (source, target) = (from.pinned_path(), to.pinned_path());
-    let copy = || -> io::Result<()> {
-        fs::chownat(to, "", Some(Uid::from_raw(stat.stx_uid)), Some(Gid::from_raw(stat.stx_gid)), AtFlags::EMPTY_PATH)?;
-        copy_attributes(&source, &target)?;
-        if FileType::from_raw_mode(stat.stx_mode.into()) != FileType::Symlink {
-            fs::chmod(&target, Mode::from_raw_mode(stat.stx_mode.into()))?;
-        }
-        let time = |time: StatxTimestamp| Timespec { tv_sec: time.tv_sec, tv_nsec: time.tv_nsec.into() };
-        let times = Timestamps { last_access: time(stat.stx_atime), last_modification: time(stat.stx_mtime) };
-        Ok(fs::utimensat(CWD, &target, &times, AtFlags::empty())?)
-    };
-    copy().map_err(|cause| from.failure("copy the metadata of", cause))
+pub struct Metadata {
+    pub kind: FileType,
+    pub mode: u32,
+    pub owner: u32,
+    pub group: u32,
+    pub accessed: Timespec,
+    pub modified: Timespec,
+    /// Names and values. ACLs are attributes too.
+    pub attributes: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
-fn copy_attributes(source: &Path, target: &Path) -> rustix::io::Result<()> {
-    let mut names = Vec::with_capacity(XATTR_MAX);
+pub fn copy(from: &Handle, stat: &Statx, to: &Handle) -> Result<()> {
+    Metadata::of(from, stat)?.apply(to).map_err(|cause| from.failure("copy the metadata of", cause))
+}
+
+impl Metadata {
+    pub fn of(entry: &Handle, stat: &Statx) -> Result<Self> {
+        let time = |time: StatxTimestamp| Timespec { tv_sec: time.tv_sec, tv_nsec: time.tv_nsec.into() };
+        Ok(Self {
+            kind: FileType::from_raw_mode(stat.stx_mode.into()),
+            mode: u32::from(stat.stx_mode) & 0o7777,
+            owner: stat.stx_uid,
+            group: stat.stx_gid,
+            accessed: time(stat.stx_atime),
+            modified: time(stat.stx_mtime),
+            attributes: attributes(&entry.pinned_path())
+                .map_err(|cause| entry.failure("read the attributes of", cause))?,
+        })
+    }
+
+    /// In this order, since a new owner clears the setuid bit and file capabilities.
+    pub fn apply(&self, to: &Handle) -> io::Result<()> {
+        // This path leads to the inode itself, even if that is a symlink.
+        let target = to.pinned_path();
+        fs::chownat(to, "", Some(Uid::from_raw(self.owner)), Some(Gid::from_raw(self.group)), AtFlags::EMPTY_PATH)?;
+        for (name, value) in &self.attributes {
+            match fs::setxattr(&target, &name[..], value, XattrFlags::empty()) {
+                // A setting of btrfs, and the copy goes elsewhere.
+                Err(Errno::NOTSUP) if name.starts_with(b"btrfs.") => {}
+                set => set?,
+            }
+        }
+        if self.kind != FileType::Symlink {
+            fs::chmod(&target, Mode::from_raw_mode(self.mode))?;
+        }
+        let times = Timestamps { last_access: self.accessed, last_modification: self.modified };
+        Ok(fs::utimensat(CWD, &target, &times, AtFlags::empty())?)
+    }
+}
+
+fn attributes(source: &Path) -> rustix::io::Result<Vec<(Vec<u8>, Vec<u8>)>> {
+    let (mut names, mut found) = (Vec::with_capacity(XATTR_MAX), Vec::new());
     match fs::listxattr(source, spare_capacity(&mut names)) {
-        Err(Errno::NOTSUP) => return Ok(()),
+        Err(Errno::NOTSUP) => return Ok(found),
         listed => listed?,
     };
     for name in names.split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
         let mut value = Vec::with_capacity(XATTR_MAX);
-        match fs::getxattr(source, name, spare_capacity(&mut value))
-            .and_then(|_| fs::setxattr(target, name, &value, XattrFlags::empty()))
-        {
-            // It was removed meanwhile, or is a setting of btrfs and the copy goes elsewhere.
+        match fs::getxattr(source, name, spare_capacity(&mut value)) {
+            Ok(_) => found.push((name.to_vec(), value.as_slice().to_vec())),
+            // It was removed meanwhile.
             Err(Errno::NODATA) => {}
-            Err(Errno::NOTSUP) if name.starts_with(b"btrfs.") => {}
-            copied => copied?,
+            Err(cause) => return Err(cause),
         }
     }
-    Ok(())
+    Ok(found)
 }
 
 /// A new directory may have inherited ACLs, which it would hand on to everything that is copied into it.

@@ -1,6 +1,6 @@
 //! Copying files and trees whole: with holes, links and all metadata, and by reflink where that works.
 
-mod metadata;
+pub(super) mod metadata;
 mod tree;
 
 use std::{

@@ -1,10 +1,15 @@
 //! The command line.
 
-use std::{net::SocketAddr, path::PathBuf};
+mod pools;
 
-use clap::{Args, Parser, Subcommand, builder::NonEmptyStringValueParser};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use clap::{ArgAction, Args, Parser, Subcommand, builder::NonEmptyStringValueParser};
+pub use pools::*;
 
 use crate::model::Reserve;
+
+const DRIVER_NAME: &str = "homelab-operator-local-path";
 
 /// A CSI driver for host-path volumes, at readable paths that are found again.
 #[derive(Debug, Parser)]
@@ -22,17 +27,34 @@ pub enum Command {
     /// Serve CSI Identity, Controller and Node on a Unix socket
     Serve(Box<ServeArgs>),
     /// Report what each pool can do, and what would give it more. Changes nothing
-    Doctor(DoctorArgs),
+    Doctor(Pools),
+    /// List volumes, with their claims, sizes and usage. Changes nothing
+    Volumes(VolumesArgs),
+    /// List, restore and purge deleted volumes
+    Trash(TrashArgs),
+    /// List, restore and delete snapshots, by the claim that they were taken of
+    Snapshots(SnapshotsArgs),
+    /// Write a volume or a snapshot to standard output, as a tar archive. Changes nothing
+    Export(ExportArgs),
+    /// Read a tar archive from standard input, for the next claim of a name to adopt
+    Import(ImportArgs),
+    /// Move or copy a directory into a pool, for the next claim of a name to adopt
+    TakeIn(TakeInArgs),
+    /// Give up on a node or a pool that is gone for good. Run it in any of the driver's pods. Touches no data
+    Forget(ForgetArgs),
     /// Thaw the filesystem on standard output once standard input ends
     #[command(hide = true)]
     ThawGuard,
 }
 
 #[derive(Debug, Args)]
-pub struct DoctorArgs {
-    /// A pool, or a directory that is to become one; repeat for more
-    #[arg(long = "pool", value_name = "DIR", default_value = "/data/volumes")]
-    pub pools: Vec<PathBuf>,
+pub struct ForgetArgs {
+    /// A node, whose PersistentVolumes are removed too, or a pool's id as an Event gives it
+    #[arg(value_name = "NODE|POOL-ID", value_parser = node_or_pool)]
+    pub what: String,
+    /// The provisioner name that StorageClasses use
+    #[arg(long, value_name = "NAME", env = "HOMELAB_DRIVER_NAME", default_value = DRIVER_NAME, value_parser = driver_name)]
+    pub driver_name: String,
 }
 
 #[derive(Debug, Args)]
@@ -47,7 +69,7 @@ pub struct ServeArgs {
     #[arg(long = "pool", value_name = "DIR", required = true)]
     pub pools: Vec<PathBuf>,
     /// The provisioner name that StorageClasses use
-    #[arg(long, value_name = "NAME", default_value = "homelab-operator-local-path", value_parser = driver_name)]
+    #[arg(long, value_name = "NAME", default_value = DRIVER_NAME, value_parser = driver_name)]
     pub driver_name: String,
     /// Where to keep a note of each pool, so that an unmounted disk is not taken for a new pool
     #[arg(long, value_name = "DIR")]
@@ -70,11 +92,24 @@ pub struct ServeArgs {
     /// Report unlimited capacity. Otherwise csi-provisioner ignores Immediate claims larger than the free space
     #[arg(long)]
     pub unlimited_capacity: bool,
+    /// How long a deleted volume can be restored, such as 30m, 72h or 7d. With 0 it is removed at once
+    #[arg(long, value_name = "DURATION", default_value = "72h", value_parser = humantime::parse_duration)]
+    pub keep_trash: Duration,
+    /// Purge the trash early, oldest first, when a pool runs short
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
+    pub purge_trash_when_short: bool,
 }
 
 fn socket_path(endpoint: &str) -> Result<PathBuf, &'static str> {
     let path = endpoint.strip_prefix("unix://").unwrap_or(endpoint);
     if path.starts_with('/') { Ok(path.into()) } else { Err("expected unix:// and an absolute path") }
+}
+
+/// It becomes part of a URL.
+fn node_or_pool(text: &str) -> Result<String, &'static str> {
+    let plain = |c: char| c.is_ascii_alphanumeric();
+    let valid = text.starts_with(plain) && text.chars().all(|c| plain(c) || "-.".contains(c));
+    if valid { Ok(text.into()) } else { Err("expected a node's name or a pool's id") }
 }
 
 fn ratio(text: &str) -> Result<f64, &'static str> {

@@ -1,0 +1,72 @@
+//! `homelab-csi take-in`: a directory that another provisioner made becomes a claim's data.
+
+use std::{io::ErrorKind, path::Path};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{announce, recipient, report};
+use crate::{
+    backend,
+    cli::TakeInArgs,
+    error::Error,
+    model::{Claim, Key, Layout, PoolPath, RESERVED},
+    store::{Content, Visitor},
+    sys::{Dir, MountTable},
+};
+
+pub fn run(args: &TakeInArgs) -> Result<()> {
+    let pools = args.pools.open()?;
+    let (pool, claim) = (pools.first().context("no pool is given")?, &args.claim);
+    let from = std::path::absolute(&args.from)?;
+    let source = Dir::open(&from)?;
+    if was_taken_in(pool, claim, &from, source.as_ref())? {
+        return report::print(&format!("{} was already taken in for {claim}.\n", from.display()));
+    }
+    let source = source.with_context(|| format!("{} does not exist", from.display()))?;
+    let real = source.real_path()?;
+    pools.iter().try_for_each(|pool| check_is_foreign(pool, &real))?;
+    let mounts = MountTable::read()?;
+    if let Some(point) = mounts.mount_inside(&source)?.or(mounts.use_of(&source)?) {
+        bail!("{} is in use, or holds a mount: see {}", from.display(), point.display());
+    }
+    let (claim, identity) = (recipient(&pools, Some(claim), None)?, source.identity()?);
+    let content = || Content::Foreign(from.clone(), identity);
+    let parent = real.parent().map(Dir::open).transpose()?.flatten();
+    let (parent, name) =
+        parent.zip(real.file_name().and_then(|name| name.to_str())).context("its name is not UTF-8")?;
+    let outcome = match pool.deliver(&parent, name, &claim, content()) {
+        Ok(()) => "Moved",
+        Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::CrossesDevices => {
+            tracing::info!("copying {}, which is on another filesystem", from.display());
+            let data = backend::open(source.into(), Layout::Directory, Key::of(&PoolPath::default()))?;
+            pool.deliver_copy(&*data, &claim, content())?;
+            "Copied, and left as it is:"
+        }
+        Err(error) => return Err(error.into()),
+    };
+    report::print(&format!("{outcome} {}\n", from.display()))?;
+    announce(pool, &claim)
+}
+
+/// Whether an earlier run got to its end, be the data still waiting or adopted since.
+fn was_taken_in(pool: &Visitor, claim: &Claim, from: &Path, source: Option<&Dir>) -> Result<bool> {
+    let Some(note) = pool.inbox().note_for(claim)? else { return Ok(false) };
+    let Some((path, identity)) = note.taken_from else { return Ok(false) };
+    let is_same = source.map_or(Ok(path == from), |source| source.identity().map(|now| now == identity))?;
+    let waits = pool.inbox().path_for(claim)?.is_some();
+    Ok(is_same && (waits || pool.data_of(claim)?.iter().any(|(record, _)| record.directory == note.directory)))
+}
+
+fn check_is_foreign(pool: &Visitor, source: &Path) -> Result<()> {
+    let (root, shown) = (pool.root.real_path()?, source.display());
+    ensure!(!root.starts_with(source), "{shown} is or holds pool {}", pool.root.path().display());
+    let Ok(inside) = source.strip_prefix(&root) else { return Ok(()) };
+    ensure!(!inside.starts_with(RESERVED), "{shown} is in {RESERVED}, which is reserved for the driver");
+    for record in pool.records()? {
+        let record = record.with_context(|| format!("cannot tell whether {shown} is a volume"))?;
+        let volume: &Path = record.path.as_ref();
+        let overlaps = (volume.starts_with(inside) || inside.starts_with(volume)) && record.holder.is_some();
+        ensure!(!overlaps, "{shown} is, holds or lies inside the volume at {}", root.join(volume).display());
+    }
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! `homelab-csi export` and `import`.
+
+use std::{
+    fs::File,
+    io::{self, BufReader, BufWriter, IsTerminal},
+    os::fd::AsFd,
+    path::Path,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{announce, progress::Progress, recipient, snapshots};
+use crate::{
+    backend,
+    cli::{ExportArgs, ImportArgs},
+    model::{Claim, Layout},
+    store::{Content, Record, Stage, Visitor},
+    sys::{
+        self, Handle, MountTable,
+        archive::{self, Packer, Reader},
+    },
+};
+
+/// An image is an archive of this one file, with a comment that gives its layout.
+const IMAGE: &[u8] = b"volume.img";
+const IMAGE_COMMENT: &str = "homelab-csi image ";
+const BUFFER: usize = 256 << 10;
+
+pub fn export(args: &ExportArgs) -> Result<()> {
+    ensure!(!io::stdout().is_terminal(), "the archive goes to standard output; redirect it, and use no kubectl -t");
+    let pools = args.pools.open()?;
+    if let Some(wanted) = &args.snapshot {
+        let snapshots::Entry { pool, id, snapshot } = snapshots::newest(&pools, wanted)?;
+        let layout = snapshot?.layout;
+        let (data, _lock) = pool.open_snapshot(id)?;
+        return pack(&data, layout, || Ok(()));
+    }
+    let (pool, record, data) = find(&pools, args.claim.as_ref(), args.path.as_deref())?;
+    let (is_image, changed) = (record.layout != Layout::Directory, data.changed()?);
+    let user = || backend::user_of(&data, &MountTable::read()?);
+    let path = data.path().display();
+    match user()? {
+        Some(user) if is_image => bail!("{path} is {user}; stop its pods, or export a snapshot of it"),
+        Some(user) => tracing::warn!("{path} is {user}, so its files are read as pods change them"),
+        None => {}
+    }
+    // Nothing keeps the driver from deleting or mounting it meanwhile, so the archive is ended only if it did not.
+    pack(&data, record.layout, || {
+        let in_place = pool.entry(&record.path)?.map_or(Ok(false), |now| now.is(&data))?;
+        ensure!(in_place, "{path} was deleted or moved during the export");
+        ensure!(!is_image || (user()?.is_none() && data.changed()? == changed), "{path} was used during the export");
+        Ok(())
+    })
+}
+
+fn find<'a>(pools: &'a [Visitor], claim: Option<&Claim>, path: Option<&Path>) -> Result<(&'a Visitor, Record, Handle)> {
+    let mut found = Vec::new();
+    for pool in pools {
+        for record in pool.records()?.into_iter().flatten() {
+            let by_claim = claim.is_some() && record.claim.as_ref() == claim && !record.aside;
+            if by_claim || Some(&*pool.root.path().join(&record.path)) == path {
+                found.extend(pool.entry(&record.path)?.map(|data| (pool, record, data)));
+            }
+        }
+    }
+    if found.len() > 1 {
+        let paths: Vec<_> = found.iter().map(|(.., data)| data.path()).collect();
+        bail!("that claim has data in several places, {paths:?}; choose one with --path");
+    }
+    let wanted = claim.map(|claim| format!("of {claim}"));
+    let wanted = wanted.unwrap_or_else(|| format!("at {}", path.unwrap_or(Path::new("")).display()));
+    found.pop().with_context(|| format!("there is no volume {wanted}; see homelab-csi volumes"))
+}
+
+fn pack(data: &Handle, layout: Layout, check: impl FnOnce() -> Result<()>) -> Result<()> {
+    // Standard output's own buffer would look for the ends of lines.
+    let mut out =
+        Progress::new(File::from(io::stdout().as_fd().try_clone_to_owned()?), "exported", sys::disk_usage(data).ok());
+    let mut packer = Packer::new(BufWriter::with_capacity(BUFFER, &mut out));
+    match layout {
+        Layout::Directory => packer.tree(data)?,
+        image => packer.add(data, IMAGE, Some(&format!("{IMAGE_COMMENT}{}", image.keyword())))?,
+    }
+    check()?;
+    packer.finish()?;
+    out.finish();
+    Ok(())
+}
+
+pub fn import(args: &ImportArgs) -> Result<()> {
+    ensure!(!io::stdin().is_terminal(), "the archive comes from standard input; redirect it, and use no kubectl -t");
+    let pools = args.pools.open()?;
+    let (pool, claim) = (pools.first().context("no pool is given")?, recipient(&pools, Some(&args.claim), None)?);
+    let (stage, mut input) = (pool.stage()?, Progress::new(io::stdin().lock(), "imported", None));
+    let mut reader = Reader::new(BufReader::with_capacity(BUFFER, &mut input));
+    let first = reader.member()?;
+    let image = first.as_ref().and_then(|member| Some((member, member.comment.as_ref()?.strip_prefix(IMAGE_COMMENT)?)));
+    let layout = if let Some((member, keyword)) = image {
+        let layout = [Layout::Ext4, Layout::Xfs, Layout::Raw].into_iter().find(|layout| layout.keyword() == keyword);
+        let layout = layout.with_context(|| format!("the archive holds an image of an unknown kind, {keyword:?}"))?;
+        archive::unpack_file(&mut reader, member, &stage.dir, Stage::DATA)?;
+        let looks = backend::layout_of(&stage.dir.entry(Stage::DATA)?.context("the image was removed")?)?;
+        ensure!(layout == Layout::Raw || layout == looks, "the archive should hold {layout}, and holds {looks}");
+        layout
+    } else {
+        archive::unpack_tree(&mut reader, first, &backend::make_for_copy(&stage.dir, Stage::DATA, true)?)?;
+        Layout::Directory
+    };
+    input.finish();
+    pool.deliver(&stage.dir, Stage::DATA, &claim, Content::Copy(layout))?;
+    announce(pool, &claim)
+}

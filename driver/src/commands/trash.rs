@@ -1,0 +1,114 @@
+//! `homelab-csi trash`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+
+use super::{Selector, announce, recipient, report};
+use crate::{
+    cli::{TrashArgs, TrashCommand},
+    error,
+    model::{Layout, TrashId},
+    store::{Record, Visitor},
+};
+
+struct Entry<'a> {
+    pool: &'a Visitor,
+    id: TrashId,
+    record: error::Result<Record>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    id: String,
+    claim: Option<String>,
+    deleted: Option<String>,
+    layout: Option<Layout>,
+    capacity: Option<u64>,
+    used: Option<u64>,
+    /// Where it was.
+    path: Option<PathBuf>,
+    problem: Option<String>,
+}
+
+pub fn run(args: &TrashArgs) -> Result<()> {
+    let pools = args.pools.open()?;
+    match &args.command {
+        TrashCommand::List { json } => report::list(&select(&pools, None)?.iter().map(row).collect::<Vec<_>>(), *json),
+        TrashCommand::Restore { what, claim } => {
+            let Entry { pool, id, record } = select(&pools, Some(what))?.pop().context("the trash is empty")?;
+            let claim = recipient(&pools, claim.as_ref(), record?.claim.as_ref())?;
+            pool.restore_from_trash(id, &claim)?;
+            report::print(&format!("Restored {id}.\n"))?;
+            announce(pool, &claim)
+        }
+        TrashCommand::Purge { what, all } => purge(&pools, select(&pools, what.as_ref())?, *all),
+    }
+}
+
+/// Oldest first. Fails if something is `wanted` and nothing matches.
+fn select<'a>(pools: &'a [Visitor], wanted: Option<&Selector<TrashId>>) -> Result<Vec<Entry<'a>>> {
+    let mut entries = Vec::new();
+    for pool in pools {
+        entries.extend(pool.trash().ids()?.into_iter().map(|id| Entry { pool, id, record: pool.trash().record(id) }));
+    }
+    entries.sort_by_key(|entry| entry.id);
+    if let Some(wanted) = wanted {
+        entries.retain(|entry| wanted.matches(entry.id, entry.record.as_ref().ok().and_then(|it| it.claim.as_ref())));
+        if entries.is_empty() {
+            bail!("the trash has nothing {wanted}; see homelab-csi trash list");
+        }
+    }
+    Ok(entries)
+}
+
+fn purge(pools: &[Visitor], entries: Vec<Entry>, all: bool) -> Result<()> {
+    if entries.len() > 1 && !all {
+        bail!("the trash has {} volumes of that claim; name one by its id, or add --all", entries.len());
+    }
+    let mut outcome = Ok(());
+    for Entry { pool, id, .. } in entries {
+        match pool.trash().discard(id) {
+            Ok(true) => report::print(&format!("Purged {id}.\n"))?,
+            Ok(false) => {}
+            Err(error) => outcome = Err(error).with_context(|| format!("{id} was left as it is")),
+        }
+    }
+    pools.iter().try_for_each(Visitor::remove_discarded)?;
+    outcome
+}
+
+fn row(Entry { pool, id, record }: &Entry) -> Row {
+    let known = record.as_ref().ok();
+    Row {
+        id: id.to_string(),
+        claim: known.and_then(|record| Some(record.claim.as_ref()?.to_string())),
+        deleted: report::time(id.time()),
+        layout: known.map(|record| record.layout),
+        capacity: known.and_then(|record| Some(record.holder.as_ref()?.capacity)),
+        used: pool.trash().usage(*id).ok(),
+        path: known.map(|record| pool.root.path().join(&record.path)),
+        problem: record.as_ref().err().map(ToString::to_string),
+    }
+}
+
+impl report::Row for Row {
+    const HEADINGS: &[&str] = &["ID", "CLAIM", "DELETED", "LAYOUT", "SIZE", "USED", "WAS AT"];
+
+    fn cells(&self) -> Vec<Option<String>> {
+        vec![
+            Some(self.id.clone()),
+            self.claim.clone(),
+            self.deleted.clone(),
+            report::layout(self.layout),
+            report::size(self.capacity),
+            report::size(self.used),
+            self.path.as_ref().map(|path| path.display().to_string()),
+        ]
+    }
+
+    fn problem(&self) -> Option<&str> {
+        self.problem.as_deref()
+    }
+}

@@ -1,0 +1,122 @@
+//! From what the pools report to where a claim belongs. Nothing here does any I/O.
+
+use std::collections::BTreeSet;
+
+use super::report::{Mark, Report, known_pools};
+use crate::{
+    model::Claim,
+    store::{Peers, Prospect},
+};
+
+#[derive(Debug, PartialEq)]
+pub enum Choice<'a> {
+    Here,
+    There(&'a str),
+    /// These nodes each have data for it.
+    Several(BTreeSet<&'a str>),
+    /// It is in a pool that this node had, and no longer has.
+    InMissingPool(&'a Report),
+    /// No pool that has reported has any. These pools have not.
+    Nowhere(Peers),
+}
+
+pub struct Situation<'a> {
+    pub node: &'a str,
+    /// Without those of the pools that this node has open, which it knows better.
+    pub reports: Vec<&'a Report>,
+    pub unreported: Peers,
+}
+
+impl<'a> Situation<'a> {
+    /// `own` has this node's open pools, and `remembered` their peers.
+    pub fn new(node: &'a str, reports: &'a [Report], own: &Peers, remembered: &Peers) -> Self {
+        let mut unreported = known_pools(reports, remembered);
+        unreported.retain(|id, _| !own.contains_key(id) && reports.iter().all(|report| report.id != *id));
+        let others = reports.iter().filter(|report| !(report.node == node && own.contains_key(&report.id)));
+        Self { node, reports: others.collect(), unreported }
+    }
+
+    pub fn choose(&self, claim: &Claim, prospect: &Prospect) -> Choice<'a> {
+        // Data that was restored or imported for the claim comes before what it had.
+        let awaited = self.holders(Mark::waiting_for(claim), prospect.is_awaited);
+        let kept = || prospect.adopts.then(|| self.holders(Mark::data_at(&prospect.path), prospect.has_data))?;
+        match awaited.or_else(kept) {
+            Some(choice) => choice,
+            None if prospect.adopts => Choice::Nowhere(self.unreported.clone()),
+            None => Choice::Here,
+        }
+    }
+
+    fn holders(&self, mark: Mark, is_here: bool) -> Option<Choice<'a>> {
+        let (missing, elsewhere): (Vec<&Report>, Vec<&Report>) =
+            self.reports.iter().filter(|report| report.has(mark)).partition(|report| report.node == self.node);
+        let nodes: BTreeSet<_> = elsewhere.iter().map(|it| &*it.node).chain(is_here.then_some(self.node)).collect();
+        Some(match nodes.first() {
+            None => Choice::InMissingPool(missing.first()?),
+            Some(_) if nodes.len() > 1 => Choice::Several(nodes),
+            Some(_) if is_here => Choice::Here,
+            Some(node) => Choice::There(node),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use uuid::Uuid;
+
+    use super::*;
+
+    const PATH: &str = "/pool/ns/app";
+
+    fn claim() -> Claim {
+        "ns/app".parse().unwrap()
+    }
+
+    fn pools(list: &[(u128, &str)]) -> Peers {
+        list.iter().map(|(id, node)| (Uuid::from_u128(*id), (*node).into())).collect()
+    }
+
+    /// As it comes back from the API server.
+    fn report(id: u128, node: &str, marks: &[Mark]) -> Report {
+        let report = Report { id: Uuid::from_u128(id), node: node.into(), marks: marks.into(), ..Report::default() };
+        Report::decode(&report.encode("driver")).unwrap()
+    }
+
+    /// On node `a`, whose pool 1 remembers pool 2.
+    fn choose(reports: &[Report], adjust: impl FnOnce(&mut Prospect)) -> Choice<'_> {
+        let mut prospect = Prospect { path: PATH.into(), adopts: true, has_data: false, is_awaited: false };
+        adjust(&mut prospect);
+        Situation::new("a", reports, &pools(&[(1, "a")]), &pools(&[(2, "b")])).choose(&claim(), &prospect)
+    }
+
+    #[test]
+    fn a_claim_goes_to_the_one_pool_with_its_data() {
+        let data = [Mark::data_at(PATH.as_ref())];
+        let renamed = [report(2, "c", &data)];
+        assert_eq!(choose(&renamed, |_| ()), Choice::There("c"));
+        assert_eq!(choose(&renamed, |it| it.has_data = true), Choice::Several(["a", "c"].into()));
+        assert_eq!(choose(&renamed, |it| it.adopts = false), Choice::Here);
+        assert_eq!(choose(&[], |it| it.has_data = true), Choice::Here);
+        let outdated = [report(1, "a", &data), report(2, "b", &[])];
+        assert_eq!(choose(&outdated, |_| ()), Choice::Nowhere(Peers::new()));
+        let replaced = [report(9, "a", &data)];
+        assert_eq!(choose(&replaced, |_| ()), Choice::InMissingPool(&replaced[0]));
+    }
+
+    #[test]
+    fn waiting_data_wins_over_kept_data_whatever_the_class() {
+        let imported = [report(2, "b", &[Mark::waiting_for(&claim())])];
+        assert_eq!(choose(&imported, |it| it.has_data = true), Choice::There("b"));
+        assert_eq!(choose(&imported, |it| it.adopts = false), Choice::There("b"));
+    }
+
+    #[test]
+    fn every_known_pool_is_waited_for_until_it_reports_or_is_forgotten() {
+        assert_eq!(choose(&[], |_| ()), Choice::Nowhere(pools(&[(2, "b")])));
+        let mut reports = vec![Report { peers: pools(&[(1, "a"), (3, "c")]), ..report(2, "b", &[]) }];
+        assert_eq!(choose(&reports, |_| ()), Choice::Nowhere(pools(&[(3, "c")])));
+        reports.push(Report { forgotten: true, ..report(3, "c", &[]) });
+        assert_eq!(choose(&reports, |_| ()), Choice::Nowhere(Peers::new()));
+        assert_eq!(known_pools(&reports, &pools(&[(3, "c")])), pools(&[(1, "a"), (2, "b")]));
+    }
+}

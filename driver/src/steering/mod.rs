@@ -1,0 +1,146 @@
+//! Sends a claim to the node that has its data, or its source.
+//!
+//! ```text
+//! pool ── reporter ── Report (a ConfigMap) ── choice ── the claim's selected node
+//!   └─ peers.json: the pools to wait for after a rebuild, when no report is left
+//! ```
+//!
+//! The scheduler places a claim without knowing of either, and changing the claim's selected node moves both the
+//! claim and its pod. No refusal here is RESOURCE_EXHAUSTED, upon which csi-provisioner would erase that node again.
+
+mod choice;
+mod cluster;
+mod report;
+mod reporter;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+pub use cluster::Cluster;
+pub use report::{Report, known_pools};
+use tokio::sync::Notify;
+
+use self::choice::{Choice, Situation};
+use crate::{
+    error::{Error, Result},
+    model::{Claim, Source},
+    store::{Peers, Prospect, Store},
+};
+
+pub const PATH_ATTRIBUTE: &str = "path";
+pub const NODE_ATTRIBUTE: &str = "node";
+/// On a claim: which node's data it is to have, if several have some.
+const CHOSEN_NODE: &str = "homelab.mortenolsen.pro/node";
+
+pub struct Steering {
+    pub cluster: Cluster,
+    node_id: String,
+    changed: Notify,
+}
+
+impl Steering {
+    pub fn new(cluster: Cluster, node_id: String) -> Self {
+        Self { cluster, node_id, changed: Notify::new() }
+    }
+
+    /// Succeeds if this node should provision the claim.
+    pub async fn check(&self, store: Arc<Store>, claim: &Claim, prospect: &Prospect) -> Result<()> {
+        let reports = self.cluster.reports().await?;
+        let (own, remembered) = reporter::blocking(move || own_pools(&store)).await??;
+        match Situation::new(&self.node_id, &reports, &own, &remembered).choose(claim, prospect) {
+            Choice::Here => Ok(()),
+            Choice::There(node) => self.send(claim, node, "data").await,
+            Choice::Several(nodes) => self.ask(claim, &nodes).await,
+            Choice::InMissingPool(Report { id, node, path, .. }) => Err(Error::Refused(format!(
+                "the data of {claim} is in a pool that node {node} had at {path}. Mount its disk or, to start empty, \
+                 run homelab-csi forget {id}"
+            ))),
+            Choice::Nowhere(unreported) => {
+                check_none_is_missing(claim, &unreported)?;
+                tokio::try_join!(self.check_drivers(claim, &reports), self.check_volumes(claim, prospect)).map(drop)
+            }
+        }
+    }
+
+    /// For a source that this node did not find. Succeeds unless another node is known to have it.
+    pub async fn follow(&self, claim: &Claim, source: Source) -> Result<()> {
+        let handle = String::from(source);
+        let node = match source {
+            Source::Volume(_) => self.cluster.volumes(|it| it.handle == handle).await?.pop().and_then(|it| it.node),
+            Source::Snapshot(_) => self.cluster.node_of_snapshot(&handle).await?,
+        };
+        match node.filter(|node| *node != self.node_id) {
+            Some(node) => self.send(claim, &node, "source").await,
+            None => Ok(()),
+        }
+    }
+
+    /// The choice counts only among the nodes that have data, so an outdated one cannot lead to an empty volume.
+    async fn ask(&self, claim: &Claim, nodes: &BTreeSet<&str>) -> Result<()> {
+        let chosen = self.cluster.annotation(claim, CHOSEN_NODE).await?;
+        match chosen.as_deref().map(str::trim).filter(|node| nodes.contains(node)) {
+            Some(node) if node == self.node_id => Ok(()),
+            Some(node) => self.send(claim, node, "data").await,
+            None => Err(Error::Refused(format!(
+                "nodes {} each have data for {claim}. Choose one by annotating the claim {CHOSEN_NODE}=NODE; the \
+                 others keep theirs",
+                Vec::from_iter(nodes.iter().copied()).join(" and ")
+            ))),
+        }
+    }
+
+    /// A pool that no other remembers may still have data: one of the original operator's, say.
+    async fn check_drivers(&self, claim: &Claim, reports: &[Report]) -> Result<()> {
+        for node in self.cluster.driver_nodes().await? {
+            let is_silent = node != self.node_id && reports.iter().all(|report| report.node != node);
+            if is_silent && self.cluster.node(&node).await? == Some(true) {
+                return Err(Error::Refused(format!(
+                    "{claim} would start empty, but node {node} has not yet said what data it has. If its driver does \
+                     not start, see why, or leave that node out with the chart's driver.nodeSelector"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Covers a node that was lost before it could report.
+    async fn check_volumes(&self, claim: &Claim, prospect: &Prospect) -> Result<()> {
+        let former = self.cluster.volumes(|it| it.path.as_ref().is_some_and(|path| prospect.path == *path)).await?;
+        let Some(volume) = former.into_iter().max_by_key(|volume| volume.created) else { return Ok(()) };
+        let Some(node) = volume.node.filter(|node| *node != self.node_id) else { return Ok(()) };
+        if self.cluster.node(&node).await?.is_some() {
+            return self.send(claim, &node, "data").await;
+        }
+        Err(Error::Refused(format!(
+            "the data of {claim} is on node {node}, which is not in the cluster. Bring the node back, or delete \
+             PersistentVolume {} to start empty",
+            volume.name
+        )))
+    }
+
+    /// Always fails, since this node must not go on.
+    async fn send(&self, claim: &Claim, node: &str, what: &str) -> Result<()> {
+        let outcome = match self.cluster.node(node).await? {
+            Some(_) => self.cluster.select_node(claim, node).await.map(|()| "so the claim was sent there".into())?,
+            None => format!("which is not in the cluster. Bring it back, or run homelab-csi forget {node}"),
+        };
+        Err(Error::Refused(format!("the {what} of {claim} is on node {node}, {outcome}")))
+    }
+}
+
+/// This node's open pools, and the peers that they remember.
+fn own_pools(store: &Store) -> Result<(Peers, Peers)> {
+    let (mut own, mut remembered) = (Peers::new(), Peers::new());
+    for pool in store.visitors() {
+        own.insert(pool.id, String::new());
+        remembered.extend(pool.peers()?);
+    }
+    Ok((own, remembered))
+}
+
+fn check_none_is_missing(claim: &Claim, unreported: &Peers) -> Result<()> {
+    let Some((id, node)) = unreported.first_key_value() else { return Ok(()) };
+    Err(Error::Refused(format!(
+        "{claim} would start empty, but a pool that was on node {node} has not reported since the cluster was \
+         rebuilt, and may have its data. Bring that node back or, if it is gone for good, run homelab-csi forget {id}"
+    )))
+}

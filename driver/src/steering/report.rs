@@ -1,0 +1,106 @@
+//! What a pool tells the cluster, as one ConfigMap. It stays there while the pool's node is down.
+
+use std::{collections::BTreeMap, path::Path};
+
+use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
+use kube::api::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{
+    error::Result,
+    model::Claim,
+    store::{Peers, Visitor},
+};
+
+/// Its value is the driver's name.
+pub const LABEL: &str = "homelab.mortenolsen.pro/pool-report";
+const HEAD: &str = "pool.json";
+const MARKS: &str = "marks";
+
+/// Stands for a path with data, or for a claim for which data waits. 100,000 of them fit in a ConfigMap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark([u8; 8]);
+
+impl Mark {
+    pub fn data_at(path: &Path) -> Self {
+        Self::of(path.as_os_str().as_encoded_bytes())
+    }
+
+    /// Unlike a path, a claim does not start with a slash.
+    pub fn waiting_for(claim: &Claim) -> Self {
+        Self::of(claim.to_string().as_bytes())
+    }
+
+    fn of(text: &[u8]) -> Self {
+        Self(Uuid::new_v5(&Uuid::NAMESPACE_URL, text).as_u64_pair().0.to_be_bytes())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub id: Uuid,
+    pub node: String,
+    pub path: String,
+    /// Passed on, so that a node which is new since the rebuild waits for them too.
+    pub peers: Peers,
+    /// An administrator said that it is gone for good. If it does come back, its report replaces this.
+    pub forgotten: bool,
+    /// Sorted.
+    #[serde(skip)]
+    pub marks: Vec<Mark>,
+}
+
+impl Report {
+    /// Reads the pool, and so blocks.
+    pub fn of(pool: &Visitor, node: &str) -> Result<Self> {
+        let mut marks: Vec<_> = pool.inbox().claims()?.iter().map(Mark::waiting_for).collect();
+        pool.census(|path| marks.push(Mark::data_at(&path)))?;
+        marks.sort_unstable();
+        marks.dedup();
+        let (path, peers) = (pool.root.path().display().to_string(), pool.peers().unwrap_or_default());
+        Ok(Self { id: pool.id, node: node.into(), path, peers, forgotten: false, marks })
+    }
+
+    pub fn has(&self, mark: Mark) -> bool {
+        self.marks.binary_search(&mark).is_ok()
+    }
+
+    /// With the node in it, since a copy of a pool has the same id.
+    pub fn name(&self) -> String {
+        let node = Uuid::new_v5(&Uuid::NAMESPACE_DNS, self.node.as_bytes()).as_fields().0;
+        format!("homelab-pool-{}-{node:08x}", self.id.simple())
+    }
+
+    pub fn encode(&self, driver_name: &str) -> ConfigMap {
+        let labels = BTreeMap::from([(LABEL.into(), driver_name.into())]);
+        let marks = ByteString(self.marks.iter().flat_map(|mark| mark.0).collect());
+        ConfigMap {
+            metadata: ObjectMeta { name: Some(self.name()), labels: Some(labels), ..ObjectMeta::default() },
+            data: Some([(HEAD.into(), serde_json::json!(self).to_string())].into()),
+            binary_data: Some([(MARKS.into(), marks)].into()),
+            immutable: None,
+        }
+    }
+
+    /// One that cannot be read counts as missing, and so is waited for.
+    pub fn decode(map: &ConfigMap) -> Option<Self> {
+        let mut report: Self = serde_json::from_str(map.data.as_ref()?.get(HEAD)?).ok()?;
+        let marks = map.binary_data.as_ref().and_then(|data| data.get(MARKS)).map_or(&[][..], |marks| &marks.0);
+        report.marks = marks.as_chunks().0.iter().copied().map(Mark).collect();
+        (map.metadata.name == Some(report.name())).then_some(report)
+    }
+}
+
+/// Every pool that is part of this cluster or was of the one before, and is not forgotten.
+pub fn known_pools(reports: &[Report], remembered: &Peers) -> Peers {
+    let (forgotten, current): (Vec<_>, Vec<_>) = reports.iter().partition(|report| report.forgotten);
+    let mut pools = remembered.clone();
+    for (id, node) in current.iter().flat_map(|report| &report.peers) {
+        pools.entry(*id).or_insert_with(|| node.clone());
+    }
+    pools.retain(|id, _| forgotten.iter().all(|report| report.id != *id));
+    pools.extend(current.iter().map(|report| (report.id, report.node.clone())));
+    pools
+}

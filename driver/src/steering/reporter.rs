@@ -1,0 +1,83 @@
+//! Keeps this node's reports true, and its pools' memory of their peers.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    Steering,
+    report::{Report, known_pools},
+};
+use crate::{
+    error::{Error, Result},
+    store::Store,
+};
+
+/// How soon a new peer, or data that was put there by hand, is noticed.
+const ROUND: Duration = Duration::from_secs(15);
+/// Lets one report cover a burst of calls.
+const PAUSE: Duration = Duration::from_millis(500);
+const RETRY: Duration = Duration::from_secs(2);
+
+impl Steering {
+    /// Has the next round start now.
+    pub fn pools_changed(&self) {
+        self.changed.notify_one();
+    }
+
+    /// Never returns.
+    pub async fn keep_reporting(self: Arc<Self>, store: Arc<Store>) {
+        let mut last_problem = None;
+        loop {
+            let round = tokio::time::timeout(ROUND * 4, self.round(store.clone())).await;
+            let round = round.unwrap_or_else(|_| Err(Error::Unavailable("it took too long".into())));
+            let problem = round.err().map(|error| error.to_string());
+            if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
+                tracing::warn!("cannot report this node's pools: {problem}");
+            }
+            last_problem = problem;
+            tokio::time::sleep(PAUSE).await;
+            let wait = if last_problem.is_some() { RETRY } else { ROUND };
+            let _ = tokio::time::timeout(wait, self.changed.notified()).await;
+        }
+    }
+
+    async fn round(&self, store: Arc<Store>) -> Result<()> {
+        let (reports, node) = (Arc::new(self.cluster.reports().await?), self.node_id.clone());
+        let seen = reports.clone();
+        let (own, mut outcome) = blocking(move || survey(&store, &node, &seen)).await?;
+        for report in own.iter().filter(|report| !reports.contains(report)) {
+            outcome = outcome.and(self.cluster.publish(report).await);
+        }
+        for report in reports.iter().filter(|report| own.iter().all(|own| own.name() != report.name())) {
+            let is_outdated = if report.node == self.node_id {
+                // Its disk has moved to another node.
+                reports.iter().any(|other| other.id == report.id && other.node != report.node && !other.forgotten)
+            } else {
+                // This node had another name.
+                own.iter().any(|own| own.id == report.id) && self.cluster.node(&report.node).await?.is_none()
+            };
+            if is_outdated {
+                self.cluster.withdraw(report).await?;
+            }
+        }
+        outcome
+    }
+}
+
+/// Trouble with one pool, or with a pool that takes no writes, must not keep any report back.
+fn survey(store: &Store, node: &str, reports: &[Report]) -> (Vec<Report>, Result<()>) {
+    let (mut own, mut outcome) = (Vec::new(), Ok(()));
+    for pool in store.visitors() {
+        outcome = outcome.and(pool.peers().and_then(|remembered| {
+            let mut peers = known_pools(reports, &remembered);
+            peers.remove(&pool.id);
+            if peers == remembered { Ok(()) } else { pool.remember(peers) }
+        }));
+        outcome = outcome.and(Report::of(&pool, node).map(|report| own.push(report)));
+    }
+    (own, outcome)
+}
+
+pub(super) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    let finished = tokio::task::spawn_blocking(work).await;
+    finished.map_err(|cause| Error::Unavailable(format!("the call did not finish: {cause}")))
+}

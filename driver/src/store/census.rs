@@ -1,0 +1,83 @@
+//! What other nodes need to know of a pool: where it has data, and which other pools it has known.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+};
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Store, Visitor, catalog::Catalog, format};
+use crate::{
+    error::Result,
+    model::{Key, PoolPath},
+    sys::Dir,
+};
+
+const PEERS: &str = "peers.json";
+/// `<environment>/<namespace>/<claim>`. A deeper `storageLocation` is known once a request has used it.
+const DEPTH: usize = 3;
+/// Data without a record looks like the folders above it and inside it, so the search for it needs a bound.
+const MOST_UNRECORDED: usize = 20_000;
+
+/// By pool id, the node that each other pool was last on.
+pub type Peers = BTreeMap<Uuid, String>;
+
+#[derive(Serialize, Deserialize)]
+struct Remembered {
+    peers: Peers,
+}
+
+impl Store {
+    /// The pools whose disks are there.
+    pub fn visitors(&self) -> Vec<Visitor> {
+        self.slots.iter().filter_map(|slot| Visitor::of(&*slot.pool().ok()?).ok()).collect()
+    }
+}
+
+impl Visitor {
+    /// Has `found` see each path at which a claim would find data.
+    pub fn census(&self, mut found: impl FnMut(PathBuf)) -> Result<()> {
+        let (recorded, locations) = Catalog::outline(&self.reserved)?;
+        let (mut allowance, mut seen) = (MOST_UNRECORDED, HashSet::new());
+        // Level by level, so that the allowance is not spent deep inside one volume.
+        let mut level: Vec<_> = locations.into_iter().map(|path| (path, 2)).collect();
+        level.push((PoolPath::default(), DEPTH));
+        while !level.is_empty() {
+            for (path, depth) in std::mem::take(&mut level) {
+                let Ok(Some(dir)) = self.root.child(&path) else { continue };
+                for name in dir.names()?.iter().filter_map(|name| name.to_str()) {
+                    let Some(path) = path.step(name) else { continue };
+                    let is_recorded = recorded.contains(&Key::of(&path));
+                    if is_recorded || (allowance > 0 && has_content(&dir, name)) {
+                        found(self.root.path().join(&path));
+                    }
+                    if !is_recorded && allowance > 0 {
+                        allowance -= 1;
+                        level.extend((depth > 1 && seen.insert((path.clone(), depth))).then(|| (path, depth - 1)));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn peers(&self) -> Result<Peers> {
+        Ok(format::load::<Remembered>(&self.reserved, PEERS)?.map(|file| file.peers).unwrap_or_default())
+    }
+
+    /// Only the driver calls this, from one task.
+    pub fn remember(&self, peers: Peers) -> Result<()> {
+        format::save(&self.reserved, PEERS, &Remembered { peers })
+    }
+}
+
+/// An empty directory without a record is no data: kubelet leaves one on each node where a hostPath pod ever ran.
+pub(super) fn has_content(parent: &Dir, name: &str) -> bool {
+    match parent.child(name) {
+        Ok(Some(dir)) => !matches!(dir.is_empty(), Ok(true)),
+        Ok(None) => false,
+        Err(_) => true,
+    }
+}

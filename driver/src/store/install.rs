@@ -1,0 +1,109 @@
+//! Putting data at a request's path: a finished draft, or what waited for the claim. What is in the way is set
+//! aside, never overwritten.
+
+use super::{
+    Held,
+    draft::Draft,
+    inbox::Waiting,
+    occupy::Site,
+    record::{Origin, Record},
+};
+use crate::{
+    backend,
+    error::Result,
+    model::{Key, Layout, PoolPath},
+    sys::{Dir, Handle},
+};
+
+impl Site<'_> {
+    pub(super) fn install(&self, mut draft: Draft, layout: Layout, capacity: u64) -> Result<Held> {
+        let data = backend::open(draft.entry()?, layout, self.key())?;
+        let record = self.record(&*data, layout, capacity, Origin::Created)?;
+        if let Some(holder) = &record.holder {
+            draft.name_after(holder.id)?;
+        }
+        // Later claims are to adopt this copy, so nothing older may go on waiting for them.
+        if self.new.source.is_some()
+            && let Some(waiting) = self.waiting()?
+        {
+            self.set_aside(&waiting.entry()?, waiting.arrival.layout, |parent, name| waiting.move_to(parent, name))?;
+        }
+        self.put(record, "created", |parent, name| draft.move_to(parent, name))
+    }
+
+    pub(super) fn waiting(&self) -> Result<Option<Waiting>> {
+        self.new.parameters.claim.as_ref().map_or(Ok(None), |claim| self.pool.inbox().open(claim))
+    }
+
+    pub(super) fn receive(&self, waiting: &Waiting) -> Result<Held> {
+        let (entry, arrival) = (waiting.entry()?, &waiting.arrival);
+        let origin = if arrival.directory == entry.identity()? { arrival.origin } else { Origin::Found };
+        let record = self.adoption(&*backend::open(entry, arrival.layout, self.key())?, arrival.layout, origin)?;
+        self.put(record, "adopted what waited for the claim", |parent, name| waiting.move_to(parent, name))
+    }
+
+    fn put(&self, mut record: Record, verb: &str, bring: impl FnOnce(&Dir, &str) -> Result<()>) -> Result<Held> {
+        self.pool.catalog.remember_location(&self.place.location)?;
+        let ((parent, name), identity) = (self.path.split(), record.directory);
+        let parent = self.pool.private_parent(&parent)?;
+        let displaced = self
+            .existing()?
+            .map(|(kept, layout)| self.set_aside(kept.handle(), layout, |to, aside| parent.rename(name, to, aside)))
+            .transpose()?;
+        if let Some(holder) = &mut record.holder {
+            holder.displaced = displaced.clone();
+        }
+        // Once the record is saved, a crash is finished rather than undone.
+        let placed = self.save(record, verb).and_then(|held| bring(&parent, name).map(|()| held));
+        // If only a sync failed, the data is in place and the record is right.
+        let arrived = || parent.entry(name).and_then(|entry| entry.map(|entry| entry.identity()).transpose());
+        if placed.is_err()
+            && arrived().ok().flatten() != Some(identity)
+            && let Err(error) = self.undo(&parent, displaced)
+        {
+            tracing::error!("{error}");
+        }
+        placed
+    }
+
+    /// Gives the path back to whoever had it.
+    fn undo(&self, parent: &Dir, displaced: Option<PoolPath>) -> Result<()> {
+        let catalog = &self.pool.catalog;
+        let holder = |record: Option<&Record>| record.and_then(|record| Some(record.holder.as_ref()?.id));
+        if holder(catalog.get(self.key())?.as_deref()) != holder(self.previous.as_deref()) {
+            match &self.previous {
+                Some(previous) => drop(catalog.save(Record::clone(previous))?),
+                None => catalog.remove(self.key())?,
+            }
+        }
+        let Some(aside) = displaced else { return Ok(()) };
+        parent.rename(aside.split().1, parent, self.path.split().1)?;
+        catalog.remove(Key::of(&aside))
+    }
+
+    /// The new name can be no claim's, so no other call can want it.
+    fn set_aside(
+        &self,
+        kept: &Handle,
+        layout: Layout,
+        take: impl FnOnce(&Dir, &str) -> Result<()>,
+    ) -> Result<PoolPath> {
+        let mut candidates = (1..u32::MAX).map(|number| self.path.sibling(format_args!("aside-{number}")));
+        let is_taken =
+            |path: &PoolPath| matches!(self.pool.has(path), Ok(true)) || self.pool.catalog.get(Key::of(path)).is_err();
+        let free = candidates.find(|path| !is_taken(path)).unwrap_or_default();
+        self.pool.catalog.save(Record {
+            path: free.clone(),
+            claim: self.new.parameters.claim.clone(),
+            layout,
+            origin: Origin::Found,
+            directory: kept.identity()?,
+            holder: None,
+            aside: true,
+            former: Vec::new(),
+        })?;
+        take(&self.pool.private_parent(&self.path.split().0)?, free.split().1)?;
+        tracing::warn!(path = %self.pool.absolute(&free).display(), "set kept data aside");
+        Ok(free)
+    }
+}

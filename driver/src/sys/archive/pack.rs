@@ -1,0 +1,202 @@
+//! Writing an archive. As in a copy, each entry is taken hold of once and never followed.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    os::unix::ffi::OsStrExt,
+};
+
+use rustix::{
+    fs::{self, FileType},
+    io::Errno,
+};
+use tar::{EntryType, Header};
+
+use super::{
+    BLOCK, Body, Extent, Member, Metadata, SOCKET, padding,
+    pax::{self, Records},
+};
+use crate::{
+    error::{Error, Result},
+    sys::{Dir, Handle},
+};
+
+pub struct Packer<W> {
+    out: W,
+    /// By inode, the first path of each file that has several.
+    linked: HashMap<(u32, u64, i64, u32), Vec<u8>>,
+}
+
+impl<W: Write> Packer<W> {
+    pub fn new(out: W) -> Self {
+        Self { out, linked: HashMap::new() }
+    }
+
+    /// Adds `top` as `./`, and all below it. Names are sorted, so that equal trees give equal archives.
+    pub fn tree(&mut self, top: &Handle) -> Result<()> {
+        let open = |entry: &Handle, path_length: usize| {
+            let dir = Dir::of(entry)?;
+            let mut names = dir.names()?;
+            names.sort_by(|one, other| other.cmp(one));
+            Ok::<_, Error>((dir, names, path_length))
+        };
+        let mut path = b"./".to_vec();
+        self.add(top, &path, None)?;
+        let mut levels = vec![open(top, path.len())?];
+        while let Some((dir, names, path_length)) = levels.last_mut() {
+            let Some(name) = names.pop() else {
+                levels.pop();
+                continue;
+            };
+            let Some(entry) = dir.entry(&name)? else { continue };
+            path.truncate(*path_length);
+            path.extend(name.as_bytes());
+            if entry.file_type()? == FileType::Directory {
+                path.push(b'/');
+                levels.push(open(&entry, path.len())?);
+            }
+            self.add(&entry, &path, None)?;
+        }
+        Ok(())
+    }
+
+    pub fn add(&mut self, entry: &Handle, path: &[u8], comment: Option<&str>) -> Result<()> {
+        let stat = entry.stat()?;
+        let (metadata, mut file) = (Metadata::of(entry, &stat)?, None);
+        let inode = (stat.stx_dev_minor, stat.stx_ino, stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec);
+        let first = match (metadata.kind != FileType::Directory && stat.stx_nlink > 1).then(|| self.linked.entry(inode))
+        {
+            Some(Entry::Occupied(first)) => Some(first.get().clone()),
+            Some(Entry::Vacant(slot)) => {
+                slot.insert(path.into());
+                None
+            }
+            None => None,
+        };
+        let unreadable = |cause| entry.failure("read", cause);
+        let body = match (first, metadata.kind) {
+            (Some(first), _) => Body::HardLink(first),
+            (_, FileType::Directory) => Body::Directory,
+            (_, FileType::Symlink) => Body::Symlink(fs::readlinkat(entry, "", Vec::new()).map_err(unreadable)?.into()),
+            (_, FileType::RegularFile) => {
+                let extents = extents(file.insert(entry.open_file(false)?), stat.stx_size).map_err(unreadable)?;
+                Body::File { size: stat.stx_size, extents }
+            }
+            _ => Body::Special(stat.stx_rdev_major, stat.stx_rdev_minor),
+        };
+        let comment = if metadata.kind == FileType::Socket { Some(SOCKET) } else { comment };
+        let member = Member { path: path.into(), comment: comment.map(Into::into), metadata, body };
+        self.write(&member, file).map_err(|cause| entry.failure("export", cause))
+    }
+
+    /// Only this makes the archive one that can be imported.
+    pub fn finish(mut self) -> Result<()> {
+        let ended = self.out.write_all(&[0; 2 * BLOCK]).and_then(|()| self.out.flush());
+        ended.map_err(|cause| Error::io("write", "the archive", cause))
+    }
+
+    fn write(&mut self, member: &Member, file: Option<File>) -> io::Result<()> {
+        let (mut header, mut records, map) = describe(member)?;
+        let extents = if let Body::File { extents, .. } = &member.body { &extents[..] } else { &[] };
+        let stored = map.len() as u64 + extents.iter().map(|extent| extent.length).sum::<u64>();
+        header.set_size(stored);
+        records.set("size", stored.to_string());
+        let (records, mut extension) = (records.encode(), Header::new_ustar());
+        extension.set_entry_type(EntryType::XHeader);
+        extension.set_path("PaxHeader")?;
+        extension.set_size(records.len() as u64);
+        extension.set_cksum();
+        header.set_cksum();
+        let zeros = |length| &[0; BLOCK][..padding(length)];
+        for part in [extension.as_bytes(), &records[..], zeros(records.len() as u64), header.as_bytes(), &map] {
+            self.out.write_all(part)?;
+        }
+        if let Some(mut file) = file {
+            for extent in extents {
+                file.seek(SeekFrom::Start(extent.start))?;
+                // The size is already written, so a file that a pod has cut meanwhile is filled up.
+                let copied = io::copy(&mut (&file).take(extent.length), &mut self.out)?;
+                if copied < extent.length {
+                    tracing::warn!("{} shrank while it was read", member.path.escape_ascii());
+                    io::copy(&mut io::repeat(0).take(extent.length - copied), &mut self.out)?;
+                }
+            }
+        }
+        self.out.write_all(zeros(stored))
+    }
+}
+
+/// The header, its extension and, for a file with holes, the map that starts its content.
+fn describe(Member { path, comment, metadata, body }: &Member) -> io::Result<(Header, Records, Vec<u8>)> {
+    let (mut header, mut records, mut map) = (Header::new_ustar(), Records::default(), Vec::new());
+    let fill = |field: &mut [u8], text: &[u8]| field.iter_mut().zip(text).for_each(|(slot, byte)| *slot = *byte);
+    let mut name = &path[..];
+    let kind = match body {
+        Body::Directory => EntryType::Directory,
+        Body::File { size, extents } => {
+            if extents.iter().map(|extent| extent.length).sum::<u64>() < *size {
+                records.set("GNU.sparse.major", "1");
+                records.set("GNU.sparse.minor", "0");
+                records.set("GNU.sparse.name", name);
+                records.set("GNU.sparse.realsize", size.to_string());
+                // A reader that knows nothing of holes must not take the packed form for the file.
+                name = b"./GNUSparseFile.0/packed";
+                let lines: String = extents.iter().map(|part| format!("{}\n{}\n", part.start, part.length)).collect();
+                map = format!("{}\n{lines}{size}\n0\n", extents.len() + 1).into_bytes();
+                map.resize(map.len().next_multiple_of(BLOCK), 0);
+            }
+            EntryType::Regular
+        }
+        Body::Symlink(target) | Body::HardLink(target) => {
+            fill(&mut header.as_old_mut().linkname, target);
+            records.set("linkpath", &target[..]);
+            if matches!(body, Body::Symlink(_)) { EntryType::Symlink } else { EntryType::Link }
+        }
+        Body::Special(major, minor) => {
+            header.set_device_major(*major)?;
+            header.set_device_minor(*minor)?;
+            match metadata.kind {
+                FileType::CharacterDevice => EntryType::Char,
+                FileType::BlockDevice => EntryType::Block,
+                _ => EntryType::Fifo,
+            }
+        }
+    };
+    header.set_entry_type(kind);
+    fill(&mut header.as_old_mut().name, name);
+    if map.is_empty() {
+        records.set("path", name);
+    }
+    header.set_mode(metadata.mode);
+    header.set_uid(metadata.owner.into());
+    header.set_gid(metadata.group.into());
+    header.set_mtime(metadata.modified.tv_sec.try_into().unwrap_or(0));
+    records.set("uid", metadata.owner.to_string());
+    records.set("gid", metadata.group.to_string());
+    records.set("mtime", pax::format_time(metadata.modified));
+    records.set("atime", pax::format_time(metadata.accessed));
+    metadata.attributes.iter().for_each(|(name, value)| records.set_attribute(name, value));
+    if let Some(comment) = comment {
+        records.set("comment", comment.as_str());
+    }
+    Ok((header, records, map))
+}
+
+/// Where the first `size` bytes have data.
+fn extents(file: &File, size: u64) -> rustix::io::Result<Vec<Extent>> {
+    let (mut found, mut position) = (Vec::new(), 0);
+    while position < size {
+        let next = fs::seek(file, fs::SeekFrom::Data(position))
+            .and_then(|start| Ok((start, fs::seek(file, fs::SeekFrom::Hole(start))?)));
+        match next {
+            Ok((start, hole)) if start < size => {
+                position = hole.clamp(start + 1, size);
+                found.push(Extent { start, length: position - start });
+            }
+            Ok(_) | Err(Errno::NXIO) => break,
+            Err(cause) => return Err(cause),
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,39 @@
+//! Locks between processes. The kernel ends them when their holder dies.
+
+use std::os::fd::OwnedFd;
+
+use rustix::{
+    fs::{self, FlockOperation, Mode, OFlags},
+    io::{Errno, retry_on_intr},
+};
+
+use super::Handle;
+use crate::error::Result;
+
+/// Has a descriptor of its own, and so also keeps out the other threads of this process.
+pub struct Lock {
+    _fd: OwnedFd,
+}
+
+impl Handle {
+    pub fn lock(&self) -> Result<Lock> {
+        self.flock(FlockOperation::LockExclusive).map_err(|cause| self.failure("lock", cause))
+    }
+
+    pub fn lock_shared(&self) -> Result<Lock> {
+        self.flock(FlockOperation::LockShared).map_err(|cause| self.failure("lock", cause))
+    }
+
+    /// `None` if anyone else has a lock.
+    pub fn lock_if_free(&self) -> Result<Option<Lock>> {
+        match self.flock(FlockOperation::NonBlockingLockExclusive) {
+            Err(Errno::WOULDBLOCK) => Ok(None),
+            locked => locked.map(Some).map_err(|cause| self.failure("lock", cause)),
+        }
+    }
+
+    fn flock(&self, operation: FlockOperation) -> rustix::io::Result<Lock> {
+        let fd = fs::open(self.pinned_path(), OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
+        retry_on_intr(|| fs::flock(&fd, operation)).map(|()| Lock { _fd: fd })
+    }
+}

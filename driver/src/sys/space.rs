@@ -1,0 +1,47 @@
+//! Taking space, and getting it back.
+
+use std::{thread, time::Duration};
+
+use rustix::{
+    fs::{self, FallocateFlags, FileType},
+    io::Errno,
+};
+
+use super::{Dir, Filesystem, Handle, btrfs, walk};
+use crate::error::Result;
+
+const POLL: Duration = Duration::from_millis(50);
+
+/// The bytes that a file, or a directory with all below it, takes on disk.
+pub fn disk_usage(entry: &Handle) -> Result<u64> {
+    match entry.file_type()? {
+        FileType::Directory => Ok(walk(&Dir::of(entry)?, |_| Ok(true))?.unwrap_or_default().bytes),
+        _ => entry.allocated(),
+    }
+}
+
+impl Dir {
+    /// Makes a file that holds this much space, where the filesystem can set space aside.
+    pub fn allocate(&self, name: &str, bytes: u64) -> Result<()> {
+        match fs::fallocate(self.create(name)?, FallocateFlags::empty(), 0, bytes) {
+            Ok(()) | Err(Errno::NOTSUP) => Ok(()),
+            Err(cause) => self.remove_file(name).and(Err(self.error("allocate", name, cause))),
+        }
+    }
+
+    /// Waits until what was removed counts as free. Filesystems free blocks in the background, or at a commit.
+    pub fn await_freed_space(&self) -> Result<()> {
+        if self.filesystem()? == Filesystem::Btrfs {
+            btrfs::await_cleaner(self)?;
+        }
+        for _ in 0..200 {
+            let before = self.space()?[0].available;
+            self.sync_filesystem()?;
+            thread::sleep(POLL);
+            if self.space()?[0].available <= before {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
