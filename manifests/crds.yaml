@@ -611,7 +611,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 20c2ef5a2326191c
+    homelab.mortenolsen.pro/applied-hash: f5016c51377bb90d
   name: environments.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -823,6 +823,68 @@ spec:
                     maxItems: 64
                     nullable: true
                     type: array
+                  backup:
+                    description: If set, each database is dumped on a schedule.
+                    nullable: true
+                    properties:
+                      keep:
+                        default: 7
+                        description: How many dumps of each database to keep.
+                        format: uint16
+                        maximum: 10000.0
+                        minimum: 1.0
+                        type: integer
+                      schedule:
+                        description: "When, as a CronJob takes it: `0 3 * * *` or `@daily`, for example."
+                        maxLength: 128
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be five cron fields such as '0 3 * * *', or a word such as '@daily'
+                          rule: >-
+                            self.matches(r'^(@[a-z]+( [0-9hms]+)?|[-0-9A-Za-z*?,/]+(
+                            +[-0-9A-Za-z*?,/]+){4})$')
+                      storage:
+                        default:
+                          size: 1Gi
+                        description: >-
+                          The claim `<name>-backups`, which holds the dumps. Its class is by default that
+                          of the data.
+                        properties:
+                          size:
+                            default: 1Gi
+                            description: From 1Mi to 1Pi. It cannot shrink.
+                            maxLength: 32
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a size from 1Mi to 1Pi, such as 10Gi
+                              rule: >-
+                                isQuantity(self) && !quantity(self).isLessThan(quantity('1Mi')) &&
+                                !quantity(self).isGreaterThan(quantity('1Pi'))
+                          storageClass:
+                            description: The claim's StorageClass. It cannot change.
+                            maxLength: 253
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "must be a Kubernetes name: lower-case letters, digits, - and ."
+                              rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                        type: object
+                        x-kubernetes-validations:
+                        - message: size cannot shrink
+                          rule: "!isQuantity(self.size) || !isQuantity(oldSelf.size) || !quantity(self.size).isLessThan(quantity(oldSelf.size))"
+                        - message: storageClass cannot change, since the data would stay behind
+                          rule: "has(self.storageClass) ? has(oldSelf.storageClass) && self.storageClass == oldSelf.storageClass : !has(oldSelf.storageClass)"
+                      timeZone:
+                        description: >-
+                          The schedule's time zone, such as `Europe/Copenhagen`; by default the control
+                          plane's.
+                        maxLength: 64
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    required:
+                    - schedule
+                    type: object
                   enabled:
                     default: true
                     description: Switching it off removes the service and keeps its data.
@@ -1458,7 +1520,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 7f1a40957a3160f4
+    homelab.mortenolsen.pro/applied-hash: a283fcd3c9569337
   name: postgres-clusters.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -1480,6 +1542,9 @@ spec:
     - jsonPath: .status.version
       name: Version
       type: string
+    - jsonPath: .status.backup.lastSuccess
+      name: Backup
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -1508,6 +1573,68 @@ spec:
                 maxItems: 64
                 nullable: true
                 type: array
+              backup:
+                description: If set, each database is dumped on a schedule.
+                nullable: true
+                properties:
+                  keep:
+                    default: 7
+                    description: How many dumps of each database to keep.
+                    format: uint16
+                    maximum: 10000.0
+                    minimum: 1.0
+                    type: integer
+                  schedule:
+                    description: "When, as a CronJob takes it: `0 3 * * *` or `@daily`, for example."
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be five cron fields such as '0 3 * * *', or a word such as '@daily'
+                      rule: >-
+                        self.matches(r'^(@[a-z]+( [0-9hms]+)?|[-0-9A-Za-z*?,/]+(
+                        +[-0-9A-Za-z*?,/]+){4})$')
+                  storage:
+                    default:
+                      size: 1Gi
+                    description: >-
+                      The claim `<name>-backups`, which holds the dumps. Its class is by default that
+                      of the data.
+                    properties:
+                      size:
+                        default: 1Gi
+                        description: From 1Mi to 1Pi. It cannot shrink.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a size from 1Mi to 1Pi, such as 10Gi
+                          rule: >-
+                            isQuantity(self) && !quantity(self).isLessThan(quantity('1Mi')) &&
+                            !quantity(self).isGreaterThan(quantity('1Pi'))
+                      storageClass:
+                        description: The claim's StorageClass. It cannot change.
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "must be a Kubernetes name: lower-case letters, digits, - and ."
+                          rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    type: object
+                    x-kubernetes-validations:
+                    - message: size cannot shrink
+                      rule: "!isQuantity(self.size) || !isQuantity(oldSelf.size) || !quantity(self.size).isLessThan(quantity(oldSelf.size))"
+                    - message: storageClass cannot change, since the data would stay behind
+                      rule: "has(self.storageClass) ? has(oldSelf.storageClass) && self.storageClass == oldSelf.storageClass : !has(oldSelf.storageClass)"
+                  timeZone:
+                    description: >-
+                      The schedule's time zone, such as `Europe/Copenhagen`; by default the control
+                      plane's.
+                    maxLength: 64
+                    minLength: 1
+                    nullable: true
+                    type: string
+                required:
+                - schedule
+                type: object
               environment:
                 description: The Environment whose StorageClass holds the data.
                 maxLength: 317
@@ -1617,6 +1744,25 @@ spec:
             description: What the operator last saw.
             nullable: true
             properties:
+              backup:
+                description: How the backups went.
+                nullable: true
+                properties:
+                  lastFailure:
+                    description: When a run last failed.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  lastSuccess:
+                    description: When a run last dumped every database.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  message:
+                    description: What is wrong, until a later run succeeds.
+                    nullable: true
+                    type: string
+                type: object
               conditions:
                 description: Ready, Reconciling and Stalled.
                 items:
@@ -1676,7 +1822,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 60250fcc54c9ba88
+    homelab.mortenolsen.pro/applied-hash: 9e7a13486100c212
   name: postgresdatabases.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -1756,10 +1902,44 @@ spec:
                     rule: self.matches(r'^[A-Za-z0-9_][-A-Za-z0-9_]*$')
                 maxItems: 32
                 type: array
+              restore:
+                description: Fills the database from a dump, once, if it is new or empty.
+                nullable: true
+                properties:
+                  cluster:
+                    description: The PostgresCluster that made the dump; by default this database's.
+                    maxLength: 317
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be name or namespace/name, in lower case
+                      rule: >-
+                        self.matches(r'^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/)?[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  database:
+                    description: The PostgresDatabase of this namespace that was dumped; by default this one.
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be a Kubernetes name: lower-case letters, digits, - and ."
+                      rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  dump:
+                    description: >-
+                      The start of the dump's name, which is its time in UTC, such as `20261225T03`;
+                      by default the newest.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be the start of a dump's name, such as 20261225T03
+                      rule: self.matches(r'^[0-9]{4}[-0-9a-z.TZ]*$')
+                type: object
             type: object
             x-kubernetes-validations:
             - message: give either cluster or adminSecret
               rule: has(self.cluster) != has(self.adminSecret)
+            - message: with adminSecret, restore.cluster must say which cluster made the dump
+              rule: "!has(self.restore) || has(self.cluster) || has(self.restore.cluster)"
           status:
             default:
               observedGeneration: -1
@@ -1811,6 +1991,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              restored:
+                description: Stands for the `restore` that was carried out.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

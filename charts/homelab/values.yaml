@@ -13,6 +13,11 @@ storage:
   reserve: 1Gi
   # Other reserves for single pools, as in {/mnt/media: 50Gi}.
   poolReserves: {}
+  trash:
+    # How long a deleted volume can be restored, such as 30m, 72h or 7d. With 0s it is removed at once.
+    keep: 72h
+    # Purge early, oldest first, when a pool runs short.
+    purgeWhenShort: true
   accounting:
     # Refuse claims once their sizes add up to `overcommit` times a pool, and schedule pods by what is left.
     enabled: false
@@ -93,6 +98,18 @@ operator:
   nodeSelector: {}
   tolerations: []
 
+# Keeps generated credentials on a retained volume, so that they outlive the cluster.
+keyring:
+  enabled: true
+  # By default the class homelab-keyring, which this chart makes. Without the driver, name one or there is no keyring.
+  storageClass: ""
+  # A Secret in the release's namespace whose key `key` encrypts the entries. Keep a copy: a rebuild needs it.
+  keySecret: ""
+  resources:
+    requests: {cpu: 1m, memory: 8Mi}
+  nodeSelector: {}
+  tolerations: []
+
 # What the operator installs through Flux. Switching a part off leaves what is installed as it is. A part
 # without a `version` keeps the one that it has, and a new install gets the current one.
 bootstrap:
@@ -113,5 +130,17 @@ bootstrap:
     # By default the key api-token of the Secret cloudflare-api-token, in the namespace cert-manager. With an
     # email, the key api-key of cloudflare-api-key. secretName and secretKey name others.
     cloudflare: {}
+
+# text, or json for one object per line.
+logFormat: text
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  podMonitors: false
+  alerts: false
+  # A ConfigMap that Grafana's sidecar picks up.
+  dashboard: false
+  # For all three, as in {release: kube-prometheus-stack}.
+  labels: {}
 
 imagePullSecrets: []

@@ -1,18 +1,13 @@
 //! The few calls of Authentik's API that the operator makes.
 
-use std::{sync::LazyLock, time::Duration};
-
-use reqwest::{Method, StatusCode, redirect::Policy};
+use reqwest::{Method, StatusCode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::frame::{Halt, Outcome, root_cause};
-
-/// The token must reach the server and nobody else, so there is no proxy and no redirect.
-static HTTP: LazyLock<reqwest::Result<reqwest::Client>> = LazyLock::new(|| {
-    let builder = reqwest::Client::builder().no_proxy().redirect(Policy::none());
-    builder.connect_timeout(Duration::from_secs(2)).timeout(Duration::from_secs(15)).build()
-});
+use crate::{
+    frame::{Halt, Outcome, root_cause},
+    http,
+};
 
 /// Bounds a listing whose pages never end.
 const MAX_PAGES: usize = 100;
@@ -90,7 +85,7 @@ impl Api {
         let away = |why: String| {
             Halt::polling("AuthentikUnavailable", format!("Authentik at {} does not answer: {why}", self.host))
         };
-        let http = HTTP.as_ref().map_err(|error| away(root_cause(error)))?;
+        let http = http::client().map_err(away)?;
         let mut request = http.request(method.clone(), format!("http://{}/api/v3/{path}/", self.host));
         if let Some(body) = body {
             request = request.json(body);
@@ -112,7 +107,9 @@ impl Api {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Halt::polling(
                 "TokenRefused",
                 format!(
-                    "Authentik at {} refuses the token. Past its first start it knows only the one it had then",
+                    "Authentik at {} refuses the token. Past its first start it knows only the one it had then. If \
+                     that was lost, import a keyring that has it, or write a new API token of akadmin into the \
+                     server's Secret <name>-init",
                     self.host
                 ),
             )),

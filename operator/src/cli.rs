@@ -1,10 +1,10 @@
 //! The command line.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::kinds::bootstrap::BootstrapSpec;
+use crate::{kinds::bootstrap::BootstrapSpec, types::ObjectName};
 
 /// The homelab operator. With no command it runs against KUBECONFIG, or the cluster that it is in.
 #[derive(Debug, Parser)]
@@ -20,6 +20,82 @@ pub struct Cli {
 pub enum Command {
     /// Print the CustomResourceDefinitions
     Crds,
+    /// Look after the credentials that outlive the cluster. Run it in the operator's pod, with kubectl exec
+    Keyring(KeyringArgs),
+    /// Take over the volumes, objects and Secrets of the original operator. Needs an administrator's KUBECONFIG
+    Migrate(MigrateArgs),
+}
+
+#[derive(Debug, Args)]
+pub struct MigrateArgs {
+    /// Check everything and print the steps, without taking them
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Also take in this claim of k3s's local-path provisioner; repeat for more
+    #[arg(long = "local-path", value_name = "NAMESPACE/CLAIM")]
+    pub local_paths: Vec<ObjectName>,
+    /// The class that such a claim gets
+    #[arg(long, value_name = "NAME", default_value = "homelab")]
+    pub class: String,
+}
+
+#[derive(Debug, Args)]
+pub struct KeyringArgs {
+    #[command(subcommand)]
+    pub command: KeyringCommand,
+    /// The namespace of the keyring's Secrets
+    #[arg(long, env = "HOMELAB_NAMESPACE", value_name = "NAMESPACE", default_value = "homelab")]
+    pub namespace: String,
+    #[command(flatten)]
+    pub settings: KeyringSettings,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum KeyringCommand {
+    /// List the entries, without their values
+    List,
+    /// Write all entries to standard output: encrypted if a key is set, and otherwise readable
+    Export,
+    /// Add the entries of an export on standard input that the keyring lacks
+    Import {
+        /// Also replace those that differ, and have their Secrets follow
+        #[arg(long)]
+        overwrite: bool,
+    },
+    /// Remove entries. One whose object and Secret still exist comes back
+    Forget {
+        /// As list prints them, such as GenerateSecret/photos/keys
+        #[arg(required = true)]
+        names: Vec<String>,
+    },
+    /// Keep the entries in a directory, for the operator. The chart runs this
+    Serve(KeyringServerArgs),
+}
+
+#[derive(Debug, Args)]
+pub struct KeyringServerArgs {
+    /// A directory on a volume that is kept
+    #[arg(long, value_name = "DIR")]
+    pub directory: PathBuf,
+    /// Holds the token that a client must show
+    #[arg(long, value_name = "FILE")]
+    pub token_file: PathBuf,
+    /// Where to listen, such as 0.0.0.0:8082
+    #[arg(long, value_name = "ADDRESS")]
+    pub address: SocketAddr,
+}
+
+#[derive(Clone, Debug, Args)]
+pub struct KeyringSettings {
+    /// The keyring's server. Without one, generated values live only in their Secrets
+    #[arg(long, env = "HOMELAB_KEYRING_URL", value_name = "URL")]
+    pub keyring_url: Option<String>,
+    /// The Secret with the server's token, which is made if it is missing
+    #[arg(long, env = "HOMELAB_KEYRING_TOKEN_SECRET", value_name = "NAME", default_value = "homelab-keyring")]
+    pub keyring_token_secret: String,
+    /// The Secret whose key `key` encrypts the entries
+    #[arg(long, env = "HOMELAB_KEYRING_KEY_SECRET", value_name = "NAME")]
+    pub keyring_key_secret: Option<String>,
 }
 
 #[derive(Clone, Debug, Args)]
@@ -57,6 +133,8 @@ pub struct Settings {
     /// The least severe messages to log: error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: tracing::Level,
+    #[command(flatten)]
+    pub keyring: KeyringSettings,
 }
 
 impl Settings {

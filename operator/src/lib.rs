@@ -3,13 +3,19 @@
 //! ```text
 //! kinds   a folder per kind: its types, a pure plan, and the effects that observe and apply
 //! frame   what all kinds share: passes, watches, children, status, CRDs, the leader's lease
+//! keyring what must outlive the cluster
+//! migrate the command that takes over from the original operator
 //! types   checked values that appear in several specs
 //! ```
 
 mod authentik;
 pub mod cli;
 mod frame;
+mod http;
+mod keyring;
 mod kinds;
+mod logging;
+mod migrate;
 mod postgres;
 pub mod run;
 mod secret;

@@ -1,17 +1,10 @@
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::Parser;
-use homelab_operator::cli::{Cli, Command};
+use homelab_operator::cli::Cli;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let result = match cli.command {
-        Some(Command::Crds) => {
-            homelab_operator::crds_yaml().and_then(|yaml| Ok(std::io::stdout().write_all(yaml.as_bytes())?))
-        }
-        None => homelab_operator::run::run(cli.settings),
-    };
-    match result {
+    match homelab_operator::run::command(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -1,39 +1,59 @@
 //! Start-up and shutdown.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    io::Write,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use anyhow::{Context as _, Result, bail};
 use axum::{Router, http::StatusCode, routing::get};
+use futures::future::OptionFuture;
 use kube::Client;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
-use tracing_subscriber::{
-    filter::{LevelFilter, Targets},
-    prelude::*,
-};
 
 use crate::{
-    cli::Settings,
+    cli::{Cli, Command, Settings},
     frame::{Context, crd, lease::Lease},
-    kinds, secret,
+    keyring::{self, Keyring},
+    kinds, logging, migrate, secret,
 };
 
+pub fn command(cli: Cli) -> Result<()> {
+    let Some(command) = cli.command else { return run(cli.settings) };
+    logging::init(tracing::Level::WARN);
+    match command {
+        Command::Crds => Ok(std::io::stdout().write_all(crate::crds_yaml()?.as_bytes())?),
+        Command::Keyring(args) => block_on(keyring::commands::run(args)),
+        Command::Migrate(args) => block_on(migrate::run(args)),
+    }
+}
+
 pub fn run(settings: Settings) -> Result<()> {
-    // The libraries print requests, replies and statements, and with them credentials.
-    let filter =
-        Targets::new().with_default(LevelFilter::OFF).with_target(env!("CARGO_CRATE_NAME"), settings.log_level);
-    let format = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
-    tracing_subscriber::registry().with(format).with(filter).init();
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(settings))
+    logging::init(settings.log_level);
+    block_on(serve(settings))
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
+
+/// Ends `work` at SIGTERM or SIGINT, which a container's first process would otherwise ignore.
+pub(crate) async fn until_signalled(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tokio::select! {
+        outcome = work => outcome,
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    }
 }
 
 async fn serve(settings: Settings) -> Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let client = Client::try_default().await.context("cannot find a cluster")?;
     let ready = Arc::new(AtomicBool::new(false));
     if let Some(address) = settings.health_address {
@@ -49,11 +69,7 @@ async fn serve(settings: Settings) -> Result<()> {
             outcome = operate(client, settings, &ready) => outcome,
         }
     };
-    let outcome = tokio::select! {
-        outcome = lead => outcome,
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
-    };
+    let outcome = until_signalled(lead).await;
     // Every pass ended with `lead`, so a successor may start at once.
     lease.release().await;
     outcome
@@ -73,6 +89,7 @@ async fn operate(client: Client, settings: Settings, ready: &AtomicBool) -> Resu
     tokio::select! {
         _ = futures::future::select_all(controllers) => {}
         () = bootstrap => {}
+        Some(()) = OptionFuture::from(context.keyring.as_ref().map(Keyring::attend)) => {}
     }
     bail!("a controller stopped")
 }

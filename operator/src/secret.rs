@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::{
     frame::{Child, Halt, api},
+    keyring::Entry,
     types::ObjectName,
 };
 
@@ -62,9 +63,22 @@ impl Values {
             .ok_or_else(|| Halt::waiting("SecretIncomplete", format!("Secret {} has no key {key}", self.name)))
     }
 
-    /// The value that is there, or else a new random one.
-    pub fn kept_or_new(&self, key: &str) -> Result<String, Halt> {
-        Ok(self.text(key)?.map_or_else(token, Into::into))
+    pub fn exists(&self) -> bool {
+        !self.name.is_empty()
+    }
+
+    /// With what the keyring remembers for each key that is missing. The annotations of a Secret that exists say
+    /// what was done to its values, so they are not mixed with remembered ones.
+    pub fn completed_by(mut self, entry: &Entry) -> Self {
+        for (key, value) in &entry.values {
+            if entry.overrides || self.bytes(key).is_none() {
+                self.data.insert(key.clone(), value.0.clone());
+            }
+        }
+        if entry.overrides || !self.exists() {
+            self.annotations.extend(entry.notes.clone());
+        }
+        self
     }
 }
 

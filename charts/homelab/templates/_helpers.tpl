@@ -61,3 +61,8 @@ securityContext:
 volumeMounts:
   - {name: socket, mountPath: /csi}
 {{- end }}
+
+{{/* Takes the root context. Empty if there is no keyring. */}}
+{{- define "homelab.hasKeyring" -}}
+{{- if and .Values.operator.enabled .Values.keyring.enabled (or .Values.driver.enabled .Values.keyring.storageClass) }}true{{ end -}}
+{{- end }}

@@ -21,6 +21,26 @@ rules:
   {{- end }}
   {{- if .Values.storage.accounting.enabled }}
   - {apiGroups: [storage.k8s.io], resources: [csistoragecapacities], verbs: [get, list, watch, create, update, patch, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [get]}
   {{- end }}
+---
+# Each pool's report is a ConfigMap, and the driver's pods say which nodes have yet to report.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "homelab.name" $id }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "homelab.labels" $id | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, create, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ include "homelab.name" $id }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "homelab.labels" $id | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "homelab.name" $id }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "homelab.name" $id }}, namespace: {{ .Release.Namespace | quote }}}
 {{- end }}

@@ -19,6 +19,7 @@ spec:
       labels:
         {{- include "homelab.labels" $id | nindent 8 }}
         sidecar.istio.io/inject: "false"
+      annotations: {kubectl.kubernetes.io/default-container: driver}
     spec:
       serviceAccountName: {{ include "homelab.name" $id }}
       priorityClassName: system-node-critical
@@ -32,7 +33,7 @@ spec:
             - serve
             - {{ printf "--endpoint=unix://%s/csi.sock" $socketDir | quote }}
             - {{ printf "--registration-dir=%s/plugins_registry" $kubelet | quote }}
-            - --node-id=$(NODE_NAME)
+            - --node-id=$(HOMELAB_NODE)
             - --driver-name={{ $driver.name }}
             {{- range $pools }}
             - {{ print "--pool=" . | quote }}
@@ -41,6 +42,8 @@ spec:
             - --health-address=0.0.0.0:9808
             - --log-level={{ $driver.logLevel }}
             - --steer-claims
+            - --keep-trash={{ .Values.storage.trash.keep }}
+            - --purge-trash-when-short={{ .Values.storage.trash.purgeWhenShort }}
             - --reserve={{ .Values.storage.reserve }}
             {{- range $pool, $reserve := .Values.storage.poolReserves }}
             - {{ printf "--reserve=%s=%v" $pool $reserve | quote }}
@@ -51,7 +54,11 @@ spec:
             - --unlimited-capacity
             {{- end }}
           env:
-            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: HOMELAB_LOG_FORMAT, value: {{ .Values.logFormat }}}
+            # For the commands that are run in this container.
+            - {name: HOMELAB_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: HOMELAB_POOLS, value: {{ join ":" $pools | quote }}}
+            - {name: HOMELAB_DRIVER_NAME, value: {{ quote $driver.name }}}
           ports:
             - {name: health, containerPort: 9808}
           startupProbe: {httpGet: {path: /healthz, port: health}, periodSeconds: 1, failureThreshold: 300}

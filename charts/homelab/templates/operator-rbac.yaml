@@ -30,6 +30,7 @@ rules:
   - {apiGroups: [""], resources: [namespaces, persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: {{ $manage }}}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: {{ $manage }}}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: {{ $manage }}}
   - {apiGroups: [networking.istio.io], resources: [destinationrules, gateways, virtualservices], verbs: {{ $manage }}}
   - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, httproutes], verbs: {{ $manage }}}

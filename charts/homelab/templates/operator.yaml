@@ -40,6 +40,15 @@ spec:
             - --identity=$(POD_NAME)
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: HOMELAB_LOG_FORMAT, value: {{ .Values.logFormat }}}
+            # As variables, so that the commands that are run in this container have them too.
+            - {name: HOMELAB_NAMESPACE, value: {{ .Release.Namespace | quote }}}
+            {{- if include "homelab.hasKeyring" . }}
+            - {name: HOMELAB_KEYRING_URL, value: "http://homelab-keyring.{{ .Release.Namespace }}.svc.{{ $operator.clusterDomain }}.:8082"}
+            {{- with .Values.keyring.keySecret }}
+            - {name: HOMELAB_KEYRING_KEY_SECRET, value: {{ quote . }}}
+            {{- end }}
+            {{- end }}
           ports:
             - {name: health, containerPort: 8081}
           livenessProbe: {httpGet: {path: /healthz, port: health}, periodSeconds: 10, timeoutSeconds: 5}

@@ -2,11 +2,14 @@
 
 use std::{borrow::Cow, fmt};
 
+use k8s_openapi::NamespaceResourceScope;
 use kube::{
     Api, Client, Resource,
-    api::{ApiResource, DynamicObject},
+    api::{ApiResource, DynamicObject, ListParams},
 };
+use serde::de::DeserializeOwned;
 
+use super::{Halt, Outcome};
 use crate::{third_party, types::ObjectName};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +29,20 @@ pub struct Address {
 
 pub fn of<K: Resource<DynamicType = ()>>() -> ApiKind {
     ApiKind { group: K::group(&()), version: K::version(&()), kind: K::kind(&()), plural: K::plural(&()) }
+}
+
+/// The objects with these labels, as the API server has them now.
+pub async fn list<
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + fmt::Debug + DeserializeOwned,
+>(
+    client: &Client,
+    namespace: &str,
+    labels: impl IntoIterator<Item = (&'static str, String)>,
+) -> Outcome<Vec<K>> {
+    let selector: Vec<_> = labels.into_iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let params = ListParams::default().labels(&selector.join(","));
+    let found = Api::<K>::namespaced(client.clone(), namespace).list(&params).await;
+    Ok(found.map_err(|error| Halt::from_api(K::plural(&()), error))?.items)
 }
 
 impl ApiKind {
@@ -67,7 +84,7 @@ impl ApiKind {
 }
 
 impl Address {
-    pub(super) fn api(&self, client: &Client) -> Api<DynamicObject> {
+    pub fn api(&self, client: &Client) -> Api<DynamicObject> {
         match self.object.namespace.as_str() {
             "" => Api::all_with(client.clone(), &self.kind.resource()),
             namespace => Api::namespaced_with(client.clone(), namespace, &self.kind.resource()),

@@ -18,7 +18,7 @@ const OWNER_NAMESPACE: &str = "homelab.mortenolsen.pro/owner-namespace";
 const ENVIRONMENT: &str = "homelab.mortenolsen.pro/environment";
 const ENVIRONMENT_NAMESPACE: &str = "homelab.mortenolsen.pro/environment-namespace";
 /// On an existing object, or on the one that wants it.
-const ADOPT: &str = "homelab.mortenolsen.pro/adopt";
+pub const ADOPT: &str = "homelab.mortenolsen.pro/adopt";
 
 const LABEL_BYTES: usize = 63;
 
@@ -57,7 +57,7 @@ impl Owner {
         Self::new(api::of::<K>().named(&ObjectName::of(object)), object)
     }
 
-    fn identity(&self) -> [(&'static str, String); 3] {
+    pub fn identity(&self) -> [(&'static str, String); 3] {
         [
             (OWNER_KIND, self.address.kind.kind.to_string()),
             (OWNER_NAMESPACE, self.address.object.namespace.clone()),

@@ -10,9 +10,11 @@
 pub mod api;
 mod apply;
 mod child;
+mod contest;
 mod controller;
 pub mod crd;
 mod drift;
+mod lasting;
 pub mod lease;
 pub mod lineage;
 mod outcome;
@@ -24,16 +26,18 @@ mod watches;
 use std::{any::Any, collections::HashMap, fmt::Debug, sync::Arc};
 
 pub use child::{Child, Replace};
+pub use contest::Contender;
 use futures::future::LocalBoxFuture;
 use k8s_openapi::NamespaceResourceScope;
 use kube::{Client, CustomResourceExt, Resource, runtime::events::Recorder};
+pub use lasting::Lasting;
 pub use outcome::{Halt, Outcome, Progress, root_cause};
 use parking_lot::Mutex;
 pub use pass::Pass;
 use serde::{Serialize, de::DeserializeOwned};
 pub use status::{Status, holds, readiness};
 
-use crate::cli::Settings;
+use crate::{cli::Settings, keyring::Keyring};
 
 /// The name under which the operator writes fields and Events.
 pub const MANAGER: &str = "homelab-operator";
@@ -80,6 +84,7 @@ pub fn register<K: Kind>() -> Registration {
 pub struct Context {
     client: Client,
     settings: Settings,
+    pub keyring: Option<Keyring>,
     recorder: Recorder,
     wakers: Arc<wakers::Wakers>,
     watches: watches::Watches,
@@ -92,6 +97,7 @@ impl Context {
     pub fn new(client: Client, settings: Settings) -> Arc<Self> {
         let wakers = Arc::new(wakers::Wakers::default());
         Arc::new(Self {
+            keyring: Keyring::new(client.clone(), &settings.namespace, &settings.keyring),
             recorder: Recorder::new(client.clone(), MANAGER.into()),
             watches: watches::Watches::new(client.clone(), wakers.clone()),
             applied: drift::Applied::default(),

@@ -57,7 +57,7 @@ impl Halt {
         if self.is_stalled() { Self { severity: Severity::Waiting, ..self } } else { self }
     }
 
-    pub(super) fn from_api(subject: impl std::fmt::Display, error: kube::Error) -> Self {
+    pub fn from_api(subject: impl std::fmt::Display, error: kube::Error) -> Self {
         let kube::Error::Api(status) = error else {
             return Self::failed("ApiError", format!("{subject}: {}", root_cause(&error)));
         };

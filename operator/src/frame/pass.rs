@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use k8s_openapi::api::core::v1::{ObjectReference, Secret};
 use kube::{
-    Resource,
+    Client, Resource,
     api::DynamicObject,
     core::DeserializeGuard,
     runtime::{
@@ -44,6 +44,11 @@ impl Pass {
 
     pub fn settings(&self) -> &Settings {
         &self.context.settings
+    }
+
+    /// For reads that subscribe to nothing.
+    pub fn client(&self) -> &Client {
+        &self.context.client
     }
 
     pub fn owner(&self) -> Owner {

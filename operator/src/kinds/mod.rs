@@ -1,15 +1,16 @@
 //! The kinds. Each folder has `types` (the CRD), `plan` (pure) and `mod` (the effects).
 #![allow(clippy::duplicated_attributes, reason = "it takes two printer columns of one type for a repetition")]
 
-mod authentik_client;
-mod authentik_server;
+pub mod authentik_client;
+pub mod authentik_server;
 pub mod bootstrap;
-mod environment;
-mod generate_secret;
-mod http_service;
-mod postgres_cluster;
-mod postgres_database;
-mod redis_server;
+pub mod environment;
+pub mod generate_secret;
+pub mod http_service;
+pub mod job;
+pub mod postgres_cluster;
+pub mod postgres_database;
+pub mod redis_server;
 mod workload;
 
 use crate::frame::{Registration, register};

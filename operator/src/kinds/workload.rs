@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::{core::v1::Service, networking::v1::NetworkPolicy};
+use k8s_openapi::api::{
+    core::v1::{PersistentVolumeClaim, Service},
+    networking::v1::NetworkPolicy,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -10,7 +13,7 @@ use crate::{
         Child, api,
         lineage::{OWNER_KIND, Owner},
     },
-    types::{ObjectName, names::digest},
+    types::{ObjectName, Storage, names::digest},
 };
 
 const SECRETS_HASH: &str = "homelab.mortenolsen.pro/secrets-hash";
@@ -54,6 +57,16 @@ pub fn pod_template(owner: &Owner, secrets: &[&str], mut container: Value, volum
     })
 }
 
+/// It outlives its owner.
+pub fn claim(name: &ObjectName, storage: &Storage, default_class: &str) -> Child {
+    let spec = json!({
+        "accessModes": ["ReadWriteOnce"],
+        "storageClassName": storage.storage_class.as_deref().unwrap_or(default_class),
+        "resources": {"requests": {"storage": storage.size}},
+    });
+    Child::new(api::of::<PersistentVolumeClaim>().named(name), json!({"spec": spec})).kept()
+}
+
 /// The `tcp-` in the port's name stops Istio from sniffing for HTTP.
 pub fn service(owner: &Owner, name: &ObjectName, protocol: &str, port: u16, headless: bool) -> Child {
     let spec = json!({
@@ -70,10 +83,10 @@ pub fn namespace_selector(names: &BTreeSet<&str>) -> Value {
     json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": names}]})
 }
 
-/// Admits the pods of these namespaces, and one more peer if given. A rule without peers would admit everyone.
-pub fn network_policy(owner: &Owner, port: u16, namespaces: &BTreeSet<&str>, peer: Option<Value>) -> Child {
+/// Admits the pods of these namespaces, and the other peers. A rule without peers would admit everyone.
+pub fn network_policy(owner: &Owner, port: u16, namespaces: &BTreeSet<&str>, others: Vec<Value>) -> Child {
     let listed = (!namespaces.is_empty()).then(|| json!({"namespaceSelector": namespace_selector(namespaces)}));
-    let peers: Vec<_> = peer.into_iter().chain(listed).collect();
+    let peers: Vec<_> = others.into_iter().chain(listed).collect();
     let rule = (!peers.is_empty()).then(|| json!({"from": peers, "ports": [{"port": port, "protocol": "TCP"}]}));
     let spec =
         json!({"podSelector": {"matchLabels": pod_labels(owner)}, "policyTypes": ["Ingress"], "ingress": [rule]});

@@ -60,6 +60,10 @@ impl Server {
     }
 }
 
+pub async fn has_database(client: &Client, name: &str) -> Result<bool, tokio_postgres::Error> {
+    Ok(client.query_opt("SELECT FROM pg_database WHERE datname = $1", &[&name]).await?.is_some())
+}
+
 fn drive((client, connection): (Client, impl Future<Output: Send> + Send + 'static)) -> Client {
     tokio::spawn(connection);
     client

@@ -1,6 +1,6 @@
 //! References between objects.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, str::FromStr};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{Resource, ResourceExt};
@@ -34,8 +34,11 @@ pub type Rank = (Option<Time>, ObjectName);
 impl Ref {
     /// What the reference means when written in `from`.
     pub fn resolve(&self, from: &impl Resource) -> ObjectName {
-        let namespace = self.namespace.clone().or_else(|| from.namespace()).unwrap_or_default();
-        ObjectName { namespace, name: self.name.clone() }
+        self.resolve_in(&from.namespace().unwrap_or_default())
+    }
+
+    pub fn resolve_in(&self, namespace: &str) -> ObjectName {
+        ObjectName::new(self.namespace.as_deref().unwrap_or(namespace), &self.name)
     }
 }
 
@@ -61,6 +64,17 @@ impl ObjectName {
 impl fmt::Display for ObjectName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.namespace.is_empty() { f.write_str(&self.name) } else { write!(f, "{}/{}", self.namespace, self.name) }
+    }
+}
+
+impl FromStr for ObjectName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match Ref::try_from(text.to_owned()) {
+            Ok(Ref { namespace: Some(namespace), name }) => Ok(Self { namespace, name }),
+            _ => Err("expected namespace/name"),
+        }
     }
 }
 

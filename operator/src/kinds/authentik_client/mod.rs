@@ -6,13 +6,13 @@ mod types;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
+pub use plan::ADOPT as ADOPT_APPLICATIONS;
 pub use types::AuthentikClient;
 use types::Facts;
 
 use super::{authentik_server::AuthentikServer, environment::Environment};
 use crate::{
     frame::{Halt, Kind, Outcome, Pass, api, crd::Naming, readiness},
-    secret,
     types::{ObjectName, Rank, listed},
 };
 
@@ -41,8 +41,8 @@ impl Kind for AuthentikClient {
         }
         let (api, url) = server.api(pass).await?;
 
-        let kept = pass.own_secret(&self.secret_name()).await?;
-        let kept = kept.text(SECRET_KEY)?;
+        let lasting = pass.lasting_secret(&self.secret_name()).await?;
+        let kept = lasting.values.text(SECRET_KEY)?;
         let adoptable = server.annotations().get(plan::ADOPT).map(String::as_str);
         let may_adopt = listed(adoptable).any(|entry| entry == ObjectName::of(self).to_string());
         let observed = remote::observe(&api, self).await?;
@@ -65,7 +65,8 @@ impl Kind for AuthentikClient {
         // A lost Secret gets the value that the app already knows. Authentik trims what it stores.
         let client_secret = kept
             .or(own.provider.and_then(|provider| provider.secret()))
-            .map_or_else(secret::token, |it| it.trim().into());
+            .map_or_else(|| lasting.generate(), |it| Ok(it.trim().into()))?;
+        lasting.record([(SECRET_KEY, &client_secret)], []).await?;
         pass.apply(&plan::secret(self, &url, &client_secret)).await?;
         facts.server = Some(server_name.into());
         // Without a binding everyone could sign in, so an application with none of its groups gets no provider.

@@ -1,8 +1,10 @@
 //! AuthentikServer: single sign-on, installed through Flux.
 
+mod database;
 mod plan;
 mod types;
 
+pub use database::INHERIT;
 use k8s_openapi::api::core::v1::Secret;
 use types::Facts;
 pub use types::{AuthentikServer, AuthentikServerSpec, Release};
@@ -15,7 +17,7 @@ use super::{
 };
 use crate::{
     authentik::Api,
-    frame::{Halt, Kind, Outcome, Pass, Progress, api, crd::Naming, readiness},
+    frame::{Halt, Kind, Lasting, Outcome, Pass, Progress, api, crd::Naming, readiness},
     secret::{self, Values},
     third_party::HELM_RELEASE,
     types::ObjectName,
@@ -42,18 +44,25 @@ impl Kind for AuthentikServer {
         let server_name = self.server_name();
         let host = pass.settings().service_host(&server_name.namespace, &server_name.name);
 
-        let kept = pass.own_secret(&self.init_name()).await?;
+        let lasting = pass.lasting_secret(&self.init_name()).await?;
+        let kept = &lasting.values;
         let live = pass.read(&HELM_RELEASE.named(&ObjectName::of(self))).await?;
         let deployed = live.as_ref().and_then(plan::deployed).or(kept.annotation(DEPLOYED));
         let remembered =
             kept.annotation(VERSION).or(facts.version.as_deref()).or(live.as_ref().and_then(bootstrap::chart_version));
         let version = plan::version(self.spec.release.version.as_deref(), remembered, deployed)?.to_owned();
-        let (token, init) = self.credentials(pass, &kept, &environment).await?;
-        let mut init_secret = secret::child(&self.init_name(), init.clone()).annotated(VERSION, &version).kept();
-        if let Some(deployed) = deployed {
-            init_secret = init_secret.annotated(DEPLOYED, deployed);
+        let (token, init) = self.credentials(pass, &lasting, &environment).await?;
+        if remembered.is_none() && self.spec.release.version.is_none() && self.has_run(pass).await? {
+            return Err(Halt::stalled(
+                "KeysLost",
+                "the database was kept, but Authentik's version, token and secret key were not. Import a keyring that \
+                 has them. Or set version to the one that last ran, and then give it a new token",
+            ));
         }
-        pass.apply(&init_secret).await?;
+        let notes = [(VERSION, version.as_str())].into_iter().chain(deployed.map(|deployed| (DEPLOYED, deployed)));
+        lasting.record(init.clone(), notes.clone()).await?;
+        let init_secret = secret::child(&self.init_name(), init.clone()).kept();
+        pass.apply(&notes.fold(init_secret, |secret, (key, note)| secret.annotated(key, note))).await?;
         facts.version = Some(version.clone());
         pass.apply(&secret::child(&server_name, [("url", &url), ("host", &host), ("token", &token)])).await?;
 
@@ -75,22 +84,27 @@ impl AuthentikServer {
 
     /// The token, and all of the init Secret. Authentik has built on these since its first start, so one that is
     /// missing there comes from its copy in the env Secret rather than being made anew.
-    async fn credentials(&self, pass: &Pass, init: &Values, environment: &Environment) -> Outcome<(String, Variables)> {
+    async fn credentials(
+        &self,
+        pass: &Pass,
+        init: &Lasting<'_>,
+        environment: &Environment,
+    ) -> Outcome<(String, Variables)> {
         let copy = pass.own_secret(&self.env_name()).await?;
-        let kept = |key| Ok::<_, Halt>(init.text(key)?.or(copy.text(key)?).map(String::from));
-        let token = kept(TOKEN)?.unwrap_or_else(secret::token);
+        let kept = |key| Ok::<_, Halt>(init.values.text(key)?.or(copy.text(key)?).map(String::from));
+        let token = kept(TOKEN)?.map_or_else(|| init.generate(), Ok)?;
         let email = self.spec.release.admin_email.as_ref().map(ToString::to_string).or(kept(EMAIL)?);
         let variables = vec![
             (TOKEN, token.clone()),
             (EMAIL, email.unwrap_or(format!("admin@{}", environment.spec.domain))),
-            (PASSWORD, kept(PASSWORD)?.unwrap_or_else(secret::token)),
-            (SECRET_KEY, kept(SECRET_KEY)?.unwrap_or_else(|| secret::token() + &secret::token())),
+            (PASSWORD, kept(PASSWORD)?.map_or_else(|| init.generate(), Ok)?),
+            (SECRET_KEY, kept(SECRET_KEY)?.map_or_else(|| init.generate().map(|half| half + &secret::token()), Ok)?),
         ];
         Ok((token, variables))
     }
 
     async fn install(&self, pass: &Pass, version: &str, url: &str, init: Variables) -> Outcome {
-        pass.apply_and_await(&plan::database(self)).await?;
+        self.keep_database(pass).await?;
         let database = ObjectName::of(self).with_suffix(postgres_database::SECRET_SUFFIX);
         let database = Values::from(pass.need::<Secret>(&database).await?);
         let mut variables = vec![

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::{Environment, RoutingApi};
@@ -148,4 +149,11 @@ pub fn redirect(environment: &Environment) -> (Address, Option<Child>) {
     });
     let wanted = gateway.api == RoutingApi::GatewayApi && gateway.existing.is_none();
     (address.clone(), wanted.then(|| Child::new(address, json!({"spec": spec}))))
+}
+
+/// Whether an Istio Gateway is for this domain. Its hosts may have a namespace in front.
+pub fn serves(gateway: &DynamicObject, domain: &str) -> bool {
+    let (wildcard, servers) = (format!("*.{domain}"), gateway.data["spec"]["servers"].as_array());
+    let hosts = servers.into_iter().flatten().filter_map(|server| server["hosts"].as_array()).flatten();
+    hosts.filter_map(Value::as_str).any(|host| host.rsplit('/').next() == Some(&wildcard))
 }

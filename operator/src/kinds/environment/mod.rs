@@ -9,7 +9,7 @@ use types::Facts;
 pub use types::{Environment, RoutingApi};
 
 use crate::{
-    frame::{Halt, Kind, Outcome, Pass, Progress, api, crd::Naming, holds, readiness},
+    frame::{Contender, Halt, Kind, Outcome, Pass, Progress, api, crd::Naming, holds, lineage::Owner, readiness},
     third_party::CLUSTER_ISSUER,
     types::ObjectName,
 };
@@ -23,7 +23,7 @@ impl Kind for Environment {
         let name = ObjectName::of(self);
         pass.belongs_to(name.clone());
         // The class's name is cluster-wide. If another Environment has it, this one's data must not go there.
-        self.yield_to_older_namesake(pass).await?;
+        self.check_name_is_free(pass).await?;
         self.keep_storage_class(pass, facts).await?;
         facts.sign_on_url = self.sign_on().map(|(_, subdomain)| format!("https://{}", self.host(subdomain)));
 
@@ -54,28 +54,43 @@ impl Kind for Environment {
 
 impl Environment {
     /// The Environment that the pass's object refers to, if that object's namespace may use it.
-    pub async fn join(pass: &Pass, name: &ObjectName) -> Outcome<Self> {
+    pub async fn admitting(pass: &Pass, name: &ObjectName) -> Outcome<Self> {
         let (environment, namespace) = (pass.need::<Self>(name).await?, pass.owner().address.object.namespace);
         if !environment.admits(&namespace) {
             let message = format!("Environment {name} does not list {namespace} in its allowedNamespaces");
             return Err(Halt::stalled("NotAllowed", message));
         }
-        pass.belongs_to(name.clone());
         Ok(environment)
     }
 
-    /// While the class exists, its labels say who holds the name. This decides who gets to make it.
-    async fn yield_to_older_namesake(&self, pass: &Pass) -> Outcome {
-        if pass.read(&self.storage_class()).await?.is_some() {
+    /// Like [`Environment::admitting`], and the object's children become part of it.
+    pub async fn join(pass: &Pass, name: &ObjectName) -> Outcome<Self> {
+        Self::admitting(pass, name).await.inspect(|_| pass.belongs_to(name.clone()))
+    }
+
+    /// This one, and the others that are `alike`.
+    async fn with_rivals(&self, pass: &Pass, alike: impl Fn(&Self) -> bool) -> Outcome<Vec<Self>> {
+        pass.follow_all::<Self>();
+        let is_rival = |other: &Self| alike(other) && ObjectName::of(other) != ObjectName::of(self);
+        let mut all = pass.scan(|other: &Self| is_rival(other).then(|| other.clone())).await?;
+        all.push(self.clone());
+        Ok(all)
+    }
+
+    async fn check_name_is_free(&self, pass: &Pass) -> Outcome {
+        let (class, mut contenders) = (self.storage_class(), Vec::new());
+        let live = pass.read(&class).await?;
+        for other in self.with_rivals(pass, |other| other.metadata.name == self.metadata.name).await? {
+            let holds = live.as_ref().is_some_and(|live| Owner::of(&other).made(live));
+            contenders.push(Contender { holds, rank: ObjectName::rank(&other) });
+        }
+        // A class that is nobody's goes to whoever adopts it.
+        if live.is_some() && !contenders.iter().any(|contender| contender.holds) {
             return Ok(());
         }
-        let namesakes =
-            pass.scan(|other: &Self| (other.metadata.name == self.metadata.name).then(|| ObjectName::rank(other)));
-        match namesakes.await?.into_iter().min().filter(|oldest| *oldest < ObjectName::rank(self)) {
-            Some((_, holder)) if pass.get::<Self>(&holder).await?.is_some() => {
-                Err(Halt::stalled("Conflict", format!("{} belongs to Environment {holder}", self.storage_class())))
-            }
-            _ => Ok(()),
+        match pass.contest(&format!("class/{}", class.object.name), &contenders).await? {
+            holder if holder == ObjectName::of(self) => Ok(()),
+            holder => Err(Halt::stalled("Conflict", format!("{class} belongs to Environment {holder}"))),
         }
     }
 
@@ -93,16 +108,20 @@ impl Environment {
 
     /// Of two Gateways for one domain on the same pods, Istio silently drops one.
     async fn check_domain_is_free(&self, pass: &Pass) -> Outcome {
-        pass.follow_all::<Self>();
-        let same =
-            |other: &Self| self.uses_shared_pods() && other.uses_shared_pods() && other.spec.domain == self.spec.domain;
-        let rivals = pass.scan(|other: &Self| same(other).then(|| ObjectName::rank(other))).await?;
-        match rivals.into_iter().min().filter(|oldest| *oldest < ObjectName::rank(self)) {
-            Some((_, holder)) => {
+        if !self.uses_shared_pods() {
+            return Ok(());
+        }
+        let (domain, mut contenders) = (&self.spec.domain, Vec::new());
+        for other in self.with_rivals(pass, |other| other.uses_shared_pods() && other.spec.domain == *domain).await? {
+            let holds = pass.read(&other.gateway()).await?.is_some_and(|live| ingress::serves(&live, domain));
+            contenders.push(Contender { holds, rank: ObjectName::rank(&other) });
+        }
+        match pass.contest(&format!("domain/{domain}"), &contenders).await? {
+            holder if holder == ObjectName::of(self) => Ok(()),
+            holder => {
                 let cure = "to share it, name its Gateway in gateway.existing";
-                Err(Halt::stalled("Conflict", format!("{} belongs to Environment {holder}; {cure}", self.spec.domain)))
+                Err(Halt::stalled("Conflict", format!("{domain} belongs to Environment {holder}; {cure}")))
             }
-            None => Ok(()),
         }
     }
 

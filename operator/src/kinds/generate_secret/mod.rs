@@ -20,11 +20,21 @@ impl Kind for GenerateSecret {
     async fn reconcile(&self, pass: &Pass, _: &mut Facts) -> Outcome {
         let name = ObjectName::of(self);
         let rotate = self.annotations().get(plan::ROTATE).map(String::as_str);
-        let kept = pass.own_secret(&name).await?;
-        let rotated = kept.annotation(plan::ROTATED).map(ToOwned::to_owned);
-        plan::check(&self.spec.fields, rotate, rotated.as_deref())?;
-        let data = plan::values(&self.spec.fields, kept.into_data(), rotate, rotated.as_deref(), &mut rand::rng());
-        let mut child = secret::child(&name, data.iter().map(|(key, value)| (key.as_str(), value)));
+        let (fields, lasting) = (&self.spec.fields, pass.lasting_secret(&name).await?);
+        let rotated = lasting.values.annotation(plan::ROTATED);
+        plan::check(fields, rotate, rotated)?;
+        let mut kept = lasting.values.clone().into_data();
+        if lasting.live.exists() {
+            // A key that was taken out of both the list and the Secret is meant to go.
+            kept.retain(|key, _| lasting.live.bytes(key).is_some() || fields.iter().any(|field| *field.name == **key));
+        }
+        let data = plan::values(fields, kept.clone(), rotate, rotated, &mut rand::rng());
+        if fields.iter().any(|field| field.value.is_none() && data.get(&*field.name) != kept.get(&*field.name)) {
+            lasting.begin_generating()?;
+        }
+        let data = data.iter().map(|(key, value)| (key.as_str(), value));
+        lasting.record(data.clone(), rotate.map(|entries| (plan::ROTATED, entries))).await?;
+        let mut child = secret::child(&name, data);
         if let Some(entries) = rotate {
             child = child.annotated(plan::ROTATED, entries);
         }

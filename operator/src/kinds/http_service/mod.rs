@@ -4,14 +4,14 @@ mod plan;
 mod types;
 
 use k8s_openapi::api::core::v1::Service;
-use kube::api::DynamicObject;
+use kube::{ResourceExt, api::DynamicObject};
 use types::Facts;
 pub use types::HttpService;
 
 use self::plan::Backend;
 use super::{authentik_server::AuthentikServer, environment::Environment};
 use crate::{
-    frame::{Child, Halt, Kind, Outcome, Pass, crd::Naming, holds},
+    frame::{Child, Contender, Halt, Kind, Outcome, Pass, crd::Naming, holds},
     third_party::HTTP_ROUTE,
     types::ObjectName,
 };
@@ -61,59 +61,60 @@ impl HttpService {
             plan::resolve(self, alias.trim_end_matches('.'), &environment, pass.settings())?;
         }
         let (name, host) = (ObjectName::of(self), environment.host(&self.spec.subdomain));
-        let conflict = |holder: String| Err(Halt::stalled("Conflict", format!("{host} belongs to {holder}")));
 
         // The sign-on route is made late, and an app that got there first would receive everyone's passwords.
-        if let Some(server) = self.sign_on_at(pass, &host).await? {
-            return if server == name {
-                Ok((environment, backend))
-            } else {
-                conflict(format!("AuthentikServer {server}"))
-            };
-        }
-
-        // Whoever has the name keeps it, even against an older object that is edited to want it.
-        let own = (facts.host.as_ref() != Some(&host), ObjectName::rank(self));
-        let mut best = own.clone();
-        for rival in self.rivals(pass, &host).await? {
-            let has_it = rival.status.as_ref().is_some_and(|status| status.facts.host.as_ref() == Some(&host));
-            let standing = (!has_it, ObjectName::rank(&rival));
-            if has_it && own < standing {
-                // Both took it at the same moment, and the other has yet to find out.
-                pass.wake(&rival);
+        let (mut contenders, mut kind) = (self.sign_ons_at(pass, &host).await?, "AuthentikServer");
+        if contenders.is_empty() {
+            kind = "HttpService";
+            let own = Contender { holds: facts.host.as_ref() == Some(&host), rank: ObjectName::rank(self) };
+            for rival in self.rivals(pass, &host).await? {
+                let (holds, rank) = (rival.holds(&host), ObjectName::rank(&rival));
+                if holds && own.holds && own.rank < rank {
+                    // Both took it at the same moment, and the other has yet to find out.
+                    pass.wake(&rival);
+                }
+                contenders.push(Contender { holds, rank });
             }
-            best = best.min(standing);
+            contenders.push(own);
         }
-        if best == own { Ok((environment, backend)) } else { conflict(format!("HttpService {}", best.1.1)) }
+        match pass.contest(&format!("host/{host}"), &contenders).await? {
+            holder if holder == name => Ok((environment, backend)),
+            holder => Err(Halt::stalled("Conflict", format!("{host} belongs to {kind} {holder}"))),
+        }
     }
 
-    /// The AuthentikServer that has this host name, or that an Environment is about to make with it.
-    async fn sign_on_at(&self, pass: &Pass, host: &str) -> Outcome<Option<ObjectName>> {
+    fn holds(&self, host: &str) -> bool {
+        self.status.as_ref().is_some_and(|status| status.facts.host.as_deref() == Some(host))
+    }
+
+    /// The AuthentikServers that want this host name, and those that an Environment is about to make with it.
+    async fn sign_ons_at(&self, pass: &Pass, host: &str) -> Outcome<Vec<Contender>> {
         let subdomain = &self.spec.subdomain;
         let mut wanting = pass
             .scan(|environment: &Environment| {
                 let (server, _) = environment.sign_on().filter(|(_, wanted)| *wanted == &**subdomain)?;
-                Some((ObjectName::rank(environment), server, ObjectName::of(environment)))
+                Some(((environment.creation_timestamp(), server), ObjectName::of(environment)))
             })
             .await?;
         let servers = pass.scan(|server: &AuthentikServer| {
             (server.spec.subdomain == *subdomain)
-                .then(|| (ObjectName::rank(server), ObjectName::of(server), server.spec.environment.resolve(server)))
+                .then(|| (ObjectName::rank(server), server.spec.environment.resolve(server)))
         });
         wanting.extend(servers.await?);
         wanting.sort();
-        for (_, server, environment) in wanting {
+        let mut contenders: Vec<Contender> = Vec::new();
+        for (rank, environment) in wanting {
             // Reading both means hearing when either lets go.
-            pass.get::<AuthentikServer>(&server).await?;
-            if pass
-                .get::<Environment>(&environment)
-                .await?
-                .is_some_and(|it| it.host(subdomain) == host && it.admits(&server.namespace))
+            pass.get::<AuthentikServer>(&rank.1).await?;
+            let environment = pass.get::<Environment>(&environment).await?;
+            if environment.is_some_and(|it| it.host(subdomain) == host && it.admits(&rank.1.namespace))
+                && contenders.iter().all(|earlier| earlier.rank.1 != rank.1)
             {
-                return Ok(Some(server));
+                let holds = pass.get::<Self>(&rank.1).await?.is_some_and(|route| route.holds(host));
+                contenders.push(Contender { holds, rank });
             }
         }
-        Ok(None)
+        Ok(contenders)
     }
 
     /// The other objects that want this host name and would be allowed it.

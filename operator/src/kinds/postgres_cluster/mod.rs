@@ -1,5 +1,6 @@
 //! PostgresCluster: one PostgreSQL server on a volume that is kept.
 
+mod backup;
 mod plan;
 mod types;
 
@@ -35,21 +36,23 @@ impl Kind for PostgresCluster {
         let class = self.storage_class(pass, &environment).await?;
         let owner = pass.owner();
 
-        let kept = pass.own_secret(&name).await?;
+        let kept = pass.lasting_secret(&name).await?;
         let admin = Login {
-            user: kept.text("username")?.unwrap_or("postgres").into(),
+            user: kept.values.text("username")?.unwrap_or("postgres").into(),
             password: kept.kept_or_new("password")?,
             database: ADMIN_DATABASE.into(),
         };
+        kept.record([("username", &admin.user), ("password", &admin.password)], []).await?;
         let host = pass.settings().service_host(&name.namespace, &name.name);
         pass.apply(&plan::secret(&name, &host, &admin)).await?;
         let users = self.users(pass, &environment).await?;
-        pass.apply(&plan::network_policy(&owner, &pass.settings().namespace, &users)).await?;
+        pass.apply(&plan::network_policy(self, &owner, &pass.settings().namespace, &users)).await?;
         self.keep_claim(pass, &class).await?;
         let set = pass.apply(&plan::stateful_set(self, &owner, &class, &admin)).await?;
         for service in plan::services(&owner) {
             pass.apply(&service).await?;
         }
+        self.keep_backups(pass, &class, &mut facts.backup).await?;
         self.await_rollout(pass, &set).await?;
 
         let server = self.server(pass).await?;
@@ -59,10 +62,32 @@ impl Kind for PostgresCluster {
     }
 }
 
+/// The clusters that a ref to `name` can mean, in order.
+pub fn meanings(name: &ObjectName) -> [ObjectName; 2] {
+    [name.with_suffix(SUFFIX), name.clone()]
+}
+
 impl PostgresCluster {
+    /// The cluster that a ref means. If there is none, the reason is `NotFound`.
+    pub async fn find(pass: &Pass, name: &ObjectName) -> Outcome<Self> {
+        let [first, second] = meanings(name);
+        for name in [&first, &second] {
+            if let Some(cluster) = pass.get(name).await? {
+                return Ok(cluster);
+            }
+        }
+        Err(Halt::waiting("NotFound", format!("neither PostgresCluster {first} nor {second} exists")))
+    }
+
+    /// The server, for an object that depends on it.
+    pub async fn open(&self, pass: &Pass) -> Outcome<Server> {
+        pass.need_ready::<Self>(&ObjectName::of(self)).await?;
+        self.server(pass).await.map_err(Halt::for_dependent)
+    }
+
     /// How to reach the running server. The operator uses the pod's address, which needs neither the cluster's DNS
     /// nor its Service network.
-    pub async fn server(&self, pass: &Pass) -> Outcome<Server> {
+    async fn server(&self, pass: &Pass) -> Outcome<Server> {
         let name = ObjectName::of(self);
         let secret = Values::from(pass.need::<Secret>(&name).await?);
         Ok(Server {
@@ -78,18 +103,21 @@ impl PostgresCluster {
         })
     }
 
-    /// The namespaces that have a database here, and may.
+    /// The namespaces that have a database here, and may, and those in which the Jobs run that restore one.
     async fn users(&self, pass: &Pass, environment: &Environment) -> Outcome<Vec<String>> {
         pass.follow_all::<PostgresDatabase>();
         let name = ObjectName::of(self);
         // A ref to this name means that other cluster first, if it exists.
         let shadowed = pass.get::<Self>(&name.with_suffix(SUFFIX)).await?.is_some();
-        pass.scan(|database: &PostgresDatabase| {
-            let [first, second] = database.cluster_names()?;
+        let clusters = pass.scan(|cluster: &Self| Some(ObjectName::of(cluster))).await?;
+        let users = pass.scan(|database: &PostgresDatabase| {
+            let [first, second] = meanings(&database.spec.cluster.as_ref()?.resolve(database));
             let here = first == name || (second == name && !shadowed);
-            database.namespace().filter(|namespace| here && environment.admits(namespace))
-        })
-        .await
+            let namespace = database.namespace().filter(|namespace| here && environment.admits(namespace))?;
+            let source = database.restore_source().filter(|it| meanings(it).iter().any(|it| clusters.contains(it)));
+            Some([Some(namespace), source.map(|source| source.namespace)])
+        });
+        Ok(users.await?.into_iter().flatten().flatten().collect())
     }
 
     async fn storage_class(&self, pass: &Pass, environment: &Environment) -> Outcome<String> {

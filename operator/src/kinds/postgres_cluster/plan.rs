@@ -1,5 +1,7 @@
 //! A PostgresCluster's children, and what its pod's state means.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
 use kube::ResourceExt;
 use serde_json::json;
@@ -53,6 +55,10 @@ impl PostgresCluster {
         }
     }
 
+    pub fn image(&self) -> &str {
+        self.spec.server.image.as_deref().unwrap_or(DEFAULT_IMAGE)
+    }
+
     pub(super) fn pod(&self) -> ObjectName {
         ObjectName::of(self).with_suffix("0")
     }
@@ -81,12 +87,14 @@ pub fn services(owner: &Owner) -> [Child; 2] {
     ]
 }
 
-pub fn network_policy(owner: &Owner, operator_namespace: &str, users: &[String]) -> Child {
+pub fn network_policy(cluster: &PostgresCluster, owner: &Owner, operator_namespace: &str, users: &[String]) -> Child {
     let operator = json!({
         "namespaceSelector": workload::namespace_selector(&[operator_namespace].into()),
         "podSelector": {"matchLabels": {"app.kubernetes.io/name": "homelab-operator"}},
     });
-    workload::network_policy(owner, PORT, &users.iter().map(String::as_str).collect(), Some(operator))
+    let backups = json!({"podSelector": {"matchLabels": BTreeMap::from(owner.identity())}});
+    let others = [operator].into_iter().chain(cluster.spec.server.backup.is_some().then_some(backups));
+    workload::network_policy(owner, PORT, &users.iter().map(String::as_str).collect(), others.collect())
 }
 
 pub fn stateful_set(cluster: &PostgresCluster, owner: &Owner, class: &str, admin: &Login) -> Child {
@@ -97,7 +105,7 @@ pub fn stateful_set(cluster: &PostgresCluster, owner: &Owner, class: &str, admin
     let running = json!({"command": ["pg_ctl", "status", "--silent"]});
     let container = json!({
         "name": "postgres",
-        "image": server.image.as_deref().unwrap_or(DEFAULT_IMAGE),
+        "image": cluster.image(),
         "command": ["sh", "-c", START],
         "env": [
             {"name": "PGDATA", "value": format!("{VOLUME}/pgdata")},

@@ -1,3 +1,4 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,7 +19,8 @@ use crate::{
 )]
 #[kube(
     status = "PostgresClusterStatus",
-    printcolumn(name = "Version", type_ = "string", json_path = ".status.version")
+    printcolumn(name = "Version", type_ = "string", json_path = ".status.version"),
+    printcolumn(name = "Backup", type_ = "date", json_path = ".status.backup.lastSuccess")
 )]
 pub struct PostgresClusterSpec {
     /// The Environment whose StorageClass holds the data.
@@ -45,6 +47,36 @@ pub struct ServerOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub allowed_extensions: Option<Vec<Extension>>,
+    /// If set, each database is dumped on a schedule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<Backup>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Backup {
+    /// When, as a CronJob takes it: `0 3 * * *` or `@daily`, for example.
+    pub schedule: Schedule,
+    /// The schedule's time zone, such as `Europe/Copenhagen`; by default the control plane's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub time_zone: Option<String>,
+    /// How many dumps of each database to keep.
+    #[serde(default = "a_week")]
+    #[schemars(range(min = 1, max = 10_000))]
+    pub keep: u16,
+    /// The claim `<name>-backups`, which holds the dumps. Its class is by default that of the data.
+    #[serde(default)]
+    pub storage: Storage,
+}
+
+fn a_week() -> u16 {
+    7
+}
+
+checked_string! {
+    Schedule, max 128, rule matches(r"(@[a-z]+( [0-9hms]+)?|[-0-9A-Za-z*?,/]+( +[-0-9A-Za-z*?,/]+){4})"),
+    "must be five cron fields such as '0 3 * * *', or a word such as '@daily'"
 }
 
 checked_string! {
@@ -58,4 +90,21 @@ pub struct Facts {
     /// The version that the server reported at the last login.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// How the backups went.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupFacts>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BackupFacts {
+    /// When a run last dumped every database.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_success: Option<Time>,
+    /// When a run last failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_failure: Option<Time>,
+    /// What is wrong, until a later run succeeds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
 }

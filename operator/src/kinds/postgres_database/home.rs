@@ -8,7 +8,7 @@ use crate::{
     frame::{Halt, Outcome, Pass},
     kinds::{
         environment::Environment,
-        postgres_cluster::{self, PostgresCluster, TRUSTED_EXTENSIONS},
+        postgres_cluster::{PostgresCluster, TRUSTED_EXTENSIONS},
     },
     postgres::{Login, Server, Tls},
     secret::Values,
@@ -24,6 +24,8 @@ pub struct Home {
     pub allowed_extensions: Vec<String>,
     pub may_adopt: bool,
     pub ca: Option<String>,
+    /// Has the client programs of the server's version.
+    pub image: Option<String>,
 }
 
 /// The object that describes the server.
@@ -35,20 +37,12 @@ pub enum Source {
 }
 
 impl PostgresDatabase {
-    /// What `spec.cluster` can mean, in order.
-    pub fn cluster_names(&self) -> Option<[ObjectName; 2]> {
-        let name = self.spec.cluster.as_ref()?.resolve(self);
-        Some([name.with_suffix(postgres_cluster::SUFFIX), name])
-    }
-
     pub(super) async fn source(&self, pass: &Pass) -> Outcome<Source> {
-        if let Some([first, second]) = self.cluster_names() {
-            for name in [&first, &second] {
-                if let Some(cluster) = pass.get(name).await? {
-                    return Ok(Source::Cluster(Box::new(cluster)));
-                }
-            }
-            return Ok(Source::Missing(format!("neither PostgresCluster {first} nor {second} exists")));
+        if let Some(cluster) = &self.spec.cluster {
+            return match PostgresCluster::find(pass, &cluster.resolve(self)).await {
+                Err(halt) if halt.reason == "NotFound" => Ok(Source::Missing(halt.message)),
+                found => Ok(Source::Cluster(Box::new(found?))),
+            };
         }
         let reference = self.spec.admin_secret.as_ref();
         let name =
@@ -68,12 +62,12 @@ impl Source {
             Self::AdminSecret(name, secret) => external(name, secret, database),
             Self::Cluster(cluster) => {
                 Environment::join(pass, &cluster.spec.environment.resolve(&**cluster)).await?;
-                pass.need_ready::<PostgresCluster>(&ObjectName::of(&**cluster)).await?;
                 Ok(Home {
-                    server: cluster.server(pass).await.map_err(Halt::for_dependent)?,
+                    server: cluster.open(pass).await?,
                     allowed_extensions: cluster.allowed_extensions(),
                     may_adopt: lists(cluster.annotations().get(ADOPT).map(String::as_str), database),
                     ca: None,
+                    image: Some(cluster.image().into()),
                 })
             }
         }
@@ -118,5 +112,6 @@ fn external(name: &ObjectName, secret: &Values, database: &ObjectName) -> Outcom
         },
         may_adopt: lists(secret.annotation(ADOPT), database),
         ca: ca.map(Into::into),
+        image: None,
     })
 }

@@ -2,16 +2,19 @@
 
 mod home;
 mod plan;
+mod restore;
 mod sql;
 mod types;
 
 use kube::ResourceExt;
+pub use plan::ADOPT as ADOPT_DATABASES;
 pub use types::PostgresDatabase;
-use types::{DeletionPolicy, Facts};
+use types::{DeletionPolicy, Facts, Restore};
 
 use self::{
     home::Source,
-    plan::{Step, Wanted},
+    plan::{Mark, Step, Wanted},
+    restore::Target,
     sql::Session,
 };
 use crate::{
@@ -35,30 +38,48 @@ impl Kind for PostgresDatabase {
         let home = self.source(pass).await?.open(pass, &object).await?;
         let secret_name = object.with_suffix(SECRET_SUFFIX);
         // Only the password comes from the Secret. The app can edit it, so it must not choose the names.
-        let password = pass.own_secret(&secret_name).await?.kept_or_new("password")?;
+        let password = pass.lasting_password(&secret_name).await?;
         let app = Login { user: name.clone(), password, database: name.clone() };
 
         let session = Session::open(&home.server, &name).await?;
         let observed = session.observe().await?;
+        let (known, restore_id) = (facts.clone(), self.spec.restore.as_ref().map(Restore::id));
         let wanted = Wanted {
             object: &object,
-            known_id: facts.database_id.as_deref(),
+            known_id: known.database_id.as_deref(),
             acknowledged: self.annotations().get(plan::RECREATE).map(|id| id.trim()),
             may_adopt: home.may_adopt,
             // The letters keep YAML from reading the id as a number.
             fresh_id: &format!("db-{}", digest(secret::token())),
+            restore: restore_id.as_deref(),
+            restored: known.restored.as_deref(),
         };
         let plan = plan::provision(&wanted, &observed)?;
         session.run(&plan.steps).await?;
-        facts.database_id = Some(plan.id);
+        (facts.database_id, facts.restored) = (Some(plan.id.clone()), plan.restored);
         let connection = session.ensure_login(&app, observed.role.is_none()).await?;
         let extensions = match self.check_extensions(&home.allowed_extensions) {
             Ok(()) => session.install(&connection, &self.spec.extensions).await,
             refused => refused,
         };
+        let mut outcome = extensions;
+        if let Some(restore) = self.spec.restore.as_ref().filter(|_| facts.restored != restore_id) {
+            outcome?;
+            let target = Target { home: &home, app: &app, connection: &connection, database_id: &plan.id };
+            outcome = match self.restore(pass, restore, &target).await {
+                Err(halt) if halt.reason == restore::NOT_EMPTY => Err(halt),
+                job => {
+                    let (job, wanted) = (job?, Wanted { restored: wanted.restore, ..wanted });
+                    session.run(&plan::provision(&wanted, &session.observe().await?)?.steps).await?;
+                    facts.restored = restore_id.clone();
+                    pass.announce("Restored", format!("Database {name} was restored"), false).await;
+                    restore::clear_away(pass, &job).await
+                }
+            };
+        }
         // The Secret comes last, so a pod that waits for it finds a database that works.
         pass.apply(&plan::secret(&secret_name, &home.server, &app, home.ca.as_deref())).await?;
-        extensions
+        outcome
     }
 
     fn needs_clean_up(&self) -> bool {
@@ -94,6 +115,16 @@ impl Kind for PostgresDatabase {
 }
 
 impl PostgresDatabase {
+    /// The name of an object's database and role.
+    pub fn identifier(object: &ObjectName) -> String {
+        plan::identifier(object)
+    }
+
+    /// The comment that gives a database which exists to an object.
+    pub fn mark_for(object: &ObjectName) -> String {
+        serde_json::json!(Mark { homelab_owner: object.to_string(), ..Mark::default() }).to_string()
+    }
+
     fn check_extensions(&self, allowed: &[String]) -> Outcome {
         match self.spec.extensions.iter().find(|extension| !allowed.contains(&extension.0)) {
             Some(extension) => Err(Halt::stalled(

@@ -41,6 +41,9 @@ pub struct Mark {
     /// The role was there before.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
+    /// The id of the restore that filled the database.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -75,6 +78,10 @@ pub struct Wanted<'a> {
     pub may_adopt: bool,
     /// For a database that has no id yet.
     pub fresh_id: &'a str,
+    /// The id of the restore that the spec asks for.
+    pub restore: Option<&'a str>,
+    /// The id of the last that was carried out, if the role's mark may not say so.
+    pub restored: Option<&'a str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,6 +103,7 @@ pub enum Step {
 pub struct Plan {
     pub steps: Vec<Step>,
     pub id: String,
+    pub restored: Option<String>,
 }
 
 impl Observed {
@@ -136,16 +144,20 @@ pub fn provision(wanted: &Wanted, observed: &Observed) -> Outcome<Plan> {
     let mut mark = Mark { homelab_owner: owner.clone(), adopted, ..Mark::default() };
     let earlier_id = role_mark.into_iter().chain(database_mark).find_map(|mark| mark.id.as_deref()).or(wanted.known_id);
 
+    let restored = wanted.restored.or(role_mark.and_then(|mark| mark.restored.as_deref()));
+    // Asking for a new restore says that the loss is known. One that was left in the manifest says nothing.
+    let to_be_restored = wanted.restore.is_some() && wanted.restore != restored;
+
     let mut database_steps = Vec::new();
     let mut id = wanted.fresh_id.to_owned();
     let open = Step::OpenDatabase(Mark { id: Some(id.clone()), ..mark.clone() });
     match &observed.database {
         None => {
-            if let Some(lost) = earlier_id.filter(|lost| Some(*lost) != wanted.acknowledged) {
+            if let Some(lost) = earlier_id.filter(|lost| Some(*lost) != wanted.acknowledged && !to_be_restored) {
                 return Err(Halt::stalled(
                     "DatabaseVanished",
                     format!(
-                        "database {name} is gone from the server. Restore it or, to start empty, annotate this object \
+                        "database {name} is gone from the server. Restore it, by hand or with a new spec.restore. Or, to start empty, annotate this object \
                          {RECREATE}={lost}"
                     ),
                 ));
@@ -160,12 +172,13 @@ pub fn provision(wanted: &Wanted, observed: &Observed) -> Outcome<Plan> {
             }
             id = earlier_id.map_or(id, Into::into);
             (mark.id, mark.made) = (Some(id.clone()), made.then(|| database.identity.clone()));
+            mark.restored = restored.map(Into::into);
             database_steps.extend((!database.owned_by_role).then_some(Step::GiveToRole));
             database_steps.extend(database.open_to_public.then_some(Step::ShutOutOthers));
         }
     }
 
-    let mut steps = Vec::new();
+    let (mut steps, restored) = (Vec::new(), mark.restored.clone());
     match &observed.role {
         None => steps.push(Step::CreateRole(mark)),
         Some(role) => {
@@ -174,7 +187,7 @@ pub fn provision(wanted: &Wanted, observed: &Observed) -> Outcome<Plan> {
         }
     }
     steps.extend(database_steps);
-    Ok(Plan { steps, id })
+    Ok(Plan { steps, id, restored })
 }
 
 /// The steps for `deletionPolicy: Delete`. A database that stays keeps its role too.
@@ -189,7 +202,7 @@ pub fn removal(object: &ObjectName, observed: &Observed) -> Vec<Step> {
     }
     if let Some(mark) = observed.role_mark(&owner) {
         // A role that stays must not tell a later object that its database vanished.
-        steps.push(Step::MarkRole(Mark { id: None, made: None, ..mark.clone() }));
+        steps.push(Step::MarkRole(Mark { id: None, made: None, restored: None, ..mark.clone() }));
         steps.extend((!mark.adopted).then_some(Step::DropRole));
     }
     steps

@@ -2,7 +2,11 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{frame::Status, kinds::postgres_cluster::Extension, types::Ref};
+use crate::{
+    frame::Status,
+    kinds::postgres_cluster::Extension,
+    types::{Ref, checked_string, matches, names::Name},
+};
 
 /// A database and a role for one app, with their credentials in the Secret `<name>-postgres-database`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -20,6 +24,10 @@ use crate::{frame::Status, kinds::postgres_cluster::Extension, types::Ref};
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.cluster) != has(self.adminSecret)", "message": "give either cluster or adminSecret"},
+    {
+        "rule": "!has(self.restore) || has(self.cluster) || has(self.restore.cluster)",
+        "message": "with adminSecret, restore.cluster must say which cluster made the dump",
+    },
 ]))]
 pub struct PostgresDatabaseSpec {
     /// The PostgresCluster `<name>-postgres-cluster` or, if there is none, the one called `<name>`.
@@ -35,6 +43,26 @@ pub struct PostgresDatabaseSpec {
     /// Whether deleting this object keeps or drops the database and the role.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
+    /// Fills the database from a dump, once, if it is new or empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Restore>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Restore {
+    /// The PostgresCluster that made the dump; by default this database's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Ref>,
+    /// The PostgresDatabase of this namespace that was dumped; by default this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub database: Option<Name>,
+    /// The start of the dump's name, which is its time in UTC, such as `20261225T03`; by default the newest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dump: Option<Dump>,
+}
+
+checked_string! {
+    Dump, max 32, rule matches("[0-9]{4}[-0-9a-z.TZ]*"), "must be the start of a dump's name, such as 20261225T03"
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -55,4 +83,7 @@ pub struct Facts {
     /// Stands for this database's contents. A database that is made again gets a new one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub database_id: Option<String>,
+    /// Stands for the `restore` that was carried out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored: Option<String>,
 }

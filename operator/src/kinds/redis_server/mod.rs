@@ -15,6 +15,7 @@ use crate::{
 };
 
 pub const PORT: u16 = 6379;
+const DEFAULT_CLASS: &str = "homelab";
 
 impl Kind for RedisServer {
     type Facts = Facts;
@@ -25,13 +26,13 @@ impl Kind for RedisServer {
         let host = facts.host.insert(pass.settings().service_host(&name.namespace, &name.name));
         let mut password = None;
         if self.spec.auth {
-            let password = password.insert(pass.own_secret(&self.part_name()).await?.kept_or_new("password")?);
+            let password = password.insert(pass.lasting_password(&self.part_name()).await?);
             pass.apply(&plan::secret(self, host, password)).await?;
         }
         if let Some(storage) = &self.spec.persistence {
-            pass.apply(&plan::claim(self, storage)).await?;
+            pass.apply(&workload::claim(&self.part_name(), storage, DEFAULT_CLASS)).await?;
         }
-        pass.apply(&workload::network_policy(&owner, PORT, &self.namespaces(), None)).await?;
+        pass.apply(&workload::network_policy(&owner, PORT, &self.namespaces(), Vec::new())).await?;
         let deployment = pass.apply(&plan::deployment(self, &owner, password.as_deref())).await?;
         pass.apply(&workload::service(&owner, &name, "redis", PORT, false)).await?;
         if !self.spec.auth {

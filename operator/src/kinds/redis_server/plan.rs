@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::PersistentVolumeClaim};
+use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::json;
 
 use super::{PORT, RedisServer};
@@ -10,11 +10,10 @@ use crate::{
     frame::{Child, Replace, api, lineage::Owner},
     kinds::workload,
     secret::{self, url_part},
-    types::{ObjectName, Storage},
+    types::ObjectName,
 };
 
 const IMAGE: &str = "docker.io/library/redis:7.4.7";
-const DEFAULT_CLASS: &str = "homelab";
 
 impl RedisServer {
     /// The name of its Secret and of its claim.
@@ -33,15 +32,6 @@ pub fn secret(redis: &RedisServer, host: &str, password: &str) -> Child {
         &redis.part_name(),
         [("host", host), ("port", &PORT.to_string()), ("password", password), ("url", &url)],
     )
-}
-
-pub fn claim(redis: &RedisServer, storage: &Storage) -> Child {
-    let spec = json!({
-        "accessModes": ["ReadWriteOnce"],
-        "storageClassName": storage.storage_class.as_deref().unwrap_or(DEFAULT_CLASS),
-        "resources": {"requests": {"storage": storage.size}},
-    });
-    Child::new(api::of::<PersistentVolumeClaim>().named(&redis.part_name()), json!({"spec": spec})).kept()
 }
 
 pub fn deployment(redis: &RedisServer, owner: &Owner, password: Option<&str>) -> Child {

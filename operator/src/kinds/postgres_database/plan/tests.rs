@@ -9,7 +9,7 @@ fn mark(id: Option<&str>, oid: Option<u32>) -> Mark {
         homelab_owner: "photo-album/my-app".into(),
         id: id.map(Into::into),
         made: oid.map(|oid| format!("1/{oid}")),
-        adopted: false,
+        ..Mark::default()
     }
 }
 
@@ -34,7 +34,15 @@ fn settled() -> Observed {
 
 fn plan(observed: &Observed, adjust: impl FnOnce(&mut Wanted)) -> Outcome<Plan> {
     let object = object();
-    let mut wanted = Wanted { object: &object, known_id: None, acknowledged: None, may_adopt: false, fresh_id: "new" };
+    let mut wanted = Wanted {
+        object: &object,
+        known_id: None,
+        acknowledged: None,
+        may_adopt: false,
+        fresh_id: "new",
+        restore: None,
+        restored: None,
+    };
     adjust(&mut wanted);
     provision(&wanted, observed)
 }
@@ -56,12 +64,12 @@ fn identifiers_are_unique_short_enough_and_not_reserved() {
 fn an_empty_server_gets_a_role_and_then_a_database() {
     let steps =
         vec![Step::CreateRole(mark(None, None)), Step::CreateDatabase, Step::OpenDatabase(mark(Some("new"), None))];
-    assert_eq!(plan(&Observed::default(), |_| ()), Ok(Plan { steps, id: "new".into() }));
+    assert_eq!(plan(&Observed::default(), |_| ()), Ok(Plan { steps, id: "new".into(), restored: None }));
 }
 
 #[test]
 fn a_settled_database_needs_nothing() {
-    assert_eq!(plan(&settled(), |_| ()), Ok(Plan { steps: vec![], id: "old".into() }));
+    assert_eq!(plan(&settled(), |_| ()), Ok(Plan { steps: vec![], id: "old".into(), restored: None }));
 }
 
 #[test]
@@ -79,6 +87,15 @@ fn a_vanished_database_needs_its_own_id_acknowledged() {
     assert_eq!(plan(&dropped, |wanted| wanted.acknowledged = Some("old")).unwrap().id, "new");
     let wiped = plan(&Observed::default(), |wanted| wanted.known_id = Some("old"));
     assert_eq!(wiped.unwrap_err().reason, "DatabaseVanished");
+}
+
+#[test]
+fn only_a_restore_that_was_not_yet_carried_out_replaces_a_vanished_database() {
+    let done = Mark { restored: Some("first".into()), ..mark(Some("old"), Some(7)) };
+    let dropped = Observed { role: role(Some(done)), database: None };
+    assert_eq!(plan(&dropped, |wanted| wanted.restore = Some("first")).unwrap_err().reason, "DatabaseVanished");
+    let again = plan(&dropped, |wanted| wanted.restore = Some("second")).unwrap();
+    assert_eq!((again.steps.contains(&Step::CreateDatabase), again.restored), (true, None));
 }
 
 #[test]

@@ -1,0 +1,66 @@
+//! The two Secrets behind the keyring: the token that its server asks for, and the user's keys.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::{
+    Api, ResourceExt,
+    api::{Patch, PatchParams, PostParams},
+};
+use serde_json::json;
+
+use super::entry::Keys;
+use crate::{cli::KeyringSettings, frame::root_cause, secret};
+
+/// On the token's Secret, once the keyring has answered in this cluster.
+const REACHED: &str = "homelab.mortenolsen.pro/reached";
+
+pub struct Access {
+    pub token: String,
+    pub keys: Keys,
+    /// The UID of the token's Secret, which tells this cluster from the one before a rebuild.
+    pub cluster: String,
+    pub reached: bool,
+}
+
+fn failure(name: &str, error: &kube::Error) -> String {
+    format!("cannot use Secret {name}: {}", root_cause(error))
+}
+
+fn text(secret: &Secret, key: &str) -> Result<String, String> {
+    let value = secret.data.as_ref().and_then(|data| String::from_utf8(data.get(key)?.0.clone()).ok());
+    value.ok_or_else(|| format!("Secret {} has no key {key:?}", secret.name_any()))
+}
+
+impl Access {
+    /// Makes the token if there is none. It guards nothing that outlives the cluster.
+    pub async fn load(secrets: &Api<Secret>, settings: &KeyringSettings) -> Result<Self, String> {
+        let name = &settings.keyring_token_secret;
+        let token = match secrets.get_opt(name).await.map_err(|error| failure(name, &error))? {
+            Some(secret) => secret,
+            None => {
+                let mut secret =
+                    Secret { string_data: Some([("token".into(), secret::token())].into()), ..Secret::default() };
+                secret.metadata.name = Some(name.clone());
+                secrets.create(&PostParams::default(), &secret).await.map_err(|error| failure(name, &error))?
+            }
+        };
+        let mut keys = Keys::default();
+        if let Some(name) = &settings.keyring_key_secret {
+            let secret = secrets.get_opt(name).await.map_err(|error| failure(name, &error))?;
+            let secret = secret.ok_or_else(|| format!("Secret {name}, which holds its key, does not exist"))?;
+            keys = Keys::parse(&text(&secret, "key")?).map_err(|why| format!("Secret {name}: {why}"))?;
+        }
+        Ok(Self {
+            token: text(&token, "token")?,
+            keys,
+            cluster: token.uid().unwrap_or_default(),
+            reached: token.annotations().contains_key(REACHED),
+        })
+    }
+}
+
+pub async fn mark_reached(secrets: &Api<Secret>, settings: &KeyringSettings) {
+    let (name, patch) = (&settings.keyring_token_secret, json!({"metadata": {"annotations": {REACHED: "true"}}}));
+    if let Err(error) = secrets.patch_metadata(name, &PatchParams::default(), &Patch::Merge(patch)).await {
+        tracing::warn!("{}", failure(name, &error));
+    }
+}

@@ -1,0 +1,168 @@
+//! What must outlive the cluster: generated credentials, and who holds a contested name.
+//!
+//! ```text
+//! operator ── Keyring ── HTTP ── server (a pod of its own) ── a file per entry on a retained volume
+//! ```
+//!
+//! The operator mounts no volume, so it runs on when the keyring's node is lost. It also does the encrypting, so
+//! the server never has the key.
+
+mod access;
+pub mod commands;
+mod entry;
+pub mod server;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+pub use entry::Entry;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client};
+use reqwest::{Method, StatusCode};
+use sha2::{Digest, Sha256};
+use tokio::time::Instant;
+
+use self::{access::Access, entry::Stored};
+use crate::{cli::KeyringSettings, frame::root_cause, http};
+
+/// How long the Secrets' contents are used before they are read again.
+const FRESH: Duration = Duration::from_secs(10);
+/// After a failure calls fail at once for this long, so that passes do not queue up behind a dead node.
+const REST: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Trouble {
+    #[error("the keyring is not available: {0}")]
+    Away(String),
+    #[error("the keyring's entry {0} {1}")]
+    Unreadable(String, String),
+}
+
+pub struct Keyring {
+    url: String,
+    settings: KeyringSettings,
+    secrets: Api<Secret>,
+    /// The last attempt's outcome, and until when it stands.
+    access: tokio::sync::Mutex<Option<(Result<Arc<Access>, Trouble>, Instant)>>,
+    reached: AtomicBool,
+    answering: AtomicBool,
+}
+
+/// An entry as it was read.
+pub struct Found {
+    pub entry: Entry,
+    /// False if it is still plain, or under a former key.
+    pub current: bool,
+}
+
+/// Names are longer than a file's can be.
+fn id_of(name: &str) -> String {
+    Sha256::digest(name).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+impl Keyring {
+    /// `None` if it is switched off.
+    pub fn new(client: Client, namespace: &str, settings: &KeyringSettings) -> Option<Self> {
+        Some(Self {
+            url: settings.keyring_url.as_ref()?.trim_end_matches('/').into(),
+            settings: settings.clone(),
+            secrets: Api::namespaced(client, namespace),
+            access: tokio::sync::Mutex::default(),
+            reached: AtomicBool::new(false),
+            answering: AtomicBool::new(true),
+        })
+    }
+
+    /// Makes the token that the server's pod waits for, and logs when the server comes and goes. Never returns.
+    pub async fn attend(&self) {
+        loop {
+            let outcome = self.call(Method::GET, &id_of(""), None).await;
+            match (&outcome, self.answering.swap(outcome.is_ok(), Ordering::Relaxed)) {
+                (Err(trouble), true) => tracing::warn!("{trouble}"),
+                (Ok(_), false) => tracing::info!("the keyring is available"),
+                _ => {}
+            }
+            tokio::time::sleep(if outcome.is_ok() { FRESH * 3 } else { REST }).await;
+        }
+    }
+
+    /// Whether it has ever answered in this cluster.
+    pub fn was_reached(&self) -> bool {
+        self.reached.load(Ordering::Relaxed)
+    }
+
+    pub async fn cluster(&self) -> Result<String, Trouble> {
+        Ok(self.access().await?.cluster.clone())
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Option<Found>, Trouble> {
+        let Some(text) = self.call(Method::GET, &id_of(name), None).await? else { return Ok(None) };
+        let access = self.access().await?;
+        let opened = Stored::parse(&text).and_then(|stored| match stored.name == name {
+            true => stored.open(&access.keys),
+            false => Err("has another entry's content".into()),
+        });
+        let (entry, current) = opened.map_err(|why| Trouble::Unreadable(name.into(), why))?;
+        Ok(Some(Found { entry, current }))
+    }
+
+    /// The entry is durable when this returns.
+    pub async fn put(&self, name: &str, entry: &Entry) -> Result<(), Trouble> {
+        let stored = Stored::seal(name, entry, &self.access().await?.keys);
+        let stored = stored.map_err(|why| Trouble::Unreadable(name.into(), why))?;
+        self.call(Method::PUT, &id_of(name), Some(&stored)).await?;
+        tracing::info!(entry = name, "wrote to the keyring");
+        Ok(())
+    }
+
+    pub async fn remove(&self, name: &str) -> Result<bool, Trouble> {
+        Ok(self.call(Method::DELETE, &id_of(name), None).await?.is_some())
+    }
+
+    async fn access(&self) -> Result<Arc<Access>, Trouble> {
+        let mut access = self.access.lock().await;
+        if let Some((known, _)) = access.as_ref().filter(|(_, until)| Instant::now() < *until) {
+            return known.clone();
+        }
+        let loaded = tokio::time::timeout(TIMEOUT, Access::load(&self.secrets, &self.settings)).await;
+        let loaded = loaded.unwrap_or_else(|_| Err("the API server did not answer".into()));
+        let loaded = loaded.map(Arc::new).map_err(Trouble::Away);
+        if let Ok(loaded) = &loaded {
+            self.reached.store(loaded.reached, Ordering::Relaxed);
+        }
+        *access = Some((loaded.clone(), Instant::now() + if loaded.is_ok() { FRESH } else { REST }));
+        loaded
+    }
+
+    /// `None` is an entry that does not exist.
+    async fn call(&self, method: Method, id: &str, body: Option<&Stored>) -> Result<Option<Vec<u8>>, Trouble> {
+        let access = self.access().await?;
+        let exchange = async {
+            let mut request = http::client()?.request(method, format!("{}/entries/{id}", self.url));
+            if let Some(body) = body {
+                request = request.json(body);
+            }
+            let silent = |error: reqwest::Error| format!("{} does not answer: {}", self.url, root_cause(&error));
+            let response = request.bearer_auth(&access.token).timeout(TIMEOUT).send().await.map_err(silent)?;
+            // Any web server can say 404, and taking that for "no entry" would have new values generated.
+            match (response.status(), response.bytes().await.map_err(silent)?) {
+                (StatusCode::OK, content) => Ok(Some(content.into())),
+                (StatusCode::NO_CONTENT, _) => Ok(None),
+                (status, why) => Err(format!("{} says {status}: {}", self.url, String::from_utf8_lossy(&why))),
+            }
+        };
+        let outcome = exchange.await.map_err(Trouble::Away);
+        match &outcome {
+            Err(trouble) => *self.access.lock().await = Some((Err(trouble.clone()), Instant::now() + REST)),
+            Ok(_) if self.reached.swap(true, Ordering::Relaxed) => {}
+            Ok(_) => access::mark_reached(&self.secrets, &self.settings).await,
+        }
+        outcome
+    }
+}
