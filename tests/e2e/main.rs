@@ -3,16 +3,21 @@
 mod admission;
 mod authentik_client;
 mod authentik_server;
+mod backups;
 mod environment;
 mod external_postgres;
 mod fixtures;
 mod generate_secret;
 mod http_service;
+mod keyring;
+mod migration;
 mod operator;
 mod platform;
 mod postgres_cluster;
 mod postgres_database;
+mod rebuild;
 mod redis_server;
+mod steering;
 mod storage;
 mod volumes;
 

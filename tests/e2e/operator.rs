@@ -59,3 +59,47 @@ fn a_second_instance_stands_by_until_the_first_is_gone() {
     assert_has(&second.log(), "standby/second");
     assert!(second.stop(Signal::SIGTERM).success());
 }
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn work_that_was_asked_for_while_postgres_was_away_is_done_when_it_is_back() {
+    let _cluster = share();
+    let postgres = Postgres::start("outage");
+    let namespace = &postgres.namespace;
+    database_with_row(namespace, &database("early", "outage"));
+    // Its pod still looks ready, as it does for a while when its node hangs.
+    let hba = |edit: &str| {
+        let script = format!("sed -i '{edit}' $PGDATA/pg_hba.conf && pg_ctl reload");
+        namespace.exec(&postgres.pod(), &["sh", "-c", &script]).unwrap()
+    };
+    hba("1i host all all 10.0.0.0/8 reject");
+    namespace.apply(&database("late", "outage"));
+    namespace.await_waiting("postgresdatabase/late", "rejects connection");
+    namespace.patch("secret/early-postgres-database", json!({"stringData": {"password": "meanwhile"}}));
+    hba("1d");
+    namespace.delete(&postgres.pod());
+    database_url(namespace, "late");
+    becomes(true, || namespace.secret("early-postgres-database")["url"].contains(":meanwhile@"));
+    await_row(&database_url(namespace, "early"));
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn the_operator_converges_after_the_api_server_was_away_for_longer_than_its_lease() {
+    let _cluster = monopolize();
+    LazyLock::force(&COMMON);
+    let namespace = Namespace::create("blackout");
+    let url = database_with_row(&namespace, &database("app", "common/common"));
+    namespace.apply(&database("half-way", "common/common"));
+    script("cluster", "stop", &["api"]);
+    std::thread::sleep(Duration::from_secs(25));
+    script("cluster", "start", &["api"]);
+
+    namespace.delete("secret/app-postgres-database");
+    namespace.apply(&database("after", "common/common"));
+    for name in ["half-way", "after"] {
+        database_url(&namespace, name);
+    }
+    assert_eq!(database_url(&namespace, "app"), url);
+    await_row(&url);
+}

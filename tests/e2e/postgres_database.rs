@@ -45,7 +45,7 @@ fn an_edited_password_is_applied_and_edited_names_are_not() {
     psql(&COMMON.admin_url(), "SELECT 1").unwrap();
 
     namespace.delete("secret/app-postgres-database");
-    await_row(&database_url(&namespace, "app"));
+    assert_eq!(database_url(&namespace, "app"), url);
 }
 
 #[test]

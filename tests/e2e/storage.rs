@@ -108,13 +108,21 @@ fn pods_of_a_shared_scratch_volume_share_its_node_and_its_data_goes_with_it() {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn mounts_outlive_a_restart_of_the_driver() {
+fn mounts_outlive_an_upgrade_of_the_driver() {
     let _cluster = monopolize();
     let (namespace, system) = (Namespace::create("restart"), Namespace::existing("homelab"));
     namespace.apply(&claim("files", "homelab", "1Gi"));
     let pod = idle_pod("app", "busybox:1", Some("files"));
     start(&namespace, &pod);
-    system.kubectl(&["delete", "pods", "--selector=app.kubernetes.io/name=homelab-csi"]);
+    let (drivers, app) =
+        (["get", "pods", "--selector=app.kubernetes.io/name=homelab-csi", "-oname"], namespace.uid("pod/app"));
+    let before = system.kubectl(&drivers);
+    set_values("storage.trash.keep=48h");
+    assert!(system.kubectl(&drivers).lines().all(|pod| !before.contains(pod)));
+    assert_eq!(
+        (namespace.uid("pod/app"), namespace.field("pod/app", "/status/containerStatuses/0/restartCount")),
+        (app, json!(0))
+    );
     namespace.exec("app", &["sh", "-c", "echo precious > /data/note"]).unwrap();
     system.kubectl(&["rollout", "status", "daemonset/homelab-csi", "--timeout=100s"]);
     namespace.delete("pod/app");

@@ -201,3 +201,31 @@ pub fn claim(name: &str, class: &str, size: &str) -> Value {
         "spec": {"storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}},
     })
 }
+
+/// Runs a script of `tests/cluster` on the lab.
+#[track_caller]
+pub fn script(name: &str, verb: &str, args: &[&str]) -> String {
+    crate::run(Command::new(crate::repository().join("tests/cluster").join(name)).arg(verb).arg(directory()).args(args))
+}
+
+/// Runs `homelab-csi` in the driver's pod on a node.
+pub fn homelab_csi(node: &str, args: &[&str]) -> Result<String, String> {
+    let (home, on_node) = (Namespace::existing("homelab"), format!("--field-selector=spec.nodeName={node}"));
+    let pod =
+        home.kubectl(&["get", "pods", "--selector=app.kubernetes.io/name=homelab-csi", &on_node, "--output=name"]);
+    home.exec(&pod, &[&["homelab-csi"], args].concat())
+}
+
+/// Runs `homelab-operator keyring` in the operator's pod.
+pub fn keyring(args: &[&str], input: &str) -> Result<String, String> {
+    let exec = ["exec", "--stdin", "deployment/homelab-operator", "--", "homelab-operator", "keyring"];
+    Namespace::existing("homelab").try_kubectl(&[&exec, args].concat(), input)
+}
+
+/// Changes values of the installed chart, and waits for its pods.
+#[track_caller]
+pub fn set_values(values: &str) {
+    let mut helm = Command::new("helm");
+    helm.args(["upgrade", "homelab"]).arg(crate::repository().join("charts/homelab"));
+    crate::run(helm.args(["--namespace=homelab", "--reuse-values", "--wait", "--timeout=3m", "--set", values]));
+}

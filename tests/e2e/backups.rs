@@ -1,0 +1,94 @@
+use std::{fs, path::PathBuf};
+
+use crate::prelude::*;
+
+/// The schedule is for a day that is far away, so dumps are made only when a test asks.
+fn backed_up(name: &str) -> Postgres {
+    let postgres = Postgres::start(name);
+    let backup = json!({"schedule": "0 3 29 2 *", "keep": 2, "storage": {"storageClass": "homelab"}});
+    postgres.namespace.apply(&with(environment(name), json!({"postgres": {"backup": backup}})));
+    postgres.namespace.get(&format!("cronjob/{}", postgres.name));
+    postgres
+}
+
+/// Returns `status.backup` once `field` in it has changed.
+fn back_up(postgres: &Postgres, job: &str, field: &str) -> Value {
+    let status = || postgres.namespace.field(&postgres.object(), "/status/backup");
+    let before = status();
+    postgres.namespace.kubectl(&["create", "job", job, &format!("--from=cronjob/{}", postgres.name)]);
+    eventually(|| Some(status()).filter(|now| now[field] != before[field]).ok_or_else(status))
+}
+
+fn dumps(postgres: &Postgres, database: &str) -> Vec<PathBuf> {
+    let path = format!("{}/{}-backups/{database}", postgres.namespace.0, postgres.name);
+    let files = ["node1", "node2"].into_iter().filter_map(|node| fs::read_dir(pool_path(node, &path)).ok()).flatten();
+    let mut files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
+    files.sort();
+    files
+}
+
+fn restoring(name: &str, cluster: &str, restore: Value) -> Value {
+    with(database(name, cluster), json!({"restore": restore}))
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn dumps_are_pruned_but_never_the_last_good_one_and_restore_only_into_an_empty_database() {
+    let _cluster = share();
+    let postgres = backed_up("dumped");
+    let (namespace, stranger) = (&postgres.namespace, Namespace::create("stranger"));
+    let url = database_with_row(namespace, &database("app", "dumped"));
+    database_with_row(namespace, &database("broken", "dumped"));
+    back_up(&postgres, "first", "lastSuccess");
+    let (first, good) = (dumps(&postgres, "dumped_app"), dumps(&postgres, "dumped_broken"));
+    assert_eq!((first.len(), good.len()), (1, 1));
+
+    let file = postgres.admin("dumped_broken", "CHECKPOINT; SELECT pg_relation_filepath('notes')");
+    namespace.exec(&postgres.pod(), &["sh", "-c", &format!("rm $PGDATA/{file}")]).unwrap();
+    psql(&url, "INSERT INTO notes (note) VALUES ('later')").unwrap();
+    back_up(&postgres, "second", "lastFailure");
+    assert_has(text(&back_up(&postgres, "third", "lastFailure")["message"]), "not dumped: dumped_broken");
+    let kept = dumps(&postgres, "dumped_app");
+    assert!(kept.len() == 2 && !kept.contains(&first[0]), "{kept:?}");
+    assert_eq!(dumps(&postgres, "dumped_broken"), good);
+    namespace.await_ready(&postgres.object());
+
+    stranger.apply(&restoring("thief", "dumped/dumped", json!({"database": "app"})));
+    namespace.apply(&restoring("copy", "dumped", json!({"database": "app"})));
+    namespace.apply(&restoring("app", "dumped", json!({})));
+    psql(&url, "DELETE FROM notes WHERE note = 'later'").unwrap();
+    assert_has(&namespace.await_stalled("postgresdatabase/app", "NotEmpty"), "dumped_app is not empty");
+    let copy = database_url(namespace, "copy");
+    assert_eq!(psql(&copy, "INSERT INTO notes (note) VALUES ('more') RETURNING id").unwrap(), "3");
+    assert_eq!(psql(&url, "SELECT count(*) FROM notes").unwrap(), "1");
+    assert_has(&stranger.await_stalled("postgresdatabase/thief", "RestoreFailed"), "there is no dump stranger_app/");
+
+    postgres.admin("postgres", "DROP DATABASE dumped_broken WITH (FORCE)");
+    namespace.await_stalled("postgresdatabase/broken", "DatabaseVanished");
+    namespace.apply(&restoring("broken", "dumped", json!({})));
+    await_row(&database_url(namespace, "broken"));
+    assert_eq!(back_up(&postgres, "fourth", "lastSuccess")["message"], Value::Null);
+}
+
+/// The steps of docs/backups.md.
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn a_database_moves_to_the_next_major_version() {
+    let _cluster = share();
+    run(std::process::Command::new(repository().join("tests/cluster/images")).arg(directory()).arg("postgres-next"));
+    let old = backed_up("upgrade");
+    let namespace = &old.namespace;
+    let app = with(database("app", "upgrade"), json!({"extensions": ["citext"]}));
+    let url = database_with_row(namespace, &app);
+    psql(&url, "CREATE TABLE people AS SELECT 'Ada'::citext AS name").unwrap();
+    namespace.apply(&resource("PostgresCluster", "next", json!({"environment": "upgrade", "image": "postgres:18"})));
+    back_up(&old, "last", "lastSuccess");
+
+    namespace.apply(&with(app, json!({"cluster": "next", "restore": {"cluster": "upgrade"}})));
+    let new_url = database_url(namespace, "app");
+    assert_has(&new_url, "@next.upgrade.svc");
+    await_row(&new_url);
+    let query = "SELECT name, current_setting('server_version_num')::int / 10000 FROM people WHERE name = 'ADA'";
+    assert_eq!((psql(&url, query).unwrap(), psql(&new_url, query).unwrap()), ("Ada|17".into(), "Ada|18".into()));
+    becomes("job.batch/last", || namespace.kubectl(&["get", "jobs", "--output=name"]));
+}

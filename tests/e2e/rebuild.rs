@@ -1,0 +1,167 @@
+//! Losing the cluster, and then a node. It leaves the lab in ruins, so `tests/run` runs it last and alone.
+
+use std::{collections::BTreeMap, fs, process::Command};
+
+use crate::prelude::*;
+
+const SECRETS: [&str; 6] = [
+    "phoenix-postgres-cluster",
+    "phoenix-authentik-server-init",
+    "phoenix-authentik-server-postgres-database",
+    "app-postgres-database",
+    "authentik-client-app",
+    "app",
+];
+const RELEASE: &str = "helmrelease/phoenix-authentik-server";
+
+/// What the user has in Git. It names no node, no version and no credential.
+fn apply_manifests(namespace: &Namespace) {
+    let items = json!([
+        resource(
+            "Environment",
+            "phoenix",
+            json!({"domain": "phoenix.example.com", "tls": {"issuer": "cluster-issuer"}})
+        ),
+        database("app", "phoenix"),
+        client("app", "phoenix-authentik-server"),
+        resource(
+            "GenerateSecret",
+            "app",
+            json!({"fields": [{"name": "cookie"}, {"name": "pin", "encoding": "numeric"}]})
+        ),
+        route("a-rival", "phoenix", "app"),
+        claim("one", "phoenix-retain", "1Gi"),
+        claim("two", "homelab", "1Gi"),
+    ]);
+    namespace.apply(&json!({"apiVersion": "v1", "kind": "List", "items": items}));
+}
+
+fn app(name: &str, preferred_node: &str) -> Value {
+    preferring(preferred_node, idle_pod(name, "busybox:1", Some(name)))
+}
+
+fn node_of(namespace: &Namespace, pod: &str) -> Value {
+    namespace.await_ready(pod);
+    namespace.field(pod, "/spec/nodeName")
+}
+
+/// Checksums, rows, Secret values and Authentik's version.
+fn observe(namespace: &Namespace) -> BTreeMap<&'static str, Value> {
+    for object in ["environment/phoenix", "authentikclient/app", "generatesecret/app", "httpservice/holder"] {
+        namespace.await_ready(object);
+    }
+    assert_has(&namespace.await_stalled("httpservice/a-rival", "Conflict"), "HttpService phoenix/holder");
+    let mut state = BTreeMap::from(SECRETS.map(|name| (name, json!(namespace.secret(name)))));
+    for pod in ["one", "two"] {
+        let list = "cd /data && sha256sum * && stat -c '%n %u %a %Y' *";
+        state.insert(pod, json!(eventually(|| namespace.exec(pod, &["sh", "-c", list]))));
+    }
+    let url = text(&state["app-postgres-database"]["url"]).to_owned();
+    let query = ["psql", &url, "-qAtc", "SELECT count(*), md5(string_agg(note, '' ORDER BY id)) FROM notes"];
+    state.insert("rows", json!(eventually(|| namespace.exec("phoenix-postgres-cluster-0", &query))));
+    state.insert("version", namespace.field(RELEASE, "/spec/chart/spec/version"));
+    state
+}
+
+fn install(extra: &[&str]) {
+    let values = repository().join("tests/cluster/values.yaml");
+    script("lab", "install", &[&["--values", values.to_str().unwrap()], extra].concat());
+}
+
+fn populate() -> BTreeMap<&'static str, Value> {
+    let namespace = Namespace::create("phoenix");
+    let version = json!({"domain": "phoenix.example.com", "tls": {"issuer": "cluster-issuer"}, "authentik": {"version": "2025.10.1"}});
+    namespace.apply(&resource("Environment", "phoenix", version));
+    namespace.apply(&route("holder", "phoenix", "app"));
+    namespace.await_ready("httpservice/holder");
+    namespace.await_ready("environment/phoenix");
+    apply_manifests(&namespace);
+    for (name, node) in [("one", "node1"), ("two", "node2")] {
+        let mut pod = app(name, node);
+        pod["spec"]["nodeSelector"] = json!({"kubernetes.io/hostname": node});
+        start(&namespace, &pod);
+        let fill = "for n in 1 2 3; do head -c ${n}000000 /dev/urandom >/data/$n; chown 10$n /data/$n; done";
+        namespace.exec(name, &["sh", "-c", fill]).unwrap();
+    }
+    let rows = "CREATE TABLE notes AS SELECT id, md5(random()::text) AS note FROM generate_series(1, 10000) AS id";
+    psql(&database_url(&namespace, "app"), rows).unwrap();
+    let state = observe(&namespace);
+    assert!(text(&state["rows"]).starts_with("10000|") && state["version"] == "2025.10.1", "{state:?}");
+    state
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn everything_is_back_after_a_rebuild_from_the_pools_alone() {
+    platform();
+    let before = populate();
+    let home = Namespace::existing("homelab");
+    // The node with the keyring is the one to come back late, and under a new name.
+    let late = text(&node_of(&home, "pod/homelab-keyring-0")).to_owned();
+    let (early, number) = (other_node(&late), |node: &str| node[4..].to_owned());
+    let [on_early, on_late] = if early == "node1" { ["one", "two"] } else { ["two", "one"] };
+    assert_has(&fs::read_to_string(pool_path(early, ".homelab/peers.json")).unwrap(), &late);
+
+    script("cluster", "wipe", &[]);
+    script("cluster", "start", &[&number(early)]);
+    install_crds();
+    install(&[]);
+    let namespace = Namespace::create("phoenix");
+    eventually(|| home.try_get("crd/redis-servers.homelab.mortenolsen.pro").ok_or("no CRDs yet"));
+    Namespace::existing("kube-system").get("bootstrap/homelab");
+    apply_manifests(&namespace);
+    ["one", "two"].into_iter().for_each(|name| namespace.apply(&app(name, early)));
+    home.await_event("data-homelab-keyring-0", &format!("a pool that was on node {late} has not reported"));
+    namespace.await_waiting("generatesecret/app", "the keyring is not available");
+    assert_eq!((namespace.try_get("secret/app"), home.kubectl(&["get", "pv", "-oname"])), (None, String::new()));
+
+    script("cluster", "start", &[&number(&late), "reborn"]);
+    assert_has(&namespace.await_stalled("httpservice/a-rival", "Conflict"), "phoenix/holder's before the rebuild");
+    namespace.apply(&route("holder", "phoenix", "app"));
+    assert_eq!(observe(&namespace), before);
+    assert_eq!(node_of(&namespace, &format!("pod/{on_early}")), early);
+    assert_eq!(node_of(&namespace, &format!("pod/{on_late}")), "reborn");
+
+    uninstalling_deletes_no_data(&namespace, &before);
+    case_16_a_node_is_removed_for_good(&namespace, early, &number(&late), on_late);
+}
+
+fn uninstalling_deletes_no_data(namespace: &Namespace, before: &BTreeMap<&str, Value>) {
+    let volumes = || namespace.kubectl(&["get", "pv,pvc", "--all-namespaces", "-o=jsonpath={..metadata.uid}"]);
+    let kept = volumes();
+    run(Command::new("helm").args(["uninstall", "homelab", "--namespace=homelab", "--wait"]));
+    namespace.exec("one", &["ls", "/data/1"]).unwrap();
+    install(&["--wait"]);
+    namespace.delete("secret/app");
+    assert_eq!((&observe(namespace), volumes()), (before, kept));
+}
+
+/// It is the keyring's node, too.
+fn case_16_a_node_is_removed_for_good(namespace: &Namespace, survivor: &str, number: &str, lost: &str) {
+    let home = Namespace::existing("homelab");
+    assert_has(&homelab_csi(survivor, &["forget", "reborn"]).unwrap_err(), "node reborn is Ready");
+    let (secret, volume) = (namespace.secret("app"), volume_of(namespace, lost));
+    script("cluster", "stop", &[number]);
+    home.delete("node/reborn");
+    // Kubernetes would do this itself, a minute later.
+    home.kubectl(&["delete", "pods", "--all-namespaces", "--field-selector=spec.nodeName=reborn", "--force"]);
+    namespace.apply(&claim("new", "homelab", "1Gi"));
+    assert_eq!(start(namespace, &app("new", survivor)), survivor);
+    namespace.apply(&route("new", "phoenix", "new"));
+    namespace.await_ready("httpservice/new");
+
+    let said = homelab_csi(survivor, &["forget", "reborn"]).unwrap();
+    assert_has(&said, &format!("Claim phoenix/{lost} is Lost"));
+    assert_eq!(namespace.try_get(&volume), None);
+    namespace.delete(&format!("pvc/{lost}"));
+    apply_manifests(namespace);
+    assert_eq!(start(namespace, &app(lost, survivor)), survivor);
+    assert_eq!(namespace.exec(lost, &["ls", "/data"]).unwrap(), "");
+    becomes(false, || fs::read_to_string(pool_path(survivor, ".homelab/peers.json")).unwrap().contains("reborn"));
+
+    // The new keyring fills from the Secrets.
+    home.kubectl(&["delete", "pvc/data-homelab-keyring-0", "pod/homelab-keyring-0"]);
+    becomes(true, || keyring(&["list"], "").is_ok_and(|entries| entries.contains("GenerateSecret/phoenix/app")));
+    namespace.delete("secret/app");
+    assert_eq!(namespace.secret("app"), secret);
+}

@@ -1,0 +1,109 @@
+//! Claims find their data by what the pools report, with no PersistentVolume to go by.
+
+use std::fs;
+
+use crate::prelude::*;
+
+fn put_by_hand(node: &str, volume: &str, note: &str) {
+    fs::create_dir_all(pool_path(node, volume)).unwrap();
+    fs::write(pool_path(node, volume).join("note"), note).unwrap();
+}
+
+/// Such data is noticed at the driver's next round.
+fn await_report(node: &str, change: impl FnOnce()) {
+    let marks = || {
+        let selector = "--selector=homelab.mortenolsen.pro/pool-report";
+        let all = Namespace::existing("homelab").kubectl(&["get", "configmaps", selector, "--output=json"]);
+        let all: Value = serde_json::from_str(&all).unwrap();
+        let own = |map: &&Value| text(&map["data"]["pool.json"]).contains(&format!("\"{node}\""));
+        all["items"].as_array().unwrap().iter().find(own).unwrap()["binaryData"]["marks"].to_string()
+    };
+    let before = marks();
+    change();
+    becomes(true, || marks() != before);
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn with_immediate_binding_each_claim_goes_to_its_data() {
+    let _cluster = share();
+    let namespace = Namespace::create("immediate");
+    namespace.apply(&json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "immediate"},
+        "provisioner": "homelab-operator-local-path", "volumeBindingMode": "Immediate", "parameters": {"reclaimPolicy": "Retain"},
+    }));
+    // Any node may win a claim, so with this many some are sure to be sent on.
+    let names: Vec<_> = (0..8).map(|number| format!("claim-{number}")).collect();
+    let bind = || {
+        let claims: Vec<_> = names.iter().map(|name| claim(name, "immediate", "1Gi")).collect();
+        namespace.apply(&json!({"apiVersion": "v1", "kind": "List", "items": claims}));
+        namespace.kubectl(&["wait", "pvc", "--all", "--for=jsonpath={.status.phase}=Bound", "--timeout=100s"]);
+        let volumes: Vec<_> = names.iter().map(|name| volume_of(&namespace, name)).collect();
+        let nodes: Vec<_> = volumes.iter().map(|it| namespace.field(it, "/spec/csi/volumeAttributes/node")).collect();
+        (volumes, nodes)
+    };
+    let (volumes, nodes) = bind();
+    namespace.kubectl(&["delete", "pvc", "--all"]);
+    volumes.iter().for_each(|volume| namespace.await_gone(volume));
+    assert_eq!(bind().1, nodes);
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn of_two_copies_the_user_chooses() {
+    // No other test may change a report meanwhile.
+    let _cluster = monopolize();
+    let namespace = Namespace::create("twice");
+    await_report("node1", || {
+        await_report("node2", || {
+            ["node1", "node2"].into_iter().for_each(|node| put_by_hand(node, "twice/files", node))
+        });
+    });
+    namespace.apply(&claim("files", "homelab", "1Gi"));
+    namespace.annotate("pvc/files", "node", "a-former-name");
+    namespace.apply(&preferring("node1", idle_pod("app", "busybox:1", Some("files"))));
+    namespace.await_event("files", "nodes node1 and node2 each have data");
+    assert_eq!(namespace.field("pvc/files", "/status/phase"), "Pending");
+    namespace.annotate("pvc/files", "node", "node2");
+    namespace.await_ready("pod/app");
+    assert_eq!(namespace.exec("app", &["cat", "/data/note"]).unwrap(), "node2");
+    assert_eq!(fs::read_to_string(pool_path("node1", "twice/files/note")).unwrap(), "node1");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn case_15_a_deleted_volume_comes_back_from_the_trash_and_can_move_to_another_node() {
+    let _cluster = share();
+    let namespace = Namespace::create("mistake");
+    let pod = idle_pod("app", "busybox:1", Some("files"));
+    let open_preferring = |node: &str| {
+        namespace.apply(&claim("files", "homelab-scratch", "1Gi"));
+        start(&namespace, &preferring(node, pod.clone()))
+    };
+    let home = open_preferring("node1");
+    namespace.exec("app", &["sh", "-c", "echo precious > /data/note"]).unwrap();
+    namespace.kubectl(&["delete", "pod/app", "pvc/files"]);
+    becomes(true, || homelab_csi(&home, &["trash", "list"]).unwrap().contains("mistake/files"));
+
+    homelab_csi(&home, &["trash", "restore", "mistake/files"]).unwrap();
+    let other = other_node(&home);
+    assert_eq!(open_preferring(other), home);
+    assert_eq!(namespace.exec("app", &["cat", "/data/note"]).unwrap(), "precious");
+
+    namespace.delete("pod/app");
+    let state = || {
+        let all: Vec<Value> = serde_json::from_str(&homelab_csi(&home, &["volumes", "--json"]).unwrap()).unwrap();
+        all.into_iter().find(|row| row["claim"] == "mistake/files").unwrap()["state"].clone()
+    };
+    becomes("claimed", state);
+    let on = |node: &str| {
+        let pod =
+            format!("get pods -l app.kubernetes.io/name=homelab-csi --field-selector spec.nodeName={node} -o name");
+        format!("kubectl -n homelab exec -i $(kubectl -n homelab {pod}) -- homelab-csi")
+    };
+    let pipe = format!("{} export --claim mistake/files | {} import --claim mistake/files", on(&home), on(other));
+    run(std::process::Command::new("bash").args(["-o", "pipefail", "-c", &pipe]));
+    namespace.delete("pvc/files");
+    assert_eq!(open_preferring(&home), other);
+    assert_eq!(namespace.exec("app", &["cat", "/data/note"]).unwrap(), "precious");
+}
