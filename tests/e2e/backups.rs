@@ -76,12 +76,16 @@ fn dumps_are_pruned_but_never_the_last_good_one_and_restore_only_into_an_empty_d
 fn a_database_moves_to_the_next_major_version() {
     let _cluster = share();
     run(std::process::Command::new(repository().join("tests/cluster/images")).arg(directory()).arg("postgres-next"));
+    platform();
     let old = backed_up("upgrade");
     let namespace = &old.namespace;
     let app = with(database("app", "upgrade"), json!({"extensions": ["citext"]}));
     let url = database_with_row(namespace, &app);
     psql(&url, "CREATE TABLE people AS SELECT 'Ada'::citext AS name").unwrap();
     namespace.apply(&resource("PostgresCluster", "next", json!({"environment": "upgrade", "image": "postgres:18"})));
+    let sign_on = json!({"environment": "upgrade", "postgresCluster": "upgrade", "subdomain": "id"});
+    namespace.apply(&resource("AuthentikServer", "sso", sign_on));
+    psql(&database_url(namespace, "sso"), "CREATE TABLE authentik_core_user AS SELECT 'ada' AS username").unwrap();
     back_up(&old, "last", "lastSuccess");
 
     namespace.apply(&with(app, json!({"cluster": "next", "restore": {"cluster": "upgrade"}})));
@@ -90,5 +94,10 @@ fn a_database_moves_to_the_next_major_version() {
     await_row(&new_url);
     let query = "SELECT name, current_setting('server_version_num')::int / 10000 FROM people WHERE name = 'ADA'";
     assert_eq!((psql(&url, query).unwrap(), psql(&new_url, query).unwrap()), ("Ada|17".into(), "Ada|18".into()));
+
+    namespace.patch("postgresdatabase/sso", json!({"spec": {"restore": {"cluster": "upgrade"}}}));
+    namespace.patch("authentikserver/sso", json!({"spec": {"postgresCluster": "next"}}));
+    becomes(true, || namespace.secret("sso-env")["AUTHENTIK_POSTGRESQL__HOST"].starts_with("next."));
+    assert_eq!(psql(&database_url(namespace, "sso"), "TABLE authentik_core_user").unwrap(), "ada");
     becomes("job.batch/last", || namespace.kubectl(&["get", "jobs", "--output=name"]));
 }

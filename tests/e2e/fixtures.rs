@@ -212,3 +212,12 @@ pub fn await_capacity(namespace: &Namespace, claim: &str, pod: &str, size: &str)
         namespace.field(claim, "/status/capacity/storage")
     });
 }
+
+pub const KEYS: [&str; 2] = ["0123456789abcdef0123456789abcdef", "fedcba9876543210fedcba9876543210"];
+/// The chart's value that has the keyring use what [`set_keys`] sets.
+pub const USE_KEYS: &str = "keyring.keySecret=my-key";
+
+pub fn set_keys(keys: &[&str]) {
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "my-key"}, "stringData": {"key": keys.join("\n")}});
+    Namespace::create("homelab").apply(&secret);
+}

@@ -70,25 +70,19 @@ fn while_it_is_away_only_generation_waits_and_with_a_key_it_is_unreadable() {
     home.kubectl(&["scale", "statefulset/homelab-keyring", "--replicas=1"]);
     namespace.await_ready("generatesecret/new");
 
-    let set_key = |key: &str| {
-        home.apply(
-            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "my-key"}, "stringData": {"key": key}}),
-        );
-    };
-    let (right, wrong) = ("0123456789abcdef".repeat(2), "fedcba9876543210".repeat(2));
-    set_key(&right);
-    set_values("keyring.keySecret=my-key");
+    set_keys(&KEYS[1..]);
+    set_values(USE_KEYS);
     let entry = || stored().lines().find(|entry| entry.contains("/keyless/old")).map(String::from).unwrap_or_default();
     becomes(true, || entry().contains("\"sealed\""));
     assert!(!keyring(&["export"], "").unwrap().contains("\"plain\""));
 
     namespace.delete("generatesecret/old");
     namespace.await_gone("secret/old");
-    set_key(&wrong);
+    set_keys(&KEYS[..1]);
     restart_operator();
     namespace.apply(&keys("old"));
     namespace.await_waiting("generatesecret/old", "encrypted with another key");
-    set_key(&format!("{wrong}\n{right}"));
+    set_keys(&KEYS);
     assert_eq!(namespace.secret("old")["a"], old["a"]);
 }
 

@@ -65,7 +65,7 @@ fn observe(namespace: &Namespace) -> BTreeMap<&'static str, Value> {
 
 fn install(extra: &[&str]) {
     let values = repository().join("tests/cluster/values.yaml");
-    script("lab", "install", &[&["--values", values.to_str().unwrap()], extra].concat());
+    script("lab", "install", &[&["--values", values.to_str().unwrap(), "--set", USE_KEYS], extra].concat());
 }
 
 fn populate() -> BTreeMap<&'static str, Value> {
@@ -94,6 +94,8 @@ fn populate() -> BTreeMap<&'static str, Value> {
 #[ignore = "needs a cluster: make test"]
 fn everything_is_back_after_a_rebuild_from_the_pools_alone() {
     platform();
+    set_keys(&KEYS);
+    set_values(USE_KEYS);
     let before = populate();
     let home = Namespace::existing("homelab");
     // The node with the keyring is the one to come back late, and under a new name.
@@ -105,10 +107,10 @@ fn everything_is_back_after_a_rebuild_from_the_pools_alone() {
     script("cluster", "wipe", &[]);
     script("cluster", "start", &[&number(early)]);
     install_crds();
+    set_keys(&KEYS);
     install(&[]);
     let namespace = Namespace::create("phoenix");
-    eventually(|| home.try_get("crd/redis-servers.homelab.mortenolsen.pro").ok_or("no CRDs yet"));
-    Namespace::existing("kube-system").get("bootstrap/homelab");
+    home.kubectl(&["rollout", "status", "deployment/homelab-operator", "--timeout=100s"]);
     apply_manifests(&namespace);
     ["one", "two"].into_iter().for_each(|name| namespace.apply(&app(name, early)));
     home.await_event("data-homelab-keyring-0", &format!("a pool that was on node {late} has not reported"));

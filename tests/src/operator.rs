@@ -58,15 +58,18 @@ pub fn restart_operator() {
     drop(pause_operator());
 }
 
+/// All of its requests to change something, besides its Lease.
+pub fn operator_writes() -> Vec<String> {
+    let log = fs::read_to_string(directory().join("audit.log")).unwrap();
+    let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let own = events.filter(|event| event["user"]["username"] == ACCOUNT && event["objectRef"]["resource"] != "leases");
+    own.map(|event| format!("{} {}", text(&event["verb"]), text(&event["requestURI"]))).collect()
+}
+
 /// The requests to change something whose URL holds one of `parts`, from a restart until after a full resync.
 pub fn writes_across_a_restart(parts: &[&str]) -> Vec<String> {
     let writes = || -> Vec<String> {
-        let log = fs::read_to_string(directory().join("audit.log")).unwrap();
-        let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let own =
-            events.filter(|event| event["user"]["username"] == ACCOUNT && event["objectRef"]["resource"] != "leases");
-        let requests = own.map(|event| format!("{} {}", text(&event["verb"]), text(&event["requestURI"])));
-        requests.filter(|request| parts.iter().any(|part| request.contains(part))).collect()
+        operator_writes().into_iter().filter(|request| parts.iter().any(|part| request.contains(part))).collect()
     };
     let before = eventually(|| {
         let before = writes().len();

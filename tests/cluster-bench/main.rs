@@ -1,0 +1,47 @@
+//! The benchmarks that need a cluster. `tests/cluster-bench/run` starts one and runs them all.
+
+mod api;
+mod claims;
+mod footprint;
+mod operator;
+
+use std::time::Duration;
+
+use clap::Parser;
+
+#[derive(Parser)]
+enum Command {
+    /// Time claims and their pods against pods with an emptyDir, on the cluster of KUBECONFIG
+    Claims {
+        /// The StorageClasses to compare. Each should delete its volumes
+        #[arg(default_value = "homelab-scratch")]
+        classes: Vec<String>,
+        /// An image with `sleep`
+        #[arg(long, default_value = "busybox:1")]
+        image: String,
+    },
+    /// List the memory of the chart's programs on each node of a lab
+    Footprint,
+    /// Time and weigh the operator of a new lab
+    Operator,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    match Command::parse() {
+        Command::Claims { classes, image } => claims::run(&classes, &image).await,
+        Command::Footprint => footprint::run(),
+        Command::Operator => operator::run().await,
+    }
+}
+
+fn median(mut times: Vec<Duration>) -> f64 {
+    times.sort();
+    times[times.len() / 2].as_secs_f64()
+}
+
+/// Prints a figure beside the most that it should be.
+fn report(what: &str, figure: f64, unit: &str, target: f64) {
+    let verdict = if figure <= target { "met" } else { "MISSED" };
+    println!("{what:<66}{figure:>8.2} {unit:<4} at most {target:<5} {verdict}");
+}

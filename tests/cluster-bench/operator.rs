@@ -1,0 +1,97 @@
+//! The operator's latency, throughput and memory. Third-party controllers are stand-ins.
+
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicBool, Ordering},
+    thread::{self, sleep},
+    time::Duration,
+};
+
+use homelab_tests::{
+    lab::{Namespace, resource},
+    operator::operator_writes,
+    stand_in::Platform,
+};
+use serde_json::{Value, json};
+
+use crate::{api::Space, footprint, median, report};
+
+const KINDS: [&str; 3] = ["GenerateSecret", "HttpService", "PostgresDatabase"];
+/// Longer than the chart's `resyncSeconds`.
+const REST: Duration = Duration::from_secs(70);
+
+fn app_object(kind: &str, name: &str) -> Value {
+    let spec = match kind {
+        "GenerateSecret" => json!({"fields": [{"name": "key"}]}),
+        "HttpService" => {
+            json!({"environment": "bench", "subdomain": name, "destination": {"host": name, "port": {"number": 80}}})
+        }
+        _ => json!({"cluster": "bench"}),
+    };
+    resource(kind, name, spec)
+}
+
+/// A third of each kind.
+fn app_objects(numbers: Range<usize>) -> Vec<Value> {
+    numbers.map(|number| app_object(KINDS[number % 3], &format!("app-{number}"))).collect()
+}
+
+fn memory() -> f64 {
+    footprint::processes().iter().find(|process| process.role == "homelab-operator").unwrap().resident
+}
+
+/// The most connections that the operator had at any look, four times a second, until `done`.
+fn most_connections(done: &AtomicBool) -> f64 {
+    let count = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'homelab-operator' \\watch i=0.25 c=20";
+    let psql = ["exec", "--stdin", "bench-postgres-cluster-0", "--", "psql", "-qAtU", "postgres"];
+    let mut most = 0.0;
+    while !done.load(Ordering::Relaxed) {
+        let counts = Namespace::existing("bench").try_kubectl(&psql, count).unwrap();
+        most = counts.lines().filter_map(|line| line.parse().ok()).fold(most, f64::max);
+    }
+    most
+}
+
+pub async fn run() {
+    let _platform = Platform::start();
+    let space = Space::create("bench").await;
+    let spec = json!({"domain": "bench.test", "tls": {"issuer": "cluster-issuer"}, "authentik": {"enabled": false}});
+    space.time(&[resource("Environment", "bench", spec)]).await;
+    sleep(Duration::from_secs(5));
+    let idle = memory();
+    report("Memory, idle with one Environment", idle, "MiB", 20.0);
+
+    let secret = |number| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": format!("s{number}")}, "stringData": {"key": "x".repeat(1000)}});
+    Space::create("unrelated").await.make(&(0..10_000).map(secret).collect::<Vec<_>>()).await;
+    for kind in KINDS {
+        let mut times = Vec::new();
+        for number in 0..21 {
+            times.push(space.time(&[app_object(kind, &format!("single-{number}"))]).await);
+            sleep(Duration::from_millis(200));
+        }
+        report(&format!("Apply to Ready, {kind}"), median(times) * 1000.0, "ms", 300.0);
+    }
+
+    let (few, with_few) = (space.time(&app_objects(0..100)).await.as_secs_f64(), memory());
+    sleep(Duration::from_secs(5));
+    static DONE: AtomicBool = AtomicBool::new(false);
+    let connections = thread::spawn(|| most_connections(&DONE));
+    let many = space.time(&app_objects(100..1100)).await.as_secs_f64();
+    DONE.store(true, Ordering::Relaxed);
+    report("1,000 objects, from the first apply until all are Ready", many, "s", 30.0);
+    report(&format!("  against 100 objects, {few:.1} s"), many / few, "x", 10.0);
+    report("  most Postgres connections", connections.join().unwrap(), "", 25.0);
+
+    sleep(Duration::from_secs(10));
+    let before = operator_writes().len();
+    sleep(REST);
+    report("Writes during a resync of all, besides the Lease", (operator_writes().len() - before) as f64, "", 0.0);
+    let with_many = memory();
+    report("Memory with those, among 10,000 unrelated Secrets", with_many, "MiB", 50.0);
+    report(
+        &format!("  growth, against {:.1} MiB for 100 objects", with_few - idle),
+        (with_many - idle) / (with_few - idle),
+        "x",
+        10.0,
+    );
+}
