@@ -115,13 +115,14 @@ fn everything_is_back_after_a_rebuild_from_the_pools_alone() {
     ["one", "two"].into_iter().for_each(|name| namespace.apply(&app(name, early)));
     home.await_event("data-homelab-keyring-0", &format!("a pool that was on node {late} has not reported"));
     namespace.await_waiting("generatesecret/app", "the keyring is not available");
-    assert_eq!((namespace.try_get("secret/app"), home.kubectl(&["get", "pv", "-oname"])), (None, String::new()));
+    assert_eq!(node_of(&namespace, &format!("pod/{on_early}")), early);
+    namespace.await_event(on_late, "has not reported");
+    assert_eq!((namespace.try_get("secret/app"), home.kubectl(&["get", "pv", "-oname"]).lines().count()), (None, 1));
 
     script("cluster", "start", &[&number(&late), "reborn"]);
     assert_has(&namespace.await_stalled("httpservice/a-rival", "Conflict"), "phoenix/holder's before the rebuild");
     namespace.apply(&route("holder", "phoenix", "app"));
     assert_eq!(observe(&namespace), before);
-    assert_eq!(node_of(&namespace, &format!("pod/{on_early}")), early);
     assert_eq!(node_of(&namespace, &format!("pod/{on_late}")), "reborn");
 
     uninstalling_deletes_no_data(&namespace, &before);
