@@ -2,28 +2,69 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::{kinds::bootstrap::BootstrapSpec, types::ObjectName};
 
-/// The homelab operator. With no command it runs against KUBECONFIG, or the cluster that it is in.
+const EXAMPLES: &str = "\
+Examples:
+  homelab-operator status --watch
+  kubectl -n homelab exec deploy/homelab-operator -- homelab-operator status
+  source <(homelab-operator completions bash)";
+
+/// Runs Postgres, Redis and Authentik for homelab environments, and gives each app its share.
+///
+/// With no command it is the operator, for the cluster of KUBECONFIG or the one that it runs in.
 #[derive(Debug, Parser)]
-#[command(version, args_conflicts_with_subcommands = true)]
+#[command(version, args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
     pub settings: Settings,
+    /// How to write logs
+    #[arg(long, global = true, env = "HOMELAB_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Show each Environment with its services, apps and volumes, and why anything is not Ready
+    #[command(after_help = "Exit status: 0 if all is well, 3 if something needs attention, 1 after an error.")]
+    Status(StatusArgs),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Look after the credentials that outlive the cluster. Run it in the operator's pod, with kubectl exec
     Keyring(KeyringArgs),
     /// Take over the volumes, objects and Secrets of the original operator. Needs an administrator's KUBECONFIG
     Migrate(MigrateArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Args)]
+pub struct StatusArgs {
+    /// Show it again whenever it changes, until interrupted
+    #[arg(short, long)]
+    pub watch: bool,
+    /// Print JSON; with --watch, one line for each change
+    #[arg(long)]
+    pub json: bool,
+    /// The namespace of the driver's pods, which know how full the volumes are
+    #[arg(long, env = "HOMELAB_NAMESPACE", value_name = "NAMESPACE", default_value = "homelab")]
+    pub driver_namespace: String,
+    /// The driver whose claims are shown
+    #[arg(long, env = "HOMELAB_DRIVER_NAME", value_name = "NAME", default_value = "homelab-operator-local-path")]
+    pub driver_name: String,
+    /// The namespace of the operator's Lease
+    #[arg(long, value_name = "NAMESPACE", default_value = "kube-system")]
+    pub lease_namespace: String,
 }
 
 #[derive(Debug, Args)]
@@ -127,9 +168,12 @@ pub struct Settings {
     /// This instance's name in the Lease, unique among running instances [default: random]
     #[arg(long, value_name = "NAME")]
     pub identity: Option<String>,
-    /// Where to serve /healthz and /readyz, such as 0.0.0.0:8081
+    /// Where to serve /healthz, /readyz and /metrics, such as 0.0.0.0:8081
     #[arg(long, value_name = "ADDRESS")]
     pub health_address: Option<SocketAddr>,
+    /// Serve the status page on this port of 127.0.0.1
+    #[arg(long, value_name = "PORT")]
+    pub page_port: Option<u16>,
     /// The least severe messages to log: error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: tracing::Level,

@@ -5,6 +5,7 @@
 //! frame   what all kinds share: passes, watches, children, status, CRDs, the leader's lease
 //! keyring what must outlive the cluster
 //! migrate the command that takes over from the original operator
+//! status  the cluster as a tree, in a terminal and as a page
 //! types   checked values that appear in several specs
 //! ```
 
@@ -15,10 +16,12 @@ mod http;
 mod keyring;
 mod kinds;
 mod logging;
+mod metrics;
 mod migrate;
 mod postgres;
 pub mod run;
 mod secret;
+mod status;
 mod third_party;
 mod types;
 

@@ -5,9 +5,15 @@ use tracing_subscriber::{
     prelude::*,
 };
 
-pub fn init(level: tracing::Level) {
+use crate::cli::LogFormat;
+
+pub fn init(level: tracing::Level, format: LogFormat) {
     // The libraries print requests, replies and statements, and with them credentials.
     let filter = Targets::new().with_default(LevelFilter::OFF).with_target(env!("CARGO_CRATE_NAME"), level);
-    let format = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
-    tracing_subscriber::registry().with(format).with(filter).init();
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(lines).with(filter).init();
 }

@@ -4,11 +4,5 @@ use clap::Parser;
 use homelab_operator::cli::Cli;
 
 fn main() -> ExitCode {
-    match homelab_operator::run::command(Cli::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    homelab_operator::run::command(Cli::parse())
 }

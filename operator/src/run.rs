@@ -2,6 +2,7 @@
 
 use std::{
     io::Write,
+    process::ExitCode,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -9,7 +10,12 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail};
-use axum::{Router, http::StatusCode, routing::get};
+use axum::{
+    Router,
+    http::{StatusCode, header},
+    routing::get,
+};
+use clap::CommandFactory;
 use futures::future::OptionFuture;
 use kube::Client;
 use tokio::{
@@ -18,28 +24,45 @@ use tokio::{
 };
 
 use crate::{
-    cli::{Cli, Command, Settings},
+    cli::{Cli, Command, KeyringArgs, KeyringCommand::Serve, LogFormat, Settings},
     frame::{Context, crd, lease::Lease},
     keyring::{self, Keyring},
-    kinds, logging, migrate, secret,
+    kinds, logging,
+    metrics::{self, Metrics},
+    migrate, secret, status,
 };
 
-pub fn command(cli: Cli) -> Result<()> {
-    let Some(command) = cli.command else { return run(cli.settings) };
-    logging::init(tracing::Level::WARN);
+pub fn command(cli: Cli) -> ExitCode {
+    let serves = matches!(cli.command, None | Some(Command::Keyring(KeyringArgs { command: Serve(_), .. })));
+    logging::init(if serves { cli.settings.log_level } else { tracing::Level::WARN }, cli.log_format);
+    dispatch(cli.command, cli.settings).unwrap_or_else(|error| {
+        // A server's last words are part of its log. A command's are for a person, in whichever pod it is run.
+        match cli.log_format {
+            LogFormat::Json if serves => tracing::error!("{error:#}"),
+            _ => eprintln!("error: {error:#}"),
+        }
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(command: Option<Command>, settings: Settings) -> Result<ExitCode> {
     match command {
-        Command::Crds => Ok(std::io::stdout().write_all(crate::crds_yaml()?.as_bytes())?),
-        Command::Keyring(args) => block_on(keyring::commands::run(args)),
-        Command::Migrate(args) => block_on(migrate::run(args)),
+        None => block_on(serve(settings))?,
+        Some(Command::Status(args)) => return block_on(status::run(args)),
+        Some(Command::Crds) => std::io::stdout().write_all(crate::crds_yaml()?.as_bytes())?,
+        Some(Command::Keyring(args)) => block_on(keyring::commands::run(args))?,
+        Some(Command::Migrate(args)) => block_on(migrate::run(args))?,
+        Some(Command::Completions { shell }) => {
+            // The generator panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
+            std::io::stdout().write_all(&script)?;
+        }
     }
+    Ok(ExitCode::SUCCESS)
 }
 
-pub fn run(settings: Settings) -> Result<()> {
-    logging::init(settings.log_level);
-    block_on(serve(settings))
-}
-
-fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
@@ -55,10 +78,13 @@ pub(crate) async fn until_signalled(work: impl Future<Output = Result<()>>) -> R
 
 async fn serve(settings: Settings) -> Result<()> {
     let client = Client::try_default().await.context("cannot find a cluster")?;
-    let ready = Arc::new(AtomicBool::new(false));
+    let (ready, metrics) = (Arc::new(AtomicBool::new(false)), Arc::new(Metrics::default()));
     if let Some(address) = settings.health_address {
         let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-        tokio::spawn(axum::serve(listener, health(ready.clone())).into_future());
+        tokio::spawn(axum::serve(listener, health(ready.clone(), metrics.clone())).into_future());
+    }
+    if let Some(port) = settings.page_port {
+        status::page::start(client.clone(), settings.clone(), port).await?;
     }
     let identity = settings.identity.clone().unwrap_or_else(secret::token);
     let lease = Lease::new(client.clone(), &settings.lease_namespace, identity);
@@ -66,7 +92,7 @@ async fn serve(settings: Settings) -> Result<()> {
         lease.acquire().await;
         tokio::select! {
             () = lease.keep() => bail!("lost the lease, so another instance may be active"),
-            outcome = operate(client, settings, &ready) => outcome,
+            outcome = operate(client, settings, metrics, &ready) => outcome,
         }
     };
     let outcome = until_signalled(lead).await;
@@ -75,13 +101,13 @@ async fn serve(settings: Settings) -> Result<()> {
     outcome
 }
 
-async fn operate(client: Client, settings: Settings, ready: &AtomicBool) -> Result<()> {
+async fn operate(client: Client, settings: Settings, metrics: Arc<Metrics>, ready: &AtomicBool) -> Result<()> {
     let kinds = kinds::all();
     for kind in &kinds {
         crd::install(&client, &kind.crd).await?;
     }
     let bootstrap = kinds::bootstrap::keep_object(client.clone(), settings.clone());
-    let context = Context::new(client, settings);
+    let context = Context::new(client, settings, metrics);
     // All are started before any is polled, so that each pass finds the cache of every kind.
     let controllers: Vec<_> = kinds.iter().map(|kind| (kind.start)(context.clone())).collect();
     ready.store(true, Ordering::Relaxed);
@@ -94,12 +120,19 @@ async fn operate(client: Client, settings: Settings, ready: &AtomicBool) -> Resu
     bail!("a controller stopped")
 }
 
-fn health(ready: Arc<AtomicBool>) -> Router {
+fn health(ready: Arc<AtomicBool>, metrics: Arc<Metrics>) -> Router {
     let readiness = move || {
         std::future::ready(match ready.load(Ordering::Relaxed) {
             true => (StatusCode::OK, "ok\n"),
             false => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the lease or for the CRDs\n"),
         })
     };
-    Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness))
+    let scrape = move || {
+        let reply = metrics.encode().map(|text| ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text));
+        std::future::ready(reply.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR))
+    };
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(scrape))
 }

@@ -40,6 +40,8 @@ rules:
   - {apiGroups: [source.toolkit.fluxcd.io], resources: [helmrepositories], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: {{ $manage }}}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  # For the status: where each claim's data is, and why one is Pending.
+  - {apiGroups: [""], resources: [events, persistentvolumes], verbs: [list]}
 ---
 # Whoever may edit a namespace may use the kinds that are meant for apps, and no others.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -36,6 +36,7 @@ spec:
             - {{ toJson .Values.bootstrap | print "--bootstrap=" | quote }}
             - --log-level={{ $operator.logLevel }}
             - --health-address=0.0.0.0:8081
+            - --page-port=8080
             # A restarted container takes its lease back at once.
             - --identity=$(POD_NAME)
           env:
@@ -43,6 +44,7 @@ spec:
             - {name: HOMELAB_LOG_FORMAT, value: {{ .Values.logFormat }}}
             # As variables, so that the commands that are run in this container have them too.
             - {name: HOMELAB_NAMESPACE, value: {{ .Release.Namespace | quote }}}
+            - {name: HOMELAB_DRIVER_NAME, value: {{ quote .Values.driver.name }}}
             {{- if include "homelab.hasKeyring" . }}
             - {name: HOMELAB_KEYRING_URL, value: "http://homelab-keyring.{{ .Release.Namespace }}.svc.{{ $operator.clusterDomain }}.:8082"}
             {{- with .Values.keyring.keySecret }}

@@ -1,6 +1,12 @@
 //! Runs passes for the objects of one kind.
 
-use std::{collections::HashMap, convert::Infallible, pin::pin, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture};
 use k8s_openapi::jiff::Timestamp;
@@ -27,7 +33,7 @@ use super::{
     status::{self, Moment},
     watches,
 };
-use crate::types::ObjectName;
+use crate::{status::facts::Item, types::ObjectName};
 
 const FINALIZER: &str = "homelab.mortenolsen.pro/clean-up";
 /// Passes at once, per kind.
@@ -45,6 +51,8 @@ pub fn start<K: Kind>(context: Arc<Context>) -> LocalBoxFuture<'static, ()> {
     let (cache, writer) = reflector::store::<DeserializeGuard<K>>();
     context.watches.covered(api::of::<K>());
     context.caches.lock().insert(api::of::<K>(), Box::new(cache.clone()));
+    let objects = cache.clone();
+    context.metrics.add_kind(&api::of::<K>(), move || objects.state().iter().map(|object| describe(object)).collect());
     let queue = context.wakers.queue(api::of::<K>());
     let queue = queue.map(|object| Ok::<_, Infallible>(ObjectRef::new(&object.name).within(&object.namespace)));
     let controller = Arc::new(Controller { context, failures: Mutex::default() });
@@ -65,6 +73,11 @@ pub fn start<K: Kind>(context: Arc<Context>) -> LocalBoxFuture<'static, ()> {
         }
     }
     .boxed_local()
+}
+
+fn describe<K: Kind>(object: &DeserializeGuard<K>) -> Item {
+    let body = object.0.as_ref().ok().and_then(|object| serde_json::to_value(object).ok());
+    Item::object(&api::of::<K>(), object.meta(), &body.unwrap_or_default())
 }
 
 /// A write to the status alone needs no pass. If it caused one, a failure would never get its backoff.
@@ -121,7 +134,8 @@ impl Controller {
         let address = api::of::<K>().named(&name);
         self.context.wakers.forget(&address);
         let failures = self.failures.lock().remove(&name).unwrap_or(0);
-        let (requeue, failed) = match self.pass::<K>(&address, failures).await {
+        let started = Instant::now();
+        let (requeue, severity) = match self.pass::<K>(&address, failures).await {
             Ok(Some(next)) => next,
             Ok(None) => return Action::await_change(),
             Err(halt) => {
@@ -130,10 +144,12 @@ impl Controller {
                 }
                 let halt =
                     if halt.severity == Severity::Raced { halt } else { Halt::failed(halt.reason, halt.message) };
-                (status::judge(&Err(halt), &[], &self.moment(None, "", failures)).requeue, true)
+                let severity = Some(halt.severity);
+                (status::judge(&Err(halt), &[], &self.moment(None, "", failures)).requeue, severity)
             }
         };
-        if failed {
+        self.context.metrics.count_pass(&address.kind, severity, started.elapsed());
+        if matches!(severity, Some(Severity::Failed | Severity::Raced)) {
             self.failures.lock().insert(name, failures.saturating_add(1));
         }
         Action::requeue(requeue)
@@ -143,9 +159,9 @@ impl Controller {
         Moment { generation, now, failures, resync: self.context.settings.resync() }
     }
 
-    /// Returns when to come back and whether this pass failed, or `None` if the object is gone. An error means
+    /// Returns when to come back and how this pass halted, or `None` if the object is gone. An error means
     /// that the object could not be read, or its status not written.
-    async fn pass<K: Kind>(&self, address: &Address, failures: u32) -> Outcome<Option<(Duration, bool)>> {
+    async fn pass<K: Kind>(&self, address: &Address, failures: u32) -> Outcome<Option<(Duration, Option<Severity>)>> {
         // Not from the cache: the status holds facts, and acting on ones that our last write replaced is unsafe.
         let api = address.api(&self.context.client);
         let live = api.get_opt(&address.object.name).await.map_err(|error| Halt::from_api(address, error))?;
@@ -179,7 +195,7 @@ impl Controller {
         if let Some(ready) = status::find(&status.conditions, "Ready").filter(|_| verdict.news) {
             pass.announce(&ready.reason, ready.message.clone(), verdict.warning).await;
         }
-        Ok(Some((verdict.requeue, matches!(severity, Some(Severity::Failed | Severity::Raced)))))
+        Ok(Some((verdict.requeue, severity)))
     }
 }
 

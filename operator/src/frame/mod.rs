@@ -31,13 +31,13 @@ use futures::future::LocalBoxFuture;
 use k8s_openapi::NamespaceResourceScope;
 use kube::{Client, CustomResourceExt, Resource, runtime::events::Recorder};
 pub use lasting::Lasting;
-pub use outcome::{Halt, Outcome, Progress, root_cause};
+pub use outcome::{Halt, Outcome, Progress, Severity, root_cause};
 use parking_lot::Mutex;
 pub use pass::Pass;
 use serde::{Serialize, de::DeserializeOwned};
-pub use status::{Status, holds, readiness};
+pub use status::{Condition, Status, blamed, find, holds, readiness};
 
-use crate::{cli::Settings, keyring::Keyring};
+use crate::{cli::Settings, keyring::Keyring, metrics::Metrics};
 
 /// The name under which the operator writes fields and Events.
 pub const MANAGER: &str = "homelab-operator";
@@ -49,6 +49,7 @@ pub trait Kind:
     + Clone
     + Debug
     + DeserializeOwned
+    + Serialize
     + Send
     + Sync
     + 'static
@@ -73,18 +74,20 @@ pub trait Kind:
 
 /// A kind with its type erased.
 pub struct Registration {
+    pub kind: api::ApiKind,
     pub crd: serde_json::Value,
     pub start: fn(Arc<Context>) -> LocalBoxFuture<'static, ()>,
 }
 
 pub fn register<K: Kind>() -> Registration {
-    Registration { crd: crd::definition::<K>(), start: controller::start::<K> }
+    Registration { kind: api::of::<K>(), crd: crd::definition::<K>(), start: controller::start::<K> }
 }
 
 pub struct Context {
     client: Client,
     settings: Settings,
     pub keyring: Option<Keyring>,
+    metrics: Arc<Metrics>,
     recorder: Recorder,
     wakers: Arc<wakers::Wakers>,
     watches: watches::Watches,
@@ -94,7 +97,7 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(client: Client, settings: Settings) -> Arc<Self> {
+    pub fn new(client: Client, settings: Settings, metrics: Arc<Metrics>) -> Arc<Self> {
         let wakers = Arc::new(wakers::Wakers::default());
         Arc::new(Self {
             keyring: Keyring::new(client.clone(), &settings.namespace, &settings.keyring),
@@ -104,6 +107,7 @@ impl Context {
             caches: Mutex::default(),
             client,
             settings,
+            metrics,
             wakers,
         })
     }

@@ -50,6 +50,12 @@ pub struct Condition {
     last_transition_time: Option<String>,
 }
 
+impl Condition {
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+}
+
 pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.kind == kind)
 }
@@ -127,8 +133,8 @@ pub fn holds(goal: &str, address: &Address, object: &DynamicObject, conditions: 
             .filter(|found| found.observed_generation.is_none_or(|seen| Some(seen) == object.metadata.generation))
     };
     match (current(goal), current("Stalled")) {
-        (Some(ready), _) if ready.status == "True" => Ok(()),
-        (_, Some(stalled)) if stalled.status == "True" => {
+        (Some(ready), _) if ready.is_true() => Ok(()),
+        (_, Some(stalled)) if stalled.is_true() => {
             Err(Halt::stalled("PartStalled", format!("{address} is stalled: {}", stalled.message)))
         }
         (Some(ready), _) if !ready.message.is_empty() => {
@@ -136,6 +142,12 @@ pub fn holds(goal: &str, address: &Address, object: &DynamicObject, conditions: 
         }
         _ => Err(Halt::waiting("NotReady", format!("{address} is not ready"))),
     }
+}
+
+/// The address that a message of [`holds`] opens with.
+pub fn blamed(message: &str) -> Option<&str> {
+    let (address, rest) = message.split_once(" is ")?;
+    (rest.starts_with("not ready") || rest.starts_with("stalled")).then_some(address)
 }
 
 #[cfg(test)]
@@ -169,6 +181,17 @@ mod tests {
         let second = judge(&Ok(()), &first.conditions, &at("late", 0));
         assert_eq!(first.conditions, second.conditions);
         assert_eq!((first.news, second.news), (true, false));
+    }
+
+    #[test]
+    fn a_message_about_another_object_can_be_traced_to_it() {
+        let address = crate::third_party::CLUSTER_ISSUER.cluster_wide("a");
+        let object = DynamicObject::new("a", &address.kind.resource());
+        for halt in [Halt::waiting("W", ""), Halt::waiting("W", "b is not ready"), Halt::stalled("S", "s")] {
+            let conditions = judge(&Err(halt), &[], &Moment { generation: None, ..at("t", 0) }).conditions;
+            let message = holds("Ready", &address, &object, &serde_json::json!(conditions)).unwrap_err().message;
+            assert_eq!(blamed(&message), Some("ClusterIssuer a"));
+        }
     }
 
     #[test]
