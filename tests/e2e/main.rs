@@ -13,6 +13,7 @@ mod platform;
 mod postgres_cluster;
 mod postgres_database;
 mod redis_server;
+mod status;
 mod storage;
 mod volumes;
 

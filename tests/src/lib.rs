@@ -1,5 +1,6 @@
 //! What the tests of the built programs share.
 
+pub mod browser;
 pub mod disk;
 pub mod driver;
 pub mod lab;

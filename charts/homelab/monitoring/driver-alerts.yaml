@@ -1,0 +1,34 @@
+groups:
+  - name: homelab-csi
+    rules:
+      - alert: HomelabDriverDown
+        expr: max by (node) (up{job="homelab-csi"}) == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "The driver on {{ $labels.node }} does not answer, so no pod with a volume can start there."
+      - alert: HomelabPoolDown
+        expr: min by (node, pool) (homelab_csi_pool_up) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Pool {{ $labels.pool }} on {{ $labels.node }} is down. Is its disk mounted?"
+      - alert: HomelabPoolAlmostFull
+        expr: min by (node, pool) (homelab_csi_pool_available_bytes / homelab_csi_pool_size_bytes) < 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} on {{ $labels.node }} has {{ $value | humanizePercentage }} free."
+      - alert: HomelabVolumeAlmostFull
+        expr: max by (claim_namespace, claim) (homelab_csi_volume_used_bytes / (homelab_csi_volume_capacity_bytes > 0)) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Claim {{ $labels.claim_namespace }}/{{ $labels.claim }} uses {{ $value | humanizePercentage }} of its size."
+      # The other codes are answers, such as that a claim is too large.
+      - alert: HomelabDriverCallsFailing
+        expr: sum by (node, method) (rate(homelab_csi_calls_total{code=~"(?i)internal|unknown|data_?loss"}[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.method }} keeps failing on {{ $labels.node }}. The driver's log says why."

@@ -1,0 +1,99 @@
+# For `promtool test rules`. Each test has series that must raise an alert, beside ones that must not.
+rule_files:
+  - ../../charts/homelab/monitoring/driver-alerts.yaml
+  - ../../charts/homelab/monitoring/operator-alerts.yaml
+evaluation_interval: 5m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="homelab-csi", node="a"}', values: 0x30}
+      - {series: 'up{job="homelab-csi", node="b"}', values: 1x30}
+      - {series: 'up{job="other", node="c"}', values: 0x30}
+      - {series: 'homelab_csi_pool_up{node="b", pool="/gone"}', values: 0x30}
+      - {series: 'homelab_csi_pool_up{node="b", pool="/full"}', values: 1x30}
+      - {series: 'homelab_csi_pool_size_bytes{node="b", pool="/full"}', values: 100x30}
+      - {series: 'homelab_csi_pool_available_bytes{node="b", pool="/full"}', values: 5x30}
+      - {series: 'homelab_csi_pool_size_bytes{node="b", pool="/roomy"}', values: 100x30}
+      - {series: 'homelab_csi_pool_available_bytes{node="b", pool="/roomy"}', values: 11x30}
+      - {series: 'homelab_csi_volume_used_bytes{claim_namespace="n", claim="full"}', values: 95x30}
+      - {series: 'homelab_csi_volume_capacity_bytes{claim_namespace="n", claim="full"}', values: 100x30}
+      - {series: 'homelab_csi_volume_used_bytes{claim_namespace="n", claim="roomy"}', values: 89x30}
+      - {series: 'homelab_csi_volume_capacity_bytes{claim_namespace="n", claim="roomy"}', values: 100x30}
+      - {series: 'homelab_csi_volume_used_bytes{claim_namespace="n", claim="sizeless"}', values: 5x30}
+      - {series: 'homelab_csi_volume_capacity_bytes{claim_namespace="n", claim="sizeless"}', values: 0x30}
+      - {series: 'homelab_csi_calls_total{node="b", method="CreateVolume", code="Internal"}', values: 0+1x30}
+      - {series: 'homelab_csi_calls_total{node="b", method="DeleteVolume", code="Internal"}', values: 0 1x29}
+      - {series: 'homelab_csi_calls_total{node="b", method="Probe", code="Ok"}', values: 0+1x30}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: HomelabDriverDown, exp_alerts: []}
+      - eval_time: 25m
+        alertname: HomelabDriverDown
+        exp_alerts:
+          - exp_labels: {severity: critical, node: a}
+            exp_annotations: {summary: "The driver on a does not answer, so no pod with a volume can start there."}
+      - eval_time: 25m
+        alertname: HomelabPoolDown
+        exp_alerts:
+          - exp_labels: {severity: critical, node: b, pool: /gone}
+            exp_annotations: {summary: "Pool /gone on b is down. Is its disk mounted?"}
+      - eval_time: 25m
+        alertname: HomelabPoolAlmostFull
+        exp_alerts:
+          - exp_labels: {severity: warning, node: b, pool: /full}
+            exp_annotations: {summary: Pool /full on b has 5% free.}
+      - eval_time: 25m
+        alertname: HomelabVolumeAlmostFull
+        exp_alerts:
+          - exp_labels: {severity: warning, claim_namespace: "n", claim: full}
+            exp_annotations: {summary: Claim n/full uses 95% of its size.}
+      - eval_time: 25m
+        alertname: HomelabDriverCallsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, node: b, method: CreateVolume}
+            exp_annotations: {summary: "CreateVolume keeps failing on b. The driver's log says why."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'homelab_operator_passes_total{kind="Environment", outcome="ready"}', values: 0+1x30}
+      # A new pod takes over half way, which must not start the wait again.
+      - {series: 'homelab_operator_object_ready{pod="1", kind="HttpService", object_namespace="n", name="broken"}', values: 0x9 stale}
+      - {series: 'homelab_operator_object_ready{pod="2", kind="HttpService", object_namespace="n", name="broken"}', values: _x10 0x20}
+      - {series: 'homelab_operator_object_ready{kind="HttpService", object_namespace="n", name="slow"}', values: 0x10 1x20}
+      - {series: 'homelab_operator_backup_failing{object_namespace="n", name="failed"}', values: 1x30}
+      - {series: 'homelab_operator_backup_failing{object_namespace="n", name="mended"}', values: 1x10 0x20}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: HomelabOperatorDown, exp_alerts: []}
+      - eval_time: 50m
+        alertname: HomelabOperatorDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No homelab operator is active, or Prometheus does not scrape it."}
+      - eval_time: 20m
+        alertname: HomelabObjectNotReady
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: HttpService, object_namespace: "n", name: broken}
+            exp_annotations: {summary: HttpService n/broken is not Ready. homelab-operator status says why.}
+      - eval_time: 20m
+        alertname: HomelabBackupFailed
+        exp_alerts:
+          - exp_labels: {severity: critical, object_namespace: "n", name: failed}
+            exp_annotations: {summary: The backup of n/failed failed. homelab-operator status says why.}
+
+  - interval: 1h
+    input_series:
+      - {series: 'homelab_operator_backup_last_success_timestamp_seconds{object_namespace="n", name="old"}', values: 1x200}
+      - {series: 'homelab_operator_backup_last_success_timestamp_seconds{object_namespace="n", name="never"}', values: 0x200}
+      - {series: 'homelab_operator_backup_last_success_timestamp_seconds{object_namespace="n", name="hourly"}', values: 0+3600x200}
+    alert_rule_test:
+      - {eval_time: 7d, alertname: HomelabBackupTooOld, exp_alerts: []}
+      - {eval_time: 7d, alertname: HomelabBackupNeverMade, exp_alerts: []}
+      - eval_time: 8d1h
+        alertname: HomelabBackupTooOld
+        exp_alerts:
+          - exp_labels: {severity: warning, object_namespace: "n", name: old}
+            exp_annotations: {summary: The last good backup of n/old is over 8 days old.}
+      - eval_time: 8d1h
+        alertname: HomelabBackupNeverMade
+        exp_alerts:
+          - exp_labels: {severity: warning, object_namespace: "n", name: never}
+            exp_annotations: {summary: n/never has had no good backup in the 8 days since they were set up.}
