@@ -17,6 +17,8 @@ pub mod doctor;
 mod error;
 mod grpc;
 mod health;
+pub mod logging;
+mod metrics;
 mod model;
 pub mod serve;
 mod steering;

@@ -2,13 +2,13 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use homelab_csi::{
-    cli::{Cli, Command},
+    cli::{Cli, Command, LogFormat},
     commands,
 };
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    tracing_subscriber::fmt().with_max_level(cli.log_level).with_target(false).with_writer(std::io::stderr).init();
+    homelab_csi::logging::init(cli.log_level, cli.log_format);
     let result = match cli.command {
         Command::Serve(args) => homelab_csi::serve::run(*args),
         Command::Doctor(args) => homelab_csi::doctor::run(&args),
@@ -19,12 +19,16 @@ fn main() -> ExitCode {
         Command::Import(args) => commands::transfer::import(&args),
         Command::TakeIn(args) => commands::take_in::run(&args),
         Command::Forget(args) => commands::forget::run(&args),
+        Command::Completions { shell } => commands::completions::run(shell),
         Command::ThawGuard => homelab_csi::thaw_guard().map_err(Into::into),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            match cli.log_format {
+                LogFormat::Text => eprintln!("error: {error:#}"),
+                LogFormat::Json => tracing::error!("{error:#}"),
+            }
             ExitCode::FAILURE
         }
     }

@@ -25,6 +25,7 @@ use crate::{
     cli::ServeArgs,
     grpc::{Driver, authority::Connection, registration::Registrar},
     health::Health,
+    metrics::{self, Calls},
     steering::{Cluster, Steering},
     store::{Config, Store, TrashPolicy},
     sys,
@@ -72,8 +73,8 @@ async fn serve(args: ServeArgs) -> Result<()> {
         unheard: Arc::default(),
     };
 
-    let mut servers = Servers::default();
-    servers.listen(&args.endpoint, driver.into_routes())?;
+    let (mut servers, calls) = (Servers::default(), Calls::default());
+    servers.listen(&args.endpoint, calls.observe(driver.into_routes()))?;
     let mut registrar = None;
     if let Some(directory) = args.registration_dir {
         let service = registrar.insert(Registrar::new(args.driver_name.clone(), args.endpoint.display().to_string()));
@@ -82,7 +83,8 @@ async fn serve(args: ServeArgs) -> Result<()> {
     if let Some(address) = args.health_address {
         let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
         let health = Health { sockets: servers.sockets.clone(), registrar, store: store.clone() };
-        tokio::spawn(axum::serve(listener, health.into_router()).into_future());
+        let router = health.into_router().merge(metrics::router(calls, store.clone()));
+        tokio::spawn(axum::serve(listener, router).into_future());
     }
     tracing::info!(endpoint = %args.endpoint.display(), version = env!("CARGO_PKG_VERSION"), "serving");
 

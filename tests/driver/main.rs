@@ -9,6 +9,7 @@ mod copies;
 mod deletion;
 mod doctor;
 mod images;
+mod metrics;
 mod mounts;
 mod pools;
 mod process;

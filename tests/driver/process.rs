@@ -1,8 +1,3 @@
-use std::{
-    io::{Read, Write},
-    net::{TcpListener, TcpStream},
-};
-
 use homelab_proto::registration::{InfoRequest, RegistrationStatus, registration_client::RegistrationClient};
 
 use crate::prelude::*;
@@ -26,20 +21,13 @@ fn a_socket_in_use_is_not_taken_away() {
 
 #[tokio::test]
 async fn health_follows_registration_and_the_pools() {
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let mut driver = Driver::prepare();
     let registry = driver.path("registry");
-    driver
-        .extra_args
-        .extend([format!("--health-address={address}"), format!("--registration-dir={}", registry.display())]);
+    driver.serve_http();
+    driver.extra_args.push(format!("--registration-dir={}", registry.display()));
     driver.extra_args.push("--driver-name=other.example".into());
     driver.start();
-    let get = |path: &str| {
-        let (mut stream, mut reply) = (eventually(|| TcpStream::connect(address)), String::new());
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
-        stream.read_to_string(&mut reply).unwrap();
-        reply
-    };
+    let get = |path| driver.get(path);
     assert_has(&get("/healthz"), "200 OK");
     assert_has(&get("/readyz"), "kubelet has not registered");
 
@@ -86,4 +74,15 @@ async fn a_kill_during_creation_leaves_no_directory_that_cannot_be_deleted() {
         }
         assert_eq!(entries(&driver.pool.join("a")), [""; 0]);
     }
+}
+
+#[tokio::test]
+async fn logs_can_be_json() {
+    let mut driver = Driver::prepare();
+    driver.extra_args.push("--log-format=json".into());
+    driver.start();
+    let volume = driver.create(claim("r", "a/b")).await.unwrap();
+    let lines: Vec<serde_json::Value> = driver.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let created = lines.iter().find(|line| line["message"] == "created").unwrap();
+    assert_eq!((&created["level"], &created["id"]), (&"INFO".into(), &volume.volume_id.into()));
 }

@@ -2,6 +2,8 @@
 
 use std::{
     fs,
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
     os::unix::{fs::PermissionsExt, net::UnixStream},
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus},
@@ -107,6 +109,21 @@ impl Driver {
     pub fn crash_and_restart(&mut self) {
         self.stop(Signal::SIGKILL);
         self.start();
+    }
+
+    /// From the next start, on a free port.
+    pub fn serve_http(&mut self) {
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        self.extra_args.push(format!("--health-address={address}"));
+    }
+
+    /// The whole reply, with its headers.
+    pub fn get(&self, path: &str) -> String {
+        let address = self.extra_args.iter().find_map(|arg| arg.strip_prefix("--health-address=")).unwrap();
+        let (mut stream, mut reply) = (eventually(|| TcpStream::connect(address)), String::new());
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        stream.read_to_string(&mut reply).unwrap();
+        reply
     }
 
     pub fn log(&self) -> String {

@@ -111,6 +111,14 @@ impl Data for Directory {
         })
     }
 
+    fn used(&self, limit: &Limit, counter: &Counter) -> Result<Option<u64>> {
+        match limit {
+            Limit::Qgroup if self.is_in_force(limit)? => btrfs::usage(&self.0).map(Some),
+            Limit::ProjectQuota if let Some((used, _)) = quota::project_usage(&self.0)? => Ok(Some(used.bytes)),
+            _ => counter.bytes(&self.0),
+        }
+    }
+
     fn retire(&self) -> Result<()> {
         quota::lift(&self.0, Quotas::of(&self.0)?)
     }

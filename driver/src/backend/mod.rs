@@ -54,6 +54,11 @@ pub trait Data: Send {
     /// `point` is where it is published.
     fn usage(&self, point: &Handle, capacity: u64, limit: &Limit, counter: &Counter) -> Result<Usage>;
 
+    /// The bytes that it takes on disk, published or not. `None` while a first count is going on.
+    fn used(&self, _limit: &Limit, counter: &Counter) -> Result<Option<u64>> {
+        counter.bytes(self.handle())
+    }
+
     /// Gives back what it holds outside itself, before it is deleted.
     fn retire(&self) -> Result<()> {
         Ok(())

@@ -8,10 +8,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use rustix::fs::FileType;
 
 use crate::{
     error::{Error, Result},
-    sys::{Dir, Identity, Tally, walk},
+    sys::{Dir, Handle, Identity, Tally, walk},
 };
 
 /// A volume with no more entries than this is counted afresh for each call.
@@ -19,6 +20,8 @@ const SMALL: u64 = 2000;
 /// A count is used for this long, or for ten times as long as it took.
 const FRESH: Duration = Duration::from_secs(60);
 const FORGOTTEN: Duration = Duration::from_secs(24 * 3600);
+/// Each count that waits for its turn is a thread. Further ones are started by a later call.
+const MOST_WAITING: usize = 16;
 
 #[derive(Default)]
 pub struct Counter {
@@ -36,6 +39,14 @@ struct Count {
 }
 
 impl Counter {
+    /// Of a file or a directory. `None` while the first count is going on.
+    pub fn bytes(&self, entry: &Handle) -> Result<Option<u64>> {
+        if entry.file_type()? != FileType::Directory {
+            return entry.allocated().map(Some);
+        }
+        self.count(&Dir::of(entry)?).map(|(tally, partial)| (!partial).then_some(tally.bytes))
+    }
+
     /// Also returns whether the first count is still going on.
     pub fn count(&self, dir: &Dir) -> Result<(Tally, bool)> {
         let identity = dir.identity()?;
@@ -54,9 +65,10 @@ impl Counter {
             large.remove(&identity);
             return Ok((tally, false));
         }
+        let waiting = large.values().filter(|count| count.stale_at.is_none()).count();
         let count =
             large.entry(identity).or_insert(Count { tally: so_far, partial: true, stale_at: Some(Instant::now()) });
-        if count.stale_at.is_some() {
+        if count.stale_at.is_some() && waiting < MOST_WAITING {
             self.recount(Dir::of(dir)?, identity)?;
             count.stale_at = None;
         }

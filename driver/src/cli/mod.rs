@@ -4,22 +4,38 @@ mod pools;
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use clap::{ArgAction, Args, Parser, Subcommand, builder::NonEmptyStringValueParser};
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
 pub use pools::*;
 
 use crate::model::Reserve;
 
 const DRIVER_NAME: &str = "homelab-operator-local-path";
+const EXAMPLES: &str = "\
+Examples:
+  homelab-csi serve --endpoint unix:///run/csi.sock --node-id node1 --pool /data/volumes
+  homelab-csi volumes
+  homelab-csi trash restore photos/library
+  homelab-csi export --claim photos/library >library.tar";
 
 /// A CSI driver for host-path volumes, at readable paths that are found again.
 #[derive(Debug, Parser)]
-#[command(version)]
+#[command(version, after_help = EXAMPLES)]
 pub struct Cli {
     /// The least severe messages to log: error, warn, info, debug or trace
-    #[arg(long, global = true, default_value = "info", value_name = "LEVEL")]
+    #[arg(long, global = true, default_value = "info", value_name = "LEVEL", display_order = 100)]
     pub log_level: tracing::Level,
+    /// How to write logs
+    #[arg(long, global = true, env = "HOMELAB_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    #[arg(display_order = 100)]
+    pub log_format: LogFormat,
     #[command(subcommand)]
     pub command: Command,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Debug, Subcommand)]
@@ -42,6 +58,11 @@ pub enum Command {
     TakeIn(TakeInArgs),
     /// Give up on a node or a pool that is gone for good. Run it in any of the driver's pods. Touches no data
     Forget(ForgetArgs),
+    /// Print a script that completes these commands in a shell
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
     /// Thaw the filesystem on standard output once standard input ends
     #[command(hide = true)]
     ThawGuard,
@@ -77,7 +98,7 @@ pub struct ServeArgs {
     /// Kubelet's plugins_registry directory. Kubelet must see the endpoint under the same path as the driver
     #[arg(long, value_name = "DIR")]
     pub registration_dir: Option<PathBuf>,
-    /// Where to serve /healthz and /readyz, such as 0.0.0.0:9808
+    /// Where to serve /healthz, /readyz and /metrics, such as 0.0.0.0:9808
     #[arg(long, value_name = "ADDRESS")]
     pub health_address: Option<SocketAddr>,
     /// Send a returning claim, a restore or a clone to the node that has its data. Needs access to the Kubernetes API

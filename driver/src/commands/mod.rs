@@ -1,6 +1,7 @@
 //! The commands that look into pools and bring data back. Each works through a [`Visitor`], and so the same with a
 //! driver running as without one.
 
+pub mod completions;
 pub mod forget;
 mod progress;
 mod report;

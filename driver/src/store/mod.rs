@@ -26,6 +26,7 @@ mod inbox;
 mod install;
 mod janitor;
 mod locks;
+mod meter;
 mod mounted;
 mod occupy;
 mod pool;
@@ -53,6 +54,7 @@ use std::{
 
 pub use census::Peers;
 pub use create::{NewVolume, Prospect};
+pub use meter::{Meter, Reading, VolumeReading};
 pub use purge::TrashPolicy;
 pub use query::{Volume, set_aside};
 pub use record::Record;

@@ -48,13 +48,25 @@ impl Purger {
         if !self.policy.purge_when_short {
             return Ok(0);
         }
-        let (trash, mut sizes) = (pool.trash(), self.sizes.lock());
-        let ids = trash.ids()?;
-        sizes.retain(|id, _| ids.binary_search(id).is_ok());
-        for id in ids {
-            sizes.entry(id).or_insert_with(|| trash.record(id).and_then(|_| trash.usage(id)).unwrap_or(0));
+        let trash = pool.trash();
+        self.tally(pool, |id| Some(trash.usage(id).unwrap_or(0)))?;
+        let sizes = self.sizes.lock().clone();
+        let purgeable = sizes.into_iter().filter(|(id, _)| trash.record(*id).is_ok());
+        Ok(purgeable.fold(0, |sum, (_, bytes)| sum.saturating_add(bytes)))
+    }
+
+    /// The number of entries, and the bytes of those that are known or that `measure` knows.
+    pub fn tally(&self, pool: &Pool, measure: impl Fn(TrashId) -> Option<u64>) -> Result<(u64, u64)> {
+        let (ids, mut sum) = (pool.trash().ids()?, 0u64);
+        self.sizes.lock().retain(|id, _| ids.binary_search(id).is_ok());
+        for &id in &ids {
+            let known = self.sizes.lock().get(&id).copied();
+            if let Some(bytes) = known.or_else(|| measure(id)) {
+                self.sizes.lock().insert(id, bytes);
+                sum = sum.saturating_add(bytes);
+            }
         }
-        Ok(sizes.values().fold(0, |sum, bytes| sum.saturating_add(*bytes)))
+        Ok((ids.len() as u64, sum))
     }
 
     /// Purges until there is `enough`, or nothing is left. Returns whether that changed anything.

@@ -7,7 +7,7 @@ use super::{ballast, format, reaper, record::Record};
 use crate::{
     error::{Error, Result},
     model::TrashId,
-    sys::Dir,
+    sys::{Dir, Handle},
 };
 
 const TRASH: &str = "trash";
@@ -45,8 +45,12 @@ impl Trash<'_> {
         Ok(self.ids()?.into_iter().filter(|id| self.record(*id).is_ok()))
     }
 
+    pub(super) fn entry(&self, id: TrashId) -> Result<Option<Handle>> {
+        self.dir()?.entry(id.to_string())
+    }
+
     pub fn usage(&self, id: TrashId) -> Result<u64> {
-        self.dir()?.entry(id.to_string())?.map_or(Ok(0), |entry| crate::sys::disk_usage(&entry))
+        self.entry(id)?.map_or(Ok(0), |entry| crate::sys::disk_usage(&entry))
     }
 
     /// Record first, so that no crash leaves data whose claim is unknown.
