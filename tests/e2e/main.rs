@@ -3,17 +3,22 @@
 mod admission;
 mod authentik_client;
 mod authentik_server;
+mod backups;
 mod environment;
 mod external_postgres;
 mod fixtures;
 mod generate_secret;
 mod http_service;
+mod keyring;
+mod migration;
 mod operator;
 mod platform;
 mod postgres_cluster;
 mod postgres_database;
+mod rebuild;
 mod redis_server;
 mod status;
+mod steering;
 mod storage;
 mod volumes;
 
