@@ -60,10 +60,11 @@ fn the_tree_leads_from_an_app_to_the_root_of_its_trouble() {
     let in_app = |report: &Value, name| node(&report["environments"], &["tree", "tree-app", name]);
     becomes(cause, || in_app(&report(), "db")["cause"].clone());
     becomes("Ready", || in_app(&report(), "keys")["state"].clone());
+    becomes("Unused", || in_app(&report(), "spare")["state"].clone());
+    let cause = json!({"message": "Environment tree-app/nowhere does not exist"});
+    becomes(cause, || node(&report()["other"], &["tree-app", "stray"])["cause"].clone());
     let seen = report();
-    assert_eq!((&seen["healthy"], &in_app(&seen, "spare")["state"]), (&json!(false), &json!("Unused")));
-    let stray = node(&seen["other"], &["tree-app", "stray"]);
-    assert_eq!(stray["cause"], json!({"message": "Environment tree-app/nowhere does not exist"}));
+    assert_eq!(seen["healthy"], false);
     assert!(!seen.to_string().contains("told-to-nobody"));
 
     // Under the operator's own rights.

@@ -206,10 +206,9 @@ impl Storage {
             Some("Lost") => (State::Stalled, "its PersistentVolume no longer exists"),
             _ => self.why_pending(claim, class),
         };
-        let size = spec.resources.as_ref().and_then(|resources| resources.requests.as_ref()?.get("storage"));
-        let detail = [size.map(|size| &size.0), class_name, place.map(|place| &place.node)];
+        let node = place.map(|place| format!(" on {}", place.node)).unwrap_or_default();
         Some(Item {
-            detail: detail.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(", "),
+            detail: format!("{}{node}", class_name.map_or("no class", String::as_str)),
             class: class_name.cloned(),
             place: place.cloned(),
             ..Item::new(api::of::<PersistentVolumeClaim>(), &claim.metadata, state, message)
