@@ -48,6 +48,9 @@ pub async fn read(client: &Client, route: Route, namespace: &str) -> Readings {
         Ok(pods) => pods.items,
         Err(error) => return Readings { notes: vec![format!("No usage: {}", explain(error.into()))], ..readings },
     };
+    if pods.is_empty() {
+        readings.notes.push(format!("No usage: no driver runs in the namespace {namespace}"));
+    }
     let node = |pod: &Pod| pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default();
     pods.sort_by_key(node);
     let answers = join_all(pods.iter().map(|pod| tokio::time::timeout(PATIENCE, scrape(client, route, pod)))).await;
