@@ -17,6 +17,7 @@ mod postgres_cluster;
 mod postgres_database;
 mod rebuild;
 mod redis_server;
+mod status;
 mod steering;
 mod storage;
 mod volumes;
