@@ -197,7 +197,7 @@ pub async fn a_snapshot_under_load_restores_whole(backend: Backend) {
     fs::write(path.join("tree/linked"), "changed afterwards").unwrap();
     driver.unpublish(&volume, "source").await.unwrap();
     driver.delete(&volume).await.unwrap();
-    await_removals(&driver);
+    purge(&driver);
     driver.crash_and_restart();
     assert_eq!(driver.snapshot("s", &volume).await.unwrap(), snapshot);
 
@@ -240,7 +240,7 @@ pub async fn a_clone_stands_beside_its_source(backend: Backend) {
         driver.unpublish(volume, target).await.unwrap();
         driver.delete(volume).await.unwrap();
     }
-    await_removals(&driver);
+    purge(&driver);
     assert_eq!((entries(&driver.pool.join("a")), disk::loop_devices_below(&driver.pool)), (vec![], vec![]));
 }
 

@@ -163,6 +163,6 @@ async fn a_subvolume_that_a_pod_made_is_copied_too() {
     let clone = driver.create(claim("clone", "a/clone").bytes(MIB).cloning(&volume)).await.unwrap();
     assert_eq!(clone.capacity_bytes, GIB);
     driver.delete(&volume).await.unwrap();
-    await_removals(&driver);
+    purge(&driver);
     assert_note(&data(&clone).join("inner"));
 }

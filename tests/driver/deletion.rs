@@ -1,8 +1,15 @@
 use crate::prelude::*;
 
+fn without_trash() -> Driver {
+    let mut driver = Driver::prepare();
+    driver.extra_args.push("--keep-trash=0".into());
+    driver.start();
+    driver
+}
+
 #[tokio::test]
 async fn case_9_a_large_volume_is_moved_aside_and_its_removal_survives_a_restart() {
-    let mut driver = Driver::plain();
+    let mut driver = without_trash();
     let volume = driver.create(claim("r", "a/b")).await.unwrap();
     for number in 0..20_000 {
         fs::File::create(data(&volume).join(number.to_string())).unwrap();
@@ -21,7 +28,7 @@ async fn case_9_a_large_volume_is_moved_aside_and_its_removal_survives_a_restart
 
 #[tokio::test]
 async fn deletion_follows_no_symlink_and_has_no_depth_limit() {
-    let driver = Driver::plain();
+    let driver = without_trash();
     let other = with_note(&driver, claim("other", "a/other")).await;
     let volume = driver.create(claim("r", "a/b")).await.unwrap();
     symlink(data(&other), data(&volume).join("link")).unwrap();

@@ -124,7 +124,7 @@ async fn a_volume_is_never_left_frozen() {
             assert!(!call.is_finished());
             tokio::time::sleep(std::time::Duration::from_millis(1)).await;
         }
-        nix::sys::signal::kill(nix::unistd::Pid::from_raw(driver.pid().parse().unwrap()), Signal::SIGSTOP).unwrap();
+        driver.signal(Signal::SIGSTOP);
         assert!(is_frozen(), "the copy was not caught in time");
         match ending {
             "driver" => drop(driver.stop(Signal::SIGKILL)),

@@ -1,21 +1,27 @@
 //! The driver, through its socket. A `case_N` test is a fault that users of other local provisioners reported.
 
 mod adoption;
+mod archives;
 mod backends;
 mod behaviours;
 mod capacity;
+mod commands;
 mod confinement;
 mod copies;
+mod crashes;
 mod deletion;
 mod doctor;
+mod faults;
 mod images;
 mod metrics;
+mod model;
 mod mounts;
 mod pools;
 mod process;
 mod requests;
 mod sanity;
 mod stats;
+mod trash;
 mod vm;
 
 mod prelude {
@@ -30,6 +36,8 @@ mod prelude {
     pub use homelab_tests::{disk::Format, driver::*, *};
     pub use nix::sys::signal::Signal;
     pub use tonic::Code;
+
+    pub use crate::backends::Backend;
 
     /// Makes a volume that holds the file `note`.
     pub async fn with_note(driver: &Driver, request: Claim) -> Volume {
@@ -55,6 +63,34 @@ mod prelude {
             &format!("of={}", path.display()),
         ]);
         attempt(dd.uid(4321).gid(4321), "")
+    }
+
+    /// For a test that is not async itself.
+    pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
+    }
+
+    pub fn column(rows: &[serde_json::Value], name: &str) -> Vec<String> {
+        rows.iter().map(|row| row[name].as_str().unwrap().into()).collect()
+    }
+
+    pub fn record_of(driver: &Driver, volume: &Volume) -> std::path::PathBuf {
+        driver.pool.join(format!(".homelab/volumes/{}.json", volume.volume_id.split_once('-').unwrap().0))
+    }
+
+    /// All that is in these folders of the reserved directory.
+    pub fn leftovers(driver: &Driver, folders: &[&str]) -> Vec<String> {
+        let folders = folders.iter().map(|name| (name, driver.pool.join(".homelab").join(name)));
+        let folders = folders.filter(|(_, path)| path.exists());
+        folders
+            .flat_map(|(name, path)| entries(&path).into_iter().map(move |entry| format!("{name}/{entry}")))
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn purge(driver: &Driver) {
+        driver.ask("trash purge --all").unwrap();
+        assert_eq!(leftovers(driver, &["trash", "deleting"]), [""; 0]);
     }
 
     #[track_caller]

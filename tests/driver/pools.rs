@@ -103,21 +103,10 @@ async fn a_pool_of_format_1_opens() {
 async fn a_full_pool_refuses_new_volumes_and_leaves_nothing_behind() {
     let (driver, _disk) = Driver::on_disk();
     let full = driver.create(claim("full", "a/full")).await.unwrap();
-    fill(&data(&full));
+    disk::fill(&data(&full));
     assert_fails(driver.create(claim("r", "a/b")).await, Code::ResourceExhausted, "No space left");
     assert_eq!(entries(&driver.pool.join("a")), ["full"]);
+    // The trash makes way.
     driver.delete(&full).await.unwrap();
-    await_removals(&driver);
     driver.create(claim("r", "a/b")).await.unwrap();
-}
-
-fn fill(directory: &Path) {
-    for (round, size) in ["1M", "1k", "1k"].iter().enumerate() {
-        let output = format!("of={}/filler-{round}", directory.display());
-        assert_has(
-            &attempt(Command::new("dd").args(["if=/dev/zero", &format!("bs={size}"), &output]), "").unwrap_err(),
-            "No space",
-        );
-        disk::sync(directory);
-    }
 }

@@ -1,4 +1,4 @@
-use crate::{backends::Backend, prelude::*};
+use crate::prelude::*;
 
 /// Of csi-sanity 5.6's specs, those that apply to what the driver advertises.
 const APPLICABLE: u32 = 63;

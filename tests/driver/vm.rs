@@ -2,11 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 
-use crate::{
-    backends::{Backend, suite},
-    behaviours,
-    prelude::*,
-};
+use crate::{backends::suite, behaviours, commands, prelude::*};
 
 suite! {
     "needs a virtual machine: make test",
@@ -50,5 +46,13 @@ async fn foreign_data_joins_a_project_unless_it_has_symlinks() {
         let clone = driver.create(claim("clone", "a/clone").bytes(8 * MIB).cloning(&links)).await.unwrap();
         assert_eq!(clone.volume_context["sizeLimit"], "project quota");
         fs::rename(data(&clone).join("inner/link"), data(&clone).join("link")).unwrap();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a virtual machine: make test"]
+async fn what_commands_bring_back_has_a_project_quota() {
+    for pool in [Format::XfsWithProjects, Format::Ext4WithProjects] {
+        commands::brings_back(Backend { pool, image: None, limit: "project quota" }).await;
     }
 }

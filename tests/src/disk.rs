@@ -7,11 +7,12 @@ use std::{
 };
 
 use nix::{
-    mount::{MsFlags, mount},
+    mount::{MsFlags, mount, umount},
     sched::{CloneFlags, unshare},
 };
+use rustix::{fs::FallocateFlags, io::Errno};
 
-use crate::run;
+use crate::{attempt, eventually, run};
 
 pub fn enter_private_namespace() {
     unshare(CloneFlags::CLONE_NEWNS).expect("this test needs root; run make test");
@@ -54,6 +55,14 @@ impl Disk {
 
     pub fn mount(&self, at: &Path) {
         fs::create_dir_all(at).unwrap();
+        self.attach(at);
+        if self.format == Format::Btrfs {
+            run(Command::new("btrfs").args(["quota", "enable"]).arg(at));
+            run(Command::new("btrfs").args(["quota", "rescan", "-w"]).arg(at));
+        }
+    }
+
+    fn attach(&self, at: &Path) {
         let (kind, options) = match self.format {
             Format::Ext4 => ("ext4", "loop"),
             Format::Ext4WithProjects => ("ext4", "loop,prjquota"),
@@ -62,11 +71,58 @@ impl Disk {
             Format::Btrfs => ("btrfs", "loop"),
         };
         run(Command::new("mount").args(["-t", kind, "-o", options]).arg(&self.image).arg(at));
-        if self.format == Format::Btrfs {
-            run(Command::new("btrfs").args(["quota", "enable"]).arg(at));
-            run(Command::new("btrfs").args(["quota", "rescan", "-w"]).arg(at));
-        }
     }
+
+    /// Mounts it afresh, so that only what reached its image is left.
+    pub fn remount(&self, at: &Path) {
+        // It is busy until the last image on it has let go.
+        eventually(|| umount(at));
+        eventually(|| if loop_devices_below(&self.image).is_empty() { Ok(()) } else { Err("it is still attached") });
+        self.attach(at);
+    }
+}
+
+/// Shuts a loop filesystem down without flushing its log.
+pub fn cut_power(at: &Path) -> Result<(), String> {
+    assert_is_loop(at);
+    attempt(Command::new("xfs_io").args(["-x", "-c", "shutdown"]).arg(at), "").map(drop)
+}
+
+pub fn available(at: &Path) -> i64 {
+    let stat = rustix::fs::statvfs(at).unwrap();
+    (stat.f_bavail * stat.f_frsize).try_into().unwrap()
+}
+
+/// Makes a file that leaves about this many bytes of a loop filesystem free.
+pub fn take_all_but(at: &Path, bytes: i64) -> PathBuf {
+    assert_is_loop(at);
+    let (file, path) = tempfile::NamedTempFile::new_in(at).unwrap().keep().unwrap();
+    sync(at);
+    let length = (available(at) - bytes).try_into().unwrap();
+    rustix::fs::fallocate(file, FallocateFlags::empty(), 0, length).unwrap();
+    sync(at);
+    path
+}
+
+/// Leaves not a block of a loop filesystem free.
+pub fn fill(folder: &Path) {
+    assert_is_loop(folder);
+    let Ok(file) = File::options().create(true).append(true).open(folder.join("filler")) else { return };
+    // A sync gives back what was held for writes under way.
+    for _ in 0..3 {
+        for length in [16 << 20, 1 << 20, 64 << 10, 4096] {
+            let grow = || rustix::fs::fallocate(&file, FallocateFlags::empty(), file.metadata().unwrap().len(), length);
+            assert_eq!(std::iter::repeat_with(grow).find_map(Result::err), Some(Errno::NOSPC));
+        }
+        sync(folder);
+    }
+}
+
+/// What these do to a filesystem must never reach one of the machine's own.
+fn assert_is_loop(at: &Path) {
+    let source = run(Command::new("findmnt").args(["-no", "SOURCE", "--nofsroot", "--target"]).arg(at));
+    let is_own = loop_devices_below(&std::env::temp_dir()).iter().any(|device| source == format!("/dev/{device}"));
+    assert!(is_own, "{} is on {source}", at.display());
 }
 
 pub fn sync(path: &Path) {

@@ -6,7 +6,7 @@ use std::{
     net::{TcpListener, TcpStream},
     os::unix::{fs::PermissionsExt, net::UnixStream},
     path::{Path, PathBuf},
-    process::{Child, Command, ExitStatus},
+    process::{Child, Command, ExitStatus, Stdio},
 };
 
 use homelab_proto::csi::{
@@ -15,7 +15,11 @@ use homelab_proto::csi::{
     volume_capability::{AccessMode, AccessType, MountVolume, access_mode::Mode},
     *,
 };
-use nix::sys::signal::Signal;
+use nix::{
+    mount::{MntFlags, umount2},
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use tempfile::TempDir;
 use tonic::{
     Code, Status,
@@ -23,9 +27,9 @@ use tonic::{
 };
 
 use crate::{
-    assert_has,
+    assert_has, attempt,
     disk::{self, Disk, Format},
-    eventually, program, stop,
+    eventually, program, run, stop,
 };
 
 pub const MIB: i64 = 1 << 20;
@@ -89,6 +93,30 @@ impl Driver {
         command
     }
 
+    /// A command for this pool, given as words with spaces between them. It knows of no cluster.
+    pub fn cli(&self, words: &str) -> Command {
+        let mut command = Command::new(program("homelab-csi"));
+        command.args(words.split(' ')).env_clear().env("HOMELAB_POOLS", &self.pool);
+        command
+    }
+
+    pub fn ask(&self, words: &str) -> Result<String, String> {
+        attempt(&mut self.cli(words), "")
+    }
+
+    /// What a command lists.
+    pub fn rows(&self, words: &str) -> Vec<serde_json::Value> {
+        serde_json::from_str(&run(self.cli(words).arg("--json"))).unwrap()
+    }
+
+    pub fn export(&self, source: &str) -> Result<Vec<u8>, String> {
+        pipe(&mut self.cli(&format!("export {source}")), b"")
+    }
+
+    pub fn import(&self, claim: &str, archive: &[u8]) -> Result<(), String> {
+        pipe(&mut self.cli(&format!("import --claim {claim}")), archive).map(drop)
+    }
+
     pub fn start(&mut self) {
         let log = fs::File::options().create(true).append(true).open(self.path("log")).unwrap();
         self.process = Some(self.command().stderr(log).spawn().unwrap());
@@ -100,6 +128,24 @@ impl Driver {
 
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
         stop(&mut self.process.take().unwrap(), signal)
+    }
+
+    /// Does not wait.
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.pid().parse().unwrap()), signal).unwrap();
+    }
+
+    /// Undoes every mount and loop device that leads into the pool, as a reboot would.
+    pub fn release_pool(&self) {
+        for point in disk::mount_points_below(self.folder.path()).iter().rev().filter(|point| **point != self.pool) {
+            let _ = umount2(point, MntFlags::MNT_DETACH);
+        }
+        // Raw volumes' devices stay until told otherwise. The others go by themselves, and are then someone else's.
+        for device in disk::loop_devices_below(&self.pool) {
+            if fs::read(format!("/sys/block/{device}/loop/autoclear")).is_ok_and(|flag| flag == b"0\n") {
+                let _ = Command::new("losetup").arg("-d").arg(format!("/dev/{device}")).status();
+            }
+        }
     }
 
     pub fn pid(&self) -> String {
@@ -248,16 +294,23 @@ impl Drop for Driver {
             self.stop(Signal::SIGKILL);
         }
         if std::thread::panicking() {
-            eprintln!("---- the driver's log ----\n{}", self.log());
+            let log = self.log();
+            eprintln!(
+                "---- the end of the driver's log ----\n{}",
+                &log[log.floor_char_boundary(log.len().saturating_sub(16_000))..]
+            );
         }
-        // Raw volumes' devices stay until told otherwise.
-        for device in disk::loop_devices_below(&self.pool) {
-            let _ = Command::new("losetup").arg("-d").arg(format!("/dev/{device}")).status();
-        }
-        for point in disk::mount_points_below(self.folder.path()).iter().rev() {
-            let _ = nix::mount::umount2(point, nix::mount::MntFlags::MNT_DETACH);
-        }
+        self.release_pool();
+        while umount2(&self.pool, MntFlags::MNT_DETACH).is_ok() {}
     }
+}
+
+/// Like [`attempt`], for bytes. Only one of the input and the output may be large.
+pub fn pipe(command: &mut Command, input: &[u8]) -> Result<Vec<u8>, String> {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let _ = child.stdin.take().unwrap().write_all(input);
+    let output = child.wait_with_output().unwrap();
+    if output.status.success() { Ok(output.stdout) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
 }
 
 pub fn capability(mode: Mode, flags: &[&str]) -> VolumeCapability {

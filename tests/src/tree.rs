@@ -104,6 +104,8 @@ pub fn describe(top: &Path) -> BTreeMap<PathBuf, String> {
         let (mut names, mut value) = ([0u8; 1024], [0u8; 1024]);
         let length = llistxattr(&path, &mut names[..]).unwrap();
         let mut names: Vec<_> = names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()).collect();
+        // XFS's second view of an ACL.
+        names.retain(|name| !name.starts_with(b"trusted.SGI_ACL_"));
         names.sort();
         for attribute in names {
             let length = lgetxattr(&path, attribute, &mut value[..]).unwrap();

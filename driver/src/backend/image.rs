@@ -43,6 +43,15 @@ pub fn smallest(layout: Layout) -> u64 {
     }
 }
 
+/// About what mkfs writes. Most of it is the log of XFS, which grows with the size.
+pub fn overhead(layout: Layout, capacity: u64) -> u64 {
+    match layout {
+        Layout::Xfs => (capacity / 2048).clamp(64 << 20, 2 << 30) + (4 << 20),
+        Layout::Ext4 => 4 << 20,
+        Layout::Raw | Layout::Directory => 0,
+    }
+}
+
 /// ext4, unless it could not grow while mounted here and XFS fits.
 pub fn default_filesystem(capacity: u64) -> Layout {
     if sys::may_grow_mounted_ext4() || capacity < smallest(Layout::Xfs) { Layout::Ext4 } else { Layout::Xfs }

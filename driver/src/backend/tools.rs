@@ -5,6 +5,8 @@ use std::{
     process::{Command, Stdio},
 };
 
+use rustix::io::Errno;
+
 use crate::{
     error::{Error, Result},
     sys::Handle,
@@ -27,5 +29,9 @@ pub fn run(program: &str, args: &[&str], device: &Handle, tolerated: i32) -> Res
         .split_whitespace()
         .collect::<Vec<_>>()
         .join(" ");
+    // As any other write to a full pool, so that the trash makes way, or else another node is tried.
+    if said.contains("No space left on device") {
+        return Err(Error::io("finish", program, Errno::NOSPC));
+    }
     Err(Error::Refused(format!("{program} failed ({}): {}", output.status, &said[..said.floor_char_boundary(600)])))
 }

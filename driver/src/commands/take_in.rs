@@ -52,7 +52,11 @@ pub fn run(args: &TakeInArgs) -> Result<()> {
 fn was_taken_in(pool: &Visitor, claim: &Claim, from: &Path, source: Option<&Dir>) -> Result<bool> {
     let Some(note) = pool.inbox().note_for(claim)? else { return Ok(false) };
     let Some((path, identity)) = note.taken_from else { return Ok(false) };
-    let is_same = source.map_or(Ok(path == from), |source| source.identity().map(|now| now == identity))?;
+    let is_same = match source {
+        // Kubelet makes an empty directory again for a pod that still names the path.
+        Some(source) => source.identity()? == identity || (path == from && source.is_empty()?),
+        None => path == from,
+    };
     let waits = pool.inbox().path_for(claim)?.is_some();
     Ok(is_same && (waits || pool.data_of(claim)?.iter().any(|(record, _)| record.directory == note.directory)))
 }

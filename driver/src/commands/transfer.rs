@@ -93,12 +93,12 @@ pub fn import(args: &ImportArgs) -> Result<()> {
     let (pool, claim) = (pools.first().context("no pool is given")?, recipient(&pools, Some(&args.claim), None)?);
     let (stage, mut input) = (pool.stage()?, Progress::new(io::stdin().lock(), "imported", None));
     let mut reader = Reader::new(BufReader::with_capacity(BUFFER, &mut input));
-    let first = reader.member()?;
-    let image = first.as_ref().and_then(|member| Some((member, member.comment.as_ref()?.strip_prefix(IMAGE_COMMENT)?)));
-    let layout = if let Some((member, keyword)) = image {
+    // A file of zeros reads as an archive of nothing, and must not take the place of a claim's data.
+    let first = reader.member()?.context("the archive is refused: it is empty")?;
+    let layout = if let Some(keyword) = first.comment.as_ref().and_then(|text| text.strip_prefix(IMAGE_COMMENT)) {
         let layout = [Layout::Ext4, Layout::Xfs, Layout::Raw].into_iter().find(|layout| layout.keyword() == keyword);
         let layout = layout.with_context(|| format!("the archive holds an image of an unknown kind, {keyword:?}"))?;
-        archive::unpack_file(&mut reader, member, &stage.dir, Stage::DATA)?;
+        archive::unpack_file(&mut reader, &first, &stage.dir, Stage::DATA)?;
         let looks = backend::layout_of(&stage.dir.entry(Stage::DATA)?.context("the image was removed")?)?;
         ensure!(layout == Layout::Raw || layout == looks, "the archive should hold {layout}, and holds {looks}");
         layout

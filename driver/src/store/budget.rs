@@ -54,7 +54,7 @@ impl Budget {
     }
 
     /// Fails if writing this many bytes would cut into the reserve, even with the trash purged.
-    pub fn check_room(&self, pool: &Pool, bytes: u64) -> Result<()> {
+    pub fn check_room(&self, pool: &Pool, what: &str, bytes: u64) -> Result<()> {
         let [mut space, _] = pool.root.space()?;
         let reserve = self.reserve.of(space.total);
         let needed = reserve.saturating_add(bytes);
@@ -65,7 +65,7 @@ impl Budget {
         }
         if space.available < needed {
             let (pool, free) = (pool.root.path().display(), pretty(space.available));
-            let need = if bytes > 0 { format!(", and the copy needs {}", pretty(bytes)) } else { String::new() };
+            let need = if bytes > 0 { format!(", and the {what} needs {}", pretty(bytes)) } else { String::new() };
             return Err(Error::NoRoom(format!("pool {pool} has {free} free and must keep {}{need}", pretty(reserve))));
         }
         Ok(())

@@ -138,6 +138,11 @@ impl Catalog {
         }
     }
 
+    /// Differs from [`Catalog::get`] after a save that failed only in its last sync.
+    pub fn on_disk(&self, key: Key) -> Result<Option<Record>> {
+        read(&self.records_dir, key)
+    }
+
     pub fn promised(&self) -> u128 {
         self.index.lock().promised
     }

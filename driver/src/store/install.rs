@@ -70,7 +70,7 @@ impl Site<'_> {
     fn undo(&self, parent: &Dir, displaced: Option<PoolPath>) -> Result<()> {
         let catalog = &self.pool.catalog;
         let holder = |record: Option<&Record>| record.and_then(|record| Some(record.holder.as_ref()?.id));
-        if holder(catalog.get(self.key())?.as_deref()) != holder(self.previous.as_deref()) {
+        if holder(catalog.on_disk(self.key())?.as_ref()) != holder(self.previous.as_deref()) {
             match &self.previous {
                 Some(previous) => drop(catalog.save(Record::clone(previous))?),
                 None => catalog.remove(self.key())?,

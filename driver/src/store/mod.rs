@@ -134,7 +134,7 @@ impl Store {
         if self.stopping.load(Ordering::Relaxed) {
             return Err(Error::Unavailable("the driver is stopping".into()));
         }
-        self.slot_of(pool)?.budget.check_room(pool, 0)
+        self.slot_of(pool)?.budget.check_room(pool, "copy", 0)
     }
 
     /// A copy of an image counts on it being still: no new mount, no growth, and no other copy, whose end would

@@ -99,7 +99,7 @@ impl<'a> Site<'a> {
         let (pool, layout, key) = (self.pool, self.new.layout, Key::of(&self.path));
         let capacity = self.new.size.at_least(image::smallest(layout), &format!("for {layout}"))?;
         check_enforceable(pool, self.new)?;
-        self.place.slot.budget.check_room(pool, 0)?;
+        self.place.slot.budget.check_room(pool, "image", image::overhead(layout, capacity))?;
         let _promise = self.place.slot.budget.promise(pool, key, capacity)?;
         if self.previous.is_some() {
             tracing::warn!(path = %pool.absolute(&self.path).display(), "starting empty: the former claim's data was removed");

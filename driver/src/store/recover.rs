@@ -47,6 +47,7 @@ impl Pool {
         let (identity, records) = (waiting.entry()?.identity()?, self.catalog.held_after(None, usize::MAX));
         let receives = |record: &&Arc<Record>| {
             record.directory == identity
+                && record.claim.as_ref() == Some(claim)
                 && record.holder.as_ref().is_some_and(|holder| Some(holder.id) != waiting.arrival.deleted)
         };
         let Some(record) = records.iter().find(receives) else { return Ok(()) };

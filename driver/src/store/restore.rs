@@ -95,7 +95,7 @@ impl Original<'_> {
             _ => Ok(()),
         };
         let (go_on, freezing) = (|| store.go_on(pool), || note(true));
-        let room_for = |bytes| store.slot_of(pool)?.budget.check_room(pool, bytes);
+        let room_for = |bytes| store.slot_of(pool)?.budget.check_room(pool, "copy", bytes);
         let copied = self.data.copy(&Destination {
             parent: &pool.incoming,
             name: draft.name(),

@@ -20,7 +20,7 @@ use crate::{
     backend::{self, Data, Destination},
     error::{Error, Result},
     model::{Claim, Layout, PoolPath, RESERVED, SnapshotId, TrashId, pretty},
-    sys::{Dir, Handle, Identity, Lock, MountTable},
+    sys::{Dir, Filesystem, Handle, Identity, Lock, MountTable},
 };
 
 pub struct Visitor {
@@ -160,7 +160,14 @@ impl Visitor {
 
     /// Removes what was discarded, without counting on a driver to.
     pub fn remove_discarded(&self) -> Result<()> {
-        reaper::drain(&self.reserved)
+        reaper::drain(&self.reserved)?;
+        // It would otherwise show the space as taken for another half minute.
+        if self.root.filesystem()? == Filesystem::Btrfs
+            && let Err(error) = self.root.await_freed_space()
+        {
+            tracing::warn!("{error}");
+        }
+        Ok(())
     }
 }
 

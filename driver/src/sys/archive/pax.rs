@@ -19,6 +19,10 @@ impl Records {
         self.0.get(key.as_bytes()).map(Vec::as_slice)
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.keys().map(Vec::as_slice)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -46,7 +46,7 @@ impl<R: Read> Reader<R> {
                 return Err(refused("a header is damaged, or this is not an uncompressed tar archive"));
             }
             let key = match header.entry_type() {
-                EntryType::XHeader => None,
+                EntryType::XHeader | EntryType::XGlobalHeader => None,
                 EntryType::GNULongName => Some("path"),
                 EntryType::GNULongLink => Some("linkpath"),
                 _ => return self.describe(header, &records).map(Some),
@@ -58,6 +58,7 @@ impl<R: Read> Reader<R> {
             let text = &text[..size as usize];
             match key {
                 Some(key) => records.set(key, text.strip_suffix(b"\0").unwrap_or(text)),
+                None if header.entry_type() == EntryType::XGlobalHeader => check_is_remark(text)?,
                 None => records.decode(text).ok_or_else(|| refused("an extended header is damaged"))?,
             }
         }
@@ -197,4 +198,11 @@ impl<R: Read> Reader<R> {
             end.is_some_and(|end| end <= size) && extents.iter().map(|extent| extent.length).sum::<u64>() == left;
         Ok(fits.then_some(extents))
     }
+}
+
+/// `git archive`, for one, starts with a comment. Anything else would have to apply to every later member.
+fn check_is_remark(text: &[u8]) -> Result<()> {
+    let mut records = Records::default();
+    let is_remark = records.decode(text).is_some() && records.keys().all(|key| key == b"comment");
+    if is_remark { Ok(()) } else { Err(refused("it has settings for all members, which are not supported")) }
 }

@@ -17,9 +17,9 @@ use crate::{
 };
 
 /// Fills the empty directory `top` with `first` and all that follows. It is durable when this returns.
-pub fn unpack_tree(reader: &mut Reader<impl Read>, first: Option<Member>, top: &Dir) -> Result<()> {
+pub fn unpack_tree(reader: &mut Reader<impl Read>, first: Member, top: &Dir) -> Result<()> {
     clear_acls(top);
-    let (mut cursor, mut directories, mut next) = (Cursor { top, open: Vec::new() }, Vec::new(), first);
+    let (mut cursor, mut directories, mut next) = (Cursor { top, open: Vec::new() }, Vec::new(), Some(first));
     while let Some(member) = next {
         let made = make(reader, &member, &mut cursor);
         made.map_err(|error| match error {

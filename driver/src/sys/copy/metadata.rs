@@ -69,7 +69,9 @@ fn attributes(source: &Path) -> rustix::io::Result<Vec<(Vec<u8>, Vec<u8>)>> {
         Err(Errno::NOTSUP) => return Ok(found),
         listed => listed?,
     };
-    for name in names.split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
+    // XFS lists each ACL a second time in a form of its own, which anywhere else would be stale litter.
+    let is_wanted = |name: &&[u8]| !name.is_empty() && !name.starts_with(b"trusted.SGI_ACL_");
+    for name in names.split(|byte| *byte == 0).filter(is_wanted) {
         let mut value = Vec::with_capacity(XATTR_MAX);
         match fs::getxattr(source, name, spare_capacity(&mut value)) {
             Ok(_) => found.push((name.to_vec(), value.as_slice().to_vec())),
