@@ -2,7 +2,7 @@ ENGINE ?= docker
 REGISTRY ?= localhost
 VERSION := $(shell sed -n 's/^appVersion: //p' charts/homelab/Chart.yaml)
 
-.PHONY: help demo demo-stop test lint crds images
+.PHONY: help demo demo-stop test bench lint crds images
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "%-10s %s\n", $$1, $$2}'
@@ -15,6 +15,9 @@ demo-stop: ## Stop the demo's cluster and remove its data
 
 test: ## Run every check and every test
 	@tests/run
+
+bench: ## Measure the driver and the operator against their floors
+	@tests/bench/run
 
 lint: ## Run rustfmt, clippy, shellcheck and helm lint
 	@tests/run lint

@@ -5,6 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use axum::{Router, extract::State, http::StatusCode, routing::get};
 
 use crate::{
+    blocking::blocking,
     grpc::registration::{self, Registrar},
     store::Store,
 };
@@ -39,8 +40,7 @@ impl Health {
             return Err("kubelet has not registered the driver; is the kubelet directory right?".into());
         }
         let store = self.store.clone();
-        let checked = tokio::task::spawn_blocking(move || store.check_pools()).await;
-        checked.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+        blocking(move || store.check_pools()).await.map_err(|error| error.to_string())
     }
 
     fn registration(&self) -> Option<registration::State> {

@@ -11,9 +11,9 @@
 //! `steering` is the only part that talks to Kubernetes, and is optional.
 
 mod backend;
+mod blocking;
 pub mod cli;
 pub mod commands;
-pub mod doctor;
 mod error;
 mod grpc;
 mod health;
@@ -25,4 +25,5 @@ mod steering;
 mod store;
 mod sys;
 
+pub use commands::doctor;
 pub use sys::freeze::guard as thaw_guard;

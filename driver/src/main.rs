@@ -11,7 +11,7 @@ fn main() -> ExitCode {
     homelab_csi::logging::init(cli.log_level, cli.log_format);
     let result = match cli.command {
         Command::Serve(args) => homelab_csi::serve::run(*args),
-        Command::Doctor(args) => homelab_csi::doctor::run(&args),
+        Command::Doctor(args) => commands::doctor::run(&args),
         Command::Volumes(args) => commands::volumes::run(&args),
         Command::Trash(args) => commands::trash::run(&args),
         Command::Snapshots(args) => commands::snapshots::run(&args),

@@ -2,6 +2,7 @@
 //! driver running as without one.
 
 pub mod completions;
+pub mod doctor;
 pub mod forget;
 mod progress;
 mod report;

@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use tonic::{Response, Status, service::Routes};
 
 use crate::{
+    blocking::blocking,
     error::{Error, Result},
     steering::Steering,
     store::Store,
@@ -71,13 +72,11 @@ impl Driver {
         answer.await.map_err(|_| Error::Unavailable("the call did not finish".into()))?
     }
 
-    /// Runs `work` on a thread of its own, where it finishes even if the client hangs up.
     async fn with_store<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let store = self.store.clone();
-        let finished = tokio::task::spawn_blocking(move || work(&store)).await;
-        finished.map_err(|cause| Error::Unavailable(format!("the call did not finish: {cause}")))?
+        blocking(move || work(&store)).await
     }
 }

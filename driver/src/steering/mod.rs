@@ -21,6 +21,7 @@ use tokio::sync::Notify;
 
 use self::choice::{Choice, Situation};
 use crate::{
+    blocking::blocking,
     error::{Error, Result},
     model::{Claim, Source},
     store::{Peers, Prospect, Store},
@@ -45,7 +46,7 @@ impl Steering {
     /// Succeeds if this node should provision the claim.
     pub async fn check(&self, store: Arc<Store>, claim: &Claim, prospect: &Prospect) -> Result<()> {
         let reports = self.cluster.reports().await?;
-        let (own, remembered) = reporter::blocking(move || own_pools(&store)).await??;
+        let (own, remembered) = blocking(move || own_pools(&store)).await?;
         match Situation::new(&self.node_id, &reports, &own, &remembered).choose(claim, prospect) {
             Choice::Here => Ok(()),
             Choice::There(node) => self.send(claim, node, "data").await,

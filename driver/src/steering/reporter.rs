@@ -7,6 +7,7 @@ use super::{
     report::{Report, known_pools},
 };
 use crate::{
+    blocking::blocking,
     error::{Error, Result},
     store::Store,
 };
@@ -43,7 +44,7 @@ impl Steering {
     async fn round(&self, store: Arc<Store>) -> Result<()> {
         let (reports, node) = (Arc::new(self.cluster.reports().await?), self.node_id.clone());
         let seen = reports.clone();
-        let (own, mut outcome) = blocking(move || survey(&store, &node, &seen)).await?;
+        let (own, mut outcome) = blocking(move || Ok(survey(&store, &node, &seen))).await?;
         for report in own.iter().filter(|report| !reports.contains(report)) {
             outcome = outcome.and(self.cluster.publish(report).await);
         }
@@ -75,9 +76,4 @@ fn survey(store: &Store, node: &str, reports: &[Report]) -> (Vec<Report>, Result
         outcome = outcome.and(Report::of(&pool, node).map(|report| own.push(report)));
     }
     (own, outcome)
-}
-
-pub(super) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    let finished = tokio::task::spawn_blocking(work).await;
-    finished.map_err(|cause| Error::Unavailable(format!("the call did not finish: {cause}")))
 }

@@ -135,33 +135,25 @@ impl Controller {
         self.context.wakers.forget(&address);
         let failures = self.failures.lock().remove(&name).unwrap_or(0);
         let started = Instant::now();
-        let (requeue, severity) = match self.pass::<K>(&address, failures).await {
-            Ok(Some(next)) => next,
+        let severity = match self.pass::<K>(&address).await {
+            Ok(Some(outcome)) => outcome.err().map(|halt| halt.severity),
             Ok(None) => return Action::await_change(),
+            Err(halt) if halt.severity == Severity::Raced => Some(Severity::Raced),
             Err(halt) => {
-                if halt.severity != Severity::Raced {
-                    tracing::warn!("{}", halt.message);
-                }
-                let halt =
-                    if halt.severity == Severity::Raced { halt } else { Halt::failed(halt.reason, halt.message) };
-                let severity = Some(halt.severity);
-                (status::judge(&Err(halt), &[], &self.moment(None, "", failures)).requeue, severity)
+                tracing::warn!("{}", halt.message);
+                Some(Severity::Failed)
             }
         };
         self.context.metrics.count_pass(&address.kind, severity, started.elapsed());
-        if matches!(severity, Some(Severity::Failed | Severity::Raced)) {
+        if severity.is_some_and(Severity::is_passing) {
             self.failures.lock().insert(name, failures.saturating_add(1));
         }
-        Action::requeue(requeue)
+        Action::requeue(status::requeue(severity, failures, self.context.settings.resync()))
     }
 
-    fn moment<'a>(&self, generation: Option<i64>, now: &'a str, failures: u32) -> Moment<'a> {
-        Moment { generation, now, failures, resync: self.context.settings.resync() }
-    }
-
-    /// Returns when to come back and how this pass halted, or `None` if the object is gone. An error means
-    /// that the object could not be read, or its status not written.
-    async fn pass<K: Kind>(&self, address: &Address, failures: u32) -> Outcome<Option<(Duration, Option<Severity>)>> {
+    /// Returns how the pass ended, or `None` if the object is gone. An error means that the object could not be
+    /// read, or its status not written.
+    async fn pass<K: Kind>(&self, address: &Address) -> Outcome<Option<Outcome>> {
         // Not from the cache: the status holds facts, and acting on ones that our last write replaced is unsafe.
         let api = address.api(&self.context.client);
         let live = api.get_opt(&address.object.name).await.map_err(|error| Halt::from_api(address, error))?;
@@ -178,9 +170,8 @@ impl Controller {
 
         let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let generation = live.metadata.generation;
-        let verdict = status::judge(&outcome, &status.conditions, &self.moment(generation, &now, failures));
-        let severity = outcome.err().map(|halt| halt.severity);
-        if severity != Some(Severity::Raced) {
+        let verdict = status::judge(&outcome, &status.conditions, &Moment { generation, now: &now });
+        if !outcome.as_ref().is_err_and(|halt| halt.severity == Severity::Raced) {
             status.observed_generation = generation;
         }
         status.conditions = verdict.conditions;
@@ -195,7 +186,7 @@ impl Controller {
         if let Some(ready) = status::find(&status.conditions, "Ready").filter(|_| verdict.news) {
             pass.announce(&ready.reason, ready.message.clone(), verdict.warning).await;
         }
-        Ok(Some((verdict.requeue, severity)))
+        Ok(Some(outcome))
     }
 }
 

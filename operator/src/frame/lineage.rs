@@ -13,7 +13,7 @@ use crate::types::{ObjectName, names::shorten};
 
 pub const CONTROLLED: &str = "homelab.mortenolsen.pro/controlled";
 pub const OWNER_KIND: &str = "homelab.mortenolsen.pro/owner-kind";
-const OWNER_NAME: &str = "homelab.mortenolsen.pro/owner-name";
+pub const OWNER_NAME: &str = "homelab.mortenolsen.pro/owner-name";
 const OWNER_NAMESPACE: &str = "homelab.mortenolsen.pro/owner-namespace";
 const ENVIRONMENT: &str = "homelab.mortenolsen.pro/environment";
 const ENVIRONMENT_NAMESPACE: &str = "homelab.mortenolsen.pro/environment-namespace";

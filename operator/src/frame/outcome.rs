@@ -26,6 +26,13 @@ pub enum Severity {
     Raced,
 }
 
+impl Severity {
+    /// Whether it says nothing about the object, only that this try did not get through.
+    pub fn is_passing(self) -> bool {
+        matches!(self, Self::Failed | Self::Raced)
+    }
+}
+
 impl Halt {
     pub fn waiting(reason: &'static str, message: impl Into<String>) -> Self {
         Self { severity: Severity::Waiting, reason, message: message.into() }
@@ -47,9 +54,8 @@ impl Halt {
         self.severity == Severity::Stalled
     }
 
-    /// Whether it says nothing about the object, only that this try did not get through.
     pub fn is_passing(&self) -> bool {
-        matches!(self.severity, Severity::Failed | Severity::Raced)
+        self.severity.is_passing()
     }
 
     /// Another object's trouble is only a wait for those that depend on it.

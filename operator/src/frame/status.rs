@@ -60,21 +60,28 @@ pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition
     conditions.iter().find(|condition| condition.kind == kind)
 }
 
-/// All that follows from an outcome.
+/// What users are told of an outcome.
 pub struct Verdict {
     pub conditions: Vec<Condition>,
     /// Whether Ready's reason or message changed, which is worth an Event.
     pub news: bool,
     pub warning: bool,
-    pub requeue: Duration,
 }
 
 pub struct Moment<'a> {
     pub generation: Option<i64>,
     pub now: &'a str,
-    /// How many passes in a row failed before this one.
-    pub failures: u32,
-    pub resync: Duration,
+}
+
+/// When to come back. `failures` is how many passes in a row failed before this one.
+pub fn requeue(severity: Option<Severity>, failures: u32, resync: Duration) -> Duration {
+    let backoff = |first: Duration| first.saturating_mul(1 << failures.min(16)).min(resync);
+    match severity {
+        Some(Severity::Raced) => backoff(Duration::from_millis(20)),
+        Some(Severity::Failed) => backoff(Duration::from_millis(500)),
+        Some(Severity::Polling) => Duration::from_secs(2),
+        Some(Severity::Waiting | Severity::Stalled) | None => resync,
+    }
 }
 
 pub fn judge(outcome: &Outcome, before: &[Condition], moment: &Moment) -> Verdict {
@@ -83,15 +90,8 @@ pub fn judge(outcome: &Outcome, before: &[Condition], moment: &Moment) -> Verdic
         Err(Halt { severity, reason, message }) => (Some(*severity), *reason, message.as_str()),
     };
     let message = &message[..message.floor_char_boundary(MESSAGE_BYTES)];
-    let backoff = |first: Duration| first.saturating_mul(1 << moment.failures.min(16)).min(moment.resync);
-    let requeue = match severity {
-        Some(Severity::Raced) => backoff(Duration::from_millis(20)),
-        Some(Severity::Failed) => backoff(Duration::from_millis(500)),
-        Some(Severity::Polling) => Duration::from_secs(2),
-        Some(Severity::Waiting | Severity::Stalled) | None => moment.resync,
-    };
     if severity == Some(Severity::Raced) {
-        return Verdict { conditions: before.to_vec(), news: false, warning: false, requeue };
+        return Verdict { conditions: before.to_vec(), news: false, warning: false };
     }
     let condition = |kind: &str, holds: bool| {
         let status = if holds { "True" } else { "False" };
@@ -116,7 +116,6 @@ pub fn judge(outcome: &Outcome, before: &[Condition], moment: &Moment) -> Verdic
         ],
         news: find(before, "Ready").is_none_or(|old| old.reason != reason || old.message != message),
         warning: severity >= Some(Severity::Failed),
-        requeue,
     }
 }
 
@@ -154,8 +153,8 @@ pub fn blamed(message: &str) -> Option<&str> {
 mod tests {
     use super::*;
 
-    fn at(now: &str, failures: u32) -> Moment<'_> {
-        Moment { generation: Some(3), now, failures, resync: Duration::from_secs(60) }
+    fn at(now: &str) -> Moment<'_> {
+        Moment { generation: Some(3), now }
     }
 
     fn holding(verdict: &Verdict) -> Vec<&str> {
@@ -169,16 +168,16 @@ mod tests {
 
     #[test]
     fn exactly_one_condition_holds() {
-        assert_eq!(holding(&judge(&Ok(()), &[], &at("t", 0))), ["Ready"]);
-        assert_eq!(holding(&judge(&Err(Halt::waiting("W", "w")), &[], &at("t", 0))), ["Reconciling"]);
-        assert_eq!(holding(&judge(&Err(Halt::failed("F", "f")), &[], &at("t", 0))), ["Reconciling"]);
-        assert_eq!(holding(&judge(&Err(Halt::stalled("S", "s")), &[], &at("t", 0))), ["Stalled"]);
+        assert_eq!(holding(&judge(&Ok(()), &[], &at("t"))), ["Ready"]);
+        assert_eq!(holding(&judge(&Err(Halt::waiting("W", "w")), &[], &at("t"))), ["Reconciling"]);
+        assert_eq!(holding(&judge(&Err(Halt::failed("F", "f")), &[], &at("t"))), ["Reconciling"]);
+        assert_eq!(holding(&judge(&Err(Halt::stalled("S", "s")), &[], &at("t"))), ["Stalled"]);
     }
 
     #[test]
     fn the_same_outcome_later_changes_nothing() {
-        let first = judge(&Ok(()), &[], &at("early", 0));
-        let second = judge(&Ok(()), &first.conditions, &at("late", 0));
+        let first = judge(&Ok(()), &[], &at("early"));
+        let second = judge(&Ok(()), &first.conditions, &at("late"));
         assert_eq!(first.conditions, second.conditions);
         assert_eq!((first.news, second.news), (true, false));
     }
@@ -188,7 +187,7 @@ mod tests {
         let address = crate::third_party::CLUSTER_ISSUER.cluster_wide("a");
         let object = DynamicObject::new("a", &address.kind.resource());
         for halt in [Halt::waiting("W", ""), Halt::waiting("W", "b is not ready"), Halt::stalled("S", "s")] {
-            let conditions = judge(&Err(halt), &[], &Moment { generation: None, ..at("t", 0) }).conditions;
+            let conditions = judge(&Err(halt), &[], &Moment { generation: None, ..at("t") }).conditions;
             let message = holds("Ready", &address, &object, &serde_json::json!(conditions)).unwrap_err().message;
             assert_eq!(blamed(&message), Some("ClusterIssuer a"));
         }
@@ -196,7 +195,7 @@ mod tests {
 
     #[test]
     fn failures_back_off_as_far_as_the_resync() {
-        let delay = |failures| judge(&Err(Halt::failed("F", "f")), &[], &at("t", failures)).requeue.as_millis();
+        let delay = |failures| requeue(Some(Severity::Failed), failures, Duration::from_secs(60)).as_millis();
         assert_eq!([0, 1, 2, 7, u32::MAX].map(delay), [500, 1000, 2000, 60_000, 60_000]);
     }
 }

@@ -23,7 +23,7 @@ use crate::{
         Condition,
         api::{self, Address, ApiKind},
         find,
-        lineage::OWNER_KIND,
+        lineage::{OWNER_KIND, OWNER_NAME},
     },
     kinds::{
         authentik_client::AuthentikClient,
@@ -36,7 +36,6 @@ use crate::{
     types::{ObjectName, Ref},
 };
 
-const OWNER_NAME: &str = "homelab.mortenolsen.pro/owner-name";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! The benchmarks that need a cluster. `tests/cluster-bench/run` starts one and runs them all.
+//! The benchmarks that need a cluster. `make bench` starts one and runs them all.
 
 mod api;
 mod claims;
