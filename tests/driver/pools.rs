@@ -98,6 +98,27 @@ async fn a_pool_of_format_1_opens() {
     assert!(image.volume_context["setAside"].ends_with("photos/disk+aside-1"));
 }
 
+/// Nor these.
+#[tokio::test]
+async fn the_trash_and_waiting_data_of_format_1_open() {
+    let mut driver = Driver::prepare();
+    run(Command::new("cp").arg("-a").arg(repository().join("tests/driver/format-1-trash/.")).arg(&driver.pool));
+    driver.extra_args.push("--keep-trash=1000y".into());
+    driver.start();
+    driver.ask("trash restore photos/deleted").unwrap();
+    for name in ["photos/deleted", "photos/waiting"] {
+        assert_note(&data(&driver.create(claim(name, name)).await.unwrap()));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn an_archive_of_format_1_is_imported() {
+    let (driver, archive) = (Driver::plain(), repository().join("tests/driver/format-1-trash/export.tar"));
+    driver.import("a/b", &fs::read(archive).unwrap()).unwrap();
+    assert_note(&data(&driver.create(claim("r", "a/b")).await.unwrap()));
+}
+
 #[tokio::test]
 #[ignore = "needs root: make test"]
 async fn a_full_pool_refuses_new_volumes_and_leaves_nothing_behind() {

@@ -81,3 +81,15 @@ pub(super) fn has_content(parent: &Dir, name: &str) -> bool {
         Err(_) => true,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_peers_of_format_1_are_read() {
+        let pool = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/driver/format-1-trash");
+        let peer = ("5b0c1f0e-6a53-4a0d-9a57-0f1d3c2b4a69".parse().unwrap(), "node2".into());
+        assert_eq!(Visitor::open(pool.as_ref()).unwrap().peers().unwrap(), [peer].into());
+    }
+}
