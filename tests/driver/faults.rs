@@ -150,3 +150,29 @@ async fn an_install_that_fails_at_its_last_step_leaves_the_former_record_and_dat
     let next = driver.create(claim("next", "a/b")).await.unwrap();
     assert_note(Path::new(&next.volume_context["setAside"]));
 }
+
+/// As btrfs can leave it after a power cut.
+#[tokio::test]
+async fn an_image_that_was_being_moved_keeps_one_of_its_two_names() {
+    let mut driver = Driver::plain();
+    let request = |name: &str| claim(name, &format!("a/{name}")).image("raw").bytes(MIB);
+    let (live, deleted) =
+        (driver.create(request("live")).await.unwrap(), driver.create(request("gone")).await.unwrap());
+    driver.delete(&deleted).await.unwrap();
+    driver.ask("trash restore a/gone").unwrap();
+    driver.stop(Signal::SIGKILL);
+    let (reserved, kept) = (driver.pool.join(".homelab"), leftovers(&driver, &["waiting"]));
+    for (first, second) in [
+        (data(&live), format!("incoming/{}", live.volume_id)),
+        (data(&live), format!("waiting/{}", "0".repeat(32))),
+        (data(&live), "trash/1-00000001".into()),
+        (reserved.join(&kept[0]), "trash/1-00000002".into()),
+    ] {
+        fs::hard_link(first, reserved.join(second)).unwrap();
+    }
+    // Someone's own link is no reason to remove anything.
+    fs::hard_link(reserved.join(&kept[0]), driver.path("backup")).unwrap();
+    driver.start();
+    assert_eq!(leftovers(&driver, &["incoming", "trash", "waiting"]), kept);
+    assert_eq!(fs::metadata(data(&live)).unwrap().nlink(), 1);
+}

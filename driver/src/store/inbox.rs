@@ -15,7 +15,7 @@ use crate::{
     sys::{Dir, Handle, Identity, Lock},
 };
 
-const WAITING: &str = "waiting";
+pub(super) const WAITING: &str = "waiting";
 
 /// Holds a pool's reserved directory.
 pub struct Inbox<'a>(pub(super) &'a Dir);

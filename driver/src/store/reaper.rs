@@ -64,15 +64,14 @@ pub fn drain(reserved: &Dir) -> Result<()> {
 
 fn empty(queue: &Dir) -> Result<()> {
     let _alone = queue.lock()?;
+    let (mut before, mut outcome) = (Vec::new(), Ok(()));
     loop {
-        let (mut progress, mut outcome) = (false, Ok(()));
-        for name in queue.names()? {
-            let removed = remove_tree(queue, &name);
-            progress |= removed.is_ok();
-            outcome = outcome.and(removed);
-        }
-        if !progress {
+        // Only another listing shows progress: a failed filesystem may list a name and yet say that it is gone.
+        let names = queue.names()?;
+        if names == before {
             return outcome;
         }
+        outcome = names.iter().map(|name| remove_tree(queue, name)).fold(Ok(()), Result::and);
+        before = names;
     }
 }

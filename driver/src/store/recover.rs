@@ -1,8 +1,8 @@
 //! Finishing or undoing, as a pool opens, what a driver that died left half done.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-use super::{pool::Pool, record::Record};
+use super::{catalog::Catalog, inbox::WAITING, pool::Pool, record::Record, trash::TRASH};
 use crate::{
     backend::image::Image,
     error::Result,
@@ -18,6 +18,7 @@ impl Pool {
             let path = self.frozen.read_link(&name).and_then(PoolPath::try_from);
             report(path.and_then(|path| self.recover_image(&path, true)).and_then(|()| self.frozen.remove_file(&name)));
         }
+        report(self.drop_second_names());
         for name in self.pending.names()? {
             report(self.pending.read_link(&name).and_then(PoolPath::try_from).and_then(|path| self.settle(&path)));
         }
@@ -39,6 +40,31 @@ impl Pool {
             (Some(record), Some(file)) => Image::new(file, record.layout, record.key()).recover(freezing),
             _ => Ok(()),
         }
+    }
+
+    /// After a power cut, btrfs can leave a file that was being moved under both of its names, and two volumes might
+    /// then share one image. The name that is nearer to being in use stays.
+    fn drop_second_names(&self) -> Result<()> {
+        let (folders, mut linked) = ([self.reserved.child(WAITING)?, self.reserved.child(TRASH)?], Vec::new());
+        for folder in folders.iter().flatten().chain([&self.incoming]) {
+            for name in folder.names()? {
+                if let Some(entry) = folder.entry(&name)?
+                    && entry.has_other_names()?
+                {
+                    linked.push((folder, name, entry.identity()?));
+                }
+            }
+        }
+        if linked.is_empty() {
+            return Ok(());
+        }
+        let volumes = Catalog::peek(&self.reserved)?.into_iter().flatten().map(|record| self.entry(&record.path));
+        let snapshots = self.shelf.ids()?.into_iter().map(|id| self.shelf.dir.entry(id.to_string()));
+        let mut kept: HashSet<_> = volumes.chain(snapshots).filter_map(|entry| entry.ok()??.identity().ok()).collect();
+        for (folder, name, _) in linked.iter().filter(|(.., identity)| !kept.insert(*identity)) {
+            folder.remove_file(name).and_then(|()| folder.sync())?;
+        }
+        Ok(())
     }
 
     /// Finishes the move of waiting data that a record already gives to a volume.

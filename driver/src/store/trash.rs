@@ -10,7 +10,7 @@ use crate::{
     sys::{Dir, Handle},
 };
 
-const TRASH: &str = "trash";
+pub(super) const TRASH: &str = "trash";
 
 /// Holds a pool's reserved directory.
 pub struct Trash<'a>(pub(super) &'a Dir);

@@ -97,6 +97,10 @@ impl Handle {
         Ok(self.stat()?.stx_blocks.saturating_mul(512))
     }
 
+    pub fn has_other_names(&self) -> Result<bool> {
+        Ok(self.file_type()? == FileType::RegularFile && self.stat()?.stx_nlink > 1)
+    }
+
     pub fn identity(&self) -> Result<Identity> {
         let stat = self.stat()?;
         let has_birth = stat.stx_mask & StatxFlags::BTIME.bits() != 0;
