@@ -30,6 +30,22 @@ async fn volumes_lists_each_state_and_changes_nothing() {
     assert_eq!(tree::describe(&driver.pool), before);
 }
 
+#[tokio::test]
+async fn an_earlier_provisioners_data_is_listed_and_can_be_exported() {
+    let driver = Driver::plain();
+    let volume = with_note(&driver, claim("r", "a/b").at(&driver.pool.join("home"))).await;
+    for folder in [driver.pool.join("photos/library"), driver.pool.join("home/a/old"), data(&volume).join("x/y")] {
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("note"), "precious").unwrap();
+    }
+    fs::create_dir(driver.pool.join("photos/empty")).unwrap();
+    let rows = driver.rows("volumes");
+    assert_eq!(column(&rows, "claim"), ["a/b", "a/old", "photos/library"]);
+    assert_eq!(column(&rows, "state"), ["unknown", "unrecorded", "unrecorded"]);
+    driver.import("a/copy", &driver.export("--claim photos/library").unwrap()).unwrap();
+    assert_note(&data(&driver.create(claim("copy", "a/copy")).await.unwrap()));
+}
+
 #[test]
 fn no_command_makes_a_pool() {
     let driver = Driver::prepare();

@@ -3,7 +3,6 @@ use crate::prelude::*;
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn bad_objects_are_refused_at_apply() {
-    let _cluster = share();
     let namespace = Namespace::create("admission");
     let cluster = |name: &str, storage: Value| {
         resource("PostgresCluster", name, json!({"environment": "none", "storage": storage}))
@@ -49,7 +48,6 @@ fn bad_objects_are_refused_at_apply() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn whoever_may_edit_a_namespace_gets_the_app_kinds_and_no_others() {
-    let _cluster = share();
     let namespace = Namespace::create("author");
     namespace.kubectl(&["create", "rolebinding", "author", "--clusterrole=edit", "--user=author"]);
     let may =

@@ -66,7 +66,6 @@ fn whole_life(namespace: &Namespace, authentik: &StandInAuthentik, grant_types: 
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_client_is_made_updated_repaired_and_removed_on_2025_6() {
-    let _cluster = share();
     let (namespace, authentik) = sign_on("old-api", json!({"version": "2025.6.4", "redisServer": "cache"}));
     whole_life(&namespace, &authentik, Value::Null);
     groups_fail_closed(&namespace, &authentik);
@@ -75,7 +74,6 @@ fn a_client_is_made_updated_repaired_and_removed_on_2025_6() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_client_is_made_updated_repaired_and_removed_on_2026_8() {
-    let _cluster = share();
     let (namespace, authentik) = sign_on("new-api", json!({}));
     whole_life(&namespace, &authentik, json!(["authorization_code", "refresh_token"]));
     groups_fail_closed(&namespace, &authentik);
@@ -112,7 +110,6 @@ fn groups_fail_closed(namespace: &Namespace, authentik: &StandInAuthentik) {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn what_is_someone_elses_is_left_alone() {
-    let _cluster = share();
     let (namespace, authentik) = sign_on("shared-sso", json!({}));
     let provider = authentik
         .add(PROVIDERS, json!({"name": "By hand", "client_id": "manual", "client_secret": "known-to-the-app"}));
@@ -154,7 +151,6 @@ fn what_is_someone_elses_is_left_alone() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn deletion_waits_for_a_server_that_is_away_but_not_for_ever() {
-    let _cluster = share();
     let (namespace, authentik) = sign_on("flaky", json!({}));
     let objects = ["patient", "stalled", "orphan"].map(|name| {
         namespace.apply(&client(name, "sso"));

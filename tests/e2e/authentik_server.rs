@@ -6,7 +6,6 @@ const HASH: &str = "/spec/values/global/podAnnotations/homelab.mortenolsen.pro~1
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_server_has_its_own_role_and_rolls_out_when_a_secret_changes() {
-    let _cluster = share();
     let patch = json!({"adminEmail": "{{me}}@lab.test", "values": {"server": {"replicas": 2, "envFrom": [{"secretRef": {"name": "mail"}}]}}});
     let (namespace, _) = sign_on("own-role", patch);
     let release = namespace.get("helmrelease/sso");
@@ -48,7 +47,6 @@ fn a_server_has_its_own_role_and_rolls_out_when_a_secret_changes() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_server_keeps_its_version_and_keys_and_is_ready_only_with_a_working_token() {
-    let _cluster = share();
     let (namespace, authentik) = sign_on("versioned", json!({"version": "2025.6.4", "redisServer": "cache"}));
     assert_eq!(namespace.secret("sso-env")["AUTHENTIK_REDIS__PASSWORD"], namespace.secret("cache-redis")["password"]);
     let init = namespace.secret("sso-init");

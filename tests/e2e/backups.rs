@@ -34,11 +34,10 @@ fn restoring(name: &str, cluster: &str, restore: Value) -> Value {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn dumps_are_pruned_but_never_the_last_good_one_and_restore_only_into_an_empty_database() {
-    let _cluster = share();
     let postgres = backed_up("dumped");
     let (namespace, stranger) = (&postgres.namespace, Namespace::create("stranger"));
     let url = database_with_row(namespace, &database("app", "dumped"));
-    database_with_row(namespace, &database("broken", "dumped"));
+    let broken = database_with_row(namespace, &database("broken", "dumped"));
     back_up(&postgres, "first", "lastSuccess");
     let (first, good) = (dumps(&postgres, "dumped_app"), dumps(&postgres, "dumped_broken"));
     assert_eq!((first.len(), good.len()), (1, 1));
@@ -65,8 +64,12 @@ fn dumps_are_pruned_but_never_the_last_good_one_and_restore_only_into_an_empty_d
 
     postgres.admin("postgres", "DROP DATABASE dumped_broken WITH (FORCE)");
     namespace.await_stalled("postgresdatabase/broken", "DatabaseVanished");
+    // An app that is still running cannot get in before its rows do.
+    namespace.apply(&restoring("broken", "dumped", json!({"dump": "1999"})));
+    namespace.await_stalled("postgresdatabase/broken", "RestoreFailed");
+    assert_has(&psql(&broken, "CREATE TABLE notes ()").unwrap_err(), "password authentication failed");
     namespace.apply(&restoring("broken", "dumped", json!({})));
-    await_row(&database_url(namespace, "broken"));
+    await_row(&broken);
     assert_eq!(back_up(&postgres, "fourth", "lastSuccess")["message"], Value::Null);
 }
 
@@ -74,7 +77,6 @@ fn dumps_are_pruned_but_never_the_last_good_one_and_restore_only_into_an_empty_d
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_database_moves_to_the_next_major_version() {
-    let _cluster = share();
     run(std::process::Command::new(repository().join("tests/cluster/images")).arg(directory()).arg("postgres-next"));
     platform();
     let old = backed_up("upgrade");

@@ -3,7 +3,6 @@ use crate::prelude::*;
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn an_environment_keeps_its_class_and_label_and_leaves_its_data() {
-    let _cluster = share();
     let postgres = Postgres::start("keeper");
     let namespace = &postgres.namespace;
     let class = namespace.get("storageclass/keeper-retain");
@@ -35,7 +34,6 @@ fn an_environment_keeps_its_class_and_label_and_leaves_its_data() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_class_of_someone_elses_is_a_conflict_until_it_is_handed_over() {
-    let _cluster = share();
     let (first, second) = (Namespace::create("twin-a"), Namespace::create("twin-b"));
     // As the original operator made it.
     first.apply(&json!({
@@ -62,7 +60,6 @@ fn a_class_of_someone_elses_is_a_conflict_until_it_is_handed_over() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn an_environment_keeps_its_gateway_certificate_and_quota() {
-    let _cluster = share();
     let namespace = bare_environment("ingress", json!({"quota": {"pods": 10, "requests.storage": "10240Mi"}}));
     let home = Namespace::existing("homelab");
     namespace.await_ready("environment/ingress");
@@ -102,7 +99,6 @@ fn an_environment_keeps_its_gateway_certificate_and_quota() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn only_allowed_namespaces_get_services_and_only_those_with_a_database_reach_postgres() {
-    let _cluster = share();
     let namespace =
         bare_environment("gated", json!({"postgres": {"enabled": true}, "allowedNamespaces": ["friend", "idle"]}));
     let (friend, stranger) = (Namespace::create("friend"), Namespace::create("stranger"));

@@ -7,7 +7,6 @@ use crate::prelude::*;
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_database_can_live_on_an_existing_server() {
-    let _cluster = share();
     let nas = Postgres::start("nas");
     let host = "nas-postgres-cluster.nas.svc.cluster.local";
     let folder = tempfile::tempdir().unwrap();

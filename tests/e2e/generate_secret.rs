@@ -3,7 +3,6 @@ use crate::prelude::*;
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn values_change_only_when_asked() {
-    let _cluster = share();
     let namespace = Namespace::create("generated");
     let apply = |fields: Value| {
         namespace.apply(&resource("GenerateSecret", "keys", json!({"fields": fields})));

@@ -7,7 +7,6 @@ fn service(name: &str, ports: Value) -> Value {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn named_ports_are_looked_up_and_only_https_gets_a_rule() {
-    let _cluster = share();
     bare_environment("routes", json!({"dns": {"target": "203.0.113.7", "ttl": 60}}));
     let app = Namespace::create("routed");
     let port = json!({"number": null, "name": "secure", "protocol": "https"});
@@ -58,7 +57,6 @@ fn named_ports_are_looked_up_and_only_https_gets_a_rule() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn the_older_route_keeps_a_host_name() {
-    let _cluster = share();
     let (older, newer) = (Namespace::create("z-older"), Namespace::create("a-newer"));
     older.apply(&route("web", "contest/contest", "shared"));
     older.apply(&route("oldest", "contest/contest", "authentik"));
@@ -88,7 +86,6 @@ fn the_older_route_keeps_a_host_name() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn an_environment_can_switch_to_gateway_api_and_to_an_existing_gateway() {
-    let _cluster = share();
     let namespace = bare_environment("switch", json!({"allowedNamespaces": ["guest"]}));
     namespace.apply(&route("web", "switch", "web"));
     namespace.await_ready("httpservice/web");

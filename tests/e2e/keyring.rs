@@ -24,7 +24,6 @@ fn stored() -> String {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn edits_and_rotations_are_remembered_until_they_are_forgotten() {
-    let _cluster = share();
     let namespace = Namespace::create("remembered");
     namespace.apply(&keys("keys"));
     let first = namespace.secret("keys");
@@ -52,8 +51,7 @@ fn edits_and_rotations_are_remembered_until_they_are_forgotten() {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn while_it_is_away_only_generation_waits_and_with_a_key_it_is_unreadable() {
-    let _cluster = monopolize();
+fn alone_while_it_is_away_only_generation_waits_and_with_a_key_it_is_unreadable() {
     let (home, namespace) = (Namespace::existing("homelab"), bare_environment("keyless", json!({})));
     namespace.apply(&keys("old"));
     let old = json!(namespace.secret("old"));
@@ -82,14 +80,24 @@ fn while_it_is_away_only_generation_waits_and_with_a_key_it_is_unreadable() {
     restart_operator();
     namespace.apply(&keys("old"));
     namespace.await_waiting("generatesecret/old", "encrypted with another key");
+    namespace.await_event("new", "keyring forget GenerateSecret/keyless/new");
+    namespace.await_ready("generatesecret/new");
     set_keys(&KEYS);
     assert_eq!(namespace.secret("old")["a"], old["a"]);
+
+    set_values("keyring.enabled=false");
+    namespace.apply(&keys("unkept"));
+    let unkept = json!(namespace.secret("unkept"));
+    assert_has(&keyring(&["list"], "").unwrap_err(), "no keyring is set");
+    set_values("keyring.enabled=true");
+    becomes(true, || keyring(&["list"], "").is_ok_and(|names| names.contains("keyless/unkept")));
+    assert_eq!(remake(&namespace, "unkept", || ()), unkept);
+    assert_eq!(remake(&namespace, "old", || ())["a"], old["a"]);
 }
 
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn without_its_entries_postgres_recovers_and_authentik_says_what_it_needs() {
-    let _cluster = share();
     let (namespace, _) = sign_on("amnesia", json!({}));
     let url = database_with_row(&namespace, &database("app", "common/common"));
     psql(&database_url(&namespace, "sso"), "CREATE TABLE authentik_core_user ()").unwrap();

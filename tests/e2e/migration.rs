@@ -32,7 +32,7 @@ fn secret(name: &str, data: Value) -> Value {
 
 /// A bound claim on a hostPath volume, and the inode of its directory.
 fn host_volume(namespace: &Namespace, name: &str, class: &str, provisioner: &str, path: &str) -> u64 {
-    let (volume, is_original) = (format!("pv-old-{name}"), provisioner == ORIGINAL);
+    let (volume, is_original) = (format!("pv-old-{name}"), provisioner.starts_with("homelab"));
     let here = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [NODE]}]});
     let spec = json!({
         "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": class,
@@ -91,6 +91,7 @@ fn original_services(namespace: &Namespace) {
     let values = json!({"fullnameOverride": AUTHENTIK, "global": {"envFrom": [{"secretRef": {"name": format!("{AUTHENTIK}-init")}}]}});
     let spec = json!({"interval": "60m", "chart": {"spec": {"chart": "authentik", "version": "2025.6.4", "sourceRef": source}}, "values": values});
     namespace.apply(&object("helm.toolkit.fluxcd.io/v2", "HelmRelease", AUTHENTIK, json!({"spec": spec})));
+    namespace.apply(&secret("authentik-client-app", json!({"clientSecret": "known to the app"})));
     namespace.apply(&secret("keys", json!({"cookie": "as it was"})));
     namespace.apply(&secret("app-postgres-database", json!({"password": "never set"})));
 
@@ -102,6 +103,7 @@ fn original_services(namespace: &Namespace) {
         resource("AuthentikServer", AUTHENTIK, server),
         resource("GenerateSecret", "keys", json!({"fields": [{"name": "cookie"}]})),
         database("app", "old/old"),
+        client("app", AUTHENTIK),
     ] {
         namespace.apply(&manifest);
     }
@@ -115,17 +117,21 @@ fn migrate() -> Command {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn the_originals_volumes_secrets_and_users_are_taken_over_however_often_the_command_is_killed() {
-    let _cluster = monopolize();
+fn alone_the_originals_volumes_secrets_and_users_are_taken_over_however_often_the_command_is_killed() {
     platform();
     let namespace = Namespace::create("old");
     let parameters = json!({"storageLocation": "/data/volumes/old", "reclaimPolicy": "Retain", "allowVolumeExpansion": "true", "volumeBindingMode": "WaitForFirstConsumer"});
     let class = json!({"provisioner": ORIGINAL, "parameters": parameters});
     namespace.apply(&object("storage.k8s.io/v1", "StorageClass", "old-retain", class));
+    let class =
+        json!({"provisioner": "homelab-operator", "parameters": {"storageLocation": "/data/volumes/very/deep"}});
+    namespace.apply(&object("storage.k8s.io/v1", "StorageClass", "older", class));
     let inodes = [
         original_postgres(&namespace),
         host_volume(&namespace, "files", "old-retain", ORIGINAL, "/data/volumes/old/old/files"),
         host_volume(&namespace, "media", "local-path", "rancher.io/local-path", "/data/k3s/pvc-1234_old_media"),
+        host_volume(&namespace, "idle", "older", "homelab-operator", "/data/volumes/very/deep/old/idle"),
+        host_volume(&namespace, "classless", "uninstalled", ORIGINAL, "/data/volumes/gone/old/classless"),
     ];
     for name in ["files", "media"] {
         assert_eq!(start(&namespace, &preferring(NODE, idle_pod(name, "busybox:1", Some(name)))), NODE);
@@ -140,6 +146,12 @@ fn the_originals_volumes_secrets_and_users_are_taken_over_however_often_the_comm
     namespace.apply(&object("apps/v1", "Deployment", "original", json!({"spec": spec})));
     assert_has(&attempt(&mut migrate(), "").unwrap_err(), "kubectl -n old scale deployment/original --replicas=0");
     namespace.kubectl(&["scale", "deployment/original", "--replicas=0"]);
+
+    for name in ["classless", "idle"] {
+        let refusal = || attempt(migrate().arg("--dry-run"), "").unwrap_err();
+        becomes(true, || refusal().contains(&format!("old/{name}; start one, or annotate the claim")));
+        namespace.annotate(&format!("pvc/{name}"), "node", NODE);
+    }
 
     let versions =
         || namespace.kubectl(&["get", "pvc,secrets,pods", "-o=jsonpath={..metadata.uid} {..metadata.annotations}"]);
@@ -164,7 +176,13 @@ fn the_originals_volumes_secrets_and_users_are_taken_over_however_often_the_comm
 
     namespace.await_ready("environment/old");
     let data = format!("{POSTGRES}-{POSTGRES}-0");
-    let places = [(&*data, "old/old"), ("files", "old/old"), ("media", "old")];
+    let places = [
+        (&*data, "old/old"),
+        ("files", "old/old"),
+        ("media", "old"),
+        ("idle", "very/deep/old"),
+        ("classless", "gone/old"),
+    ];
     for ((name, folder), inode) in places.into_iter().zip(inodes) {
         let attributes = namespace.field(&volume_of(&namespace, name), "/spec/csi/volumeAttributes");
         assert_eq!(
@@ -182,6 +200,24 @@ fn the_originals_volumes_secrets_and_users_are_taken_over_however_often_the_comm
     assert_eq!(namespace.secret(&format!("{AUTHENTIK}-env"))["AUTHENTIK_SECRET_KEY"], "key");
     assert_eq!(namespace.secret(POSTGRES)["password"], "former");
     assert_has(&database_url(&namespace, "app"), ":never%20set@");
+    namespace.await_ready("authentikclient/app");
+    assert_eq!(namespace.secret("authentik-client-app")["clientSecret"], "known to the app");
     namespace.await_ready("generatesecret/keys");
     assert_eq!(namespace.secret("keys")["cookie"], "as it was");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn an_earlier_authentiks_tables_are_neither_taken_nor_ignored_unasked() {
+    platform();
+    let postgres = Postgres::start("earlier");
+    postgres.admin("postgres", "CREATE TABLE authentik_core_user AS SELECT 'ada' AS username");
+    let spec = json!({"environment": "earlier", "postgresCluster": "earlier", "subdomain": "id"});
+    postgres.namespace.apply(&resource("AuthentikServer", "sso", spec));
+    postgres.namespace.await_stalled("authentikserver/sso", "EarlierData");
+    postgres.namespace.annotate("authentikserver/sso", "inherit-postgres-database", "false");
+    postgres.namespace.await_ready("authentikserver/sso");
+    assert_eq!(postgres.admin("postgres", "TABLE authentik_core_user"), "ada");
+    assert_eq!(postgres.admin("earlier_sso", "SELECT to_regclass('authentik_core_user')"), "");
+    postgres.namespace.delete("environment/earlier");
 }

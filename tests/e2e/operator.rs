@@ -4,8 +4,7 @@ use crate::prelude::*;
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn nothing_is_written_at_rest_or_because_of_a_restart() {
-    let _cluster = monopolize();
+fn alone_nothing_is_written_at_rest_or_because_of_a_restart() {
     let (postgres, namespace) = (&*COMMON, Namespace::create("resting"));
     database_with_row(&namespace, &database("app", "common/common"));
     let catalog = || {
@@ -18,8 +17,7 @@ fn nothing_is_written_at_rest_or_because_of_a_restart() {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn crds_are_upgraded_at_start_and_an_undecodable_object_stops_no_other() {
-    let _cluster = monopolize();
+fn alone_crds_are_upgraded_at_start_and_an_undecodable_object_stops_no_other() {
     LazyLock::force(&COMMON);
     let namespace = Namespace::create("legacy");
     let crd = "crd/postgresdatabases.homelab.mortenolsen.pro";
@@ -43,8 +41,7 @@ fn crds_are_upgraded_at_start_and_an_undecodable_object_stops_no_other() {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn a_second_instance_stands_by_until_the_first_is_gone() {
-    let _cluster = monopolize();
+fn alone_a_second_instance_stands_by_until_the_first_is_gone() {
     LazyLock::force(&COMMON);
     let namespace = Namespace::create("standby");
     let mut second = LocalOperator::start(&[LAB_BOOTSTRAP]);
@@ -63,7 +60,6 @@ fn a_second_instance_stands_by_until_the_first_is_gone() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn work_that_was_asked_for_while_postgres_was_away_is_done_when_it_is_back() {
-    let _cluster = share();
     let postgres = Postgres::start("outage");
     let namespace = &postgres.namespace;
     database_with_row(namespace, &database("early", "outage"));
@@ -85,8 +81,7 @@ fn work_that_was_asked_for_while_postgres_was_away_is_done_when_it_is_back() {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn the_operator_converges_after_the_api_server_was_away_for_longer_than_its_lease() {
-    let _cluster = monopolize();
+fn alone_the_operator_converges_after_the_api_server_was_away_for_longer_than_its_lease() {
     LazyLock::force(&COMMON);
     let namespace = Namespace::create("blackout");
     let url = database_with_row(&namespace, &database("app", "common/common"));

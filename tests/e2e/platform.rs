@@ -16,8 +16,7 @@ fn manifest_objects() -> Vec<Value> {
 /// One story, since each step needs the cluster in the state that the last one left.
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn the_originals_manifest_becomes_ready_whatever_arrives_first() {
-    let _cluster = monopolize();
+fn alone_the_originals_manifest_becomes_ready_whatever_arrives_first() {
     platform();
     remove_crds();
     let (dev, app) = (Namespace::create("dev"), Namespace::create("photo-album"));
@@ -158,7 +157,6 @@ fn assert_no_credential_is_told(dev: &Namespace, app: &Namespace) {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn the_bootstrap_installs_in_order_and_upgrades_nothing_unasked() {
-    let _cluster = share();
     platform();
     let (system, home) = (Namespace::existing("kube-system"), Namespace::existing("homelab"));
     system.await_ready("bootstrap/homelab");
@@ -198,8 +196,7 @@ fn the_bootstrap_installs_in_order_and_upgrades_nothing_unasked() {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn the_cluster_domain_and_the_bootstraps_switches_reach_what_they_should() {
-    let _cluster = monopolize();
+fn alone_the_cluster_domain_and_the_bootstraps_switches_reach_what_they_should() {
     platform();
     let home = Namespace::existing("homelab");
     home.get("helmrelease/istio-gateway");
@@ -221,8 +218,7 @@ fn the_cluster_domain_and_the_bootstraps_switches_reach_what_they_should() {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn killing_the_operator_half_way_loses_nothing_and_changes_no_credential() {
-    let _cluster = monopolize();
+fn alone_killing_the_operator_half_way_loses_nothing_and_changes_no_credential() {
     platform();
     let namespace = Namespace::create("crash");
     let secrets = || -> Vec<(Value, Value)> {

@@ -10,7 +10,6 @@ fn pgdata(postgres: &Postgres) -> PathBuf {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn the_demo_and_then_the_guides_app_work() {
-    let _cluster = share();
     let output = run(std::process::Command::new(repository().join("tests/demo")).arg("--in").arg(directory()));
     assert_has(&output, "\npancakes, saved at");
 
@@ -32,7 +31,6 @@ fn the_demo_and_then_the_guides_app_work() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn the_server_runs_unprivileged_and_follows_its_secret() {
-    let _cluster = share();
     let postgres = Postgres::start("rekey");
     let (namespace, secret) = (&postgres.namespace, format!("secret/{}", postgres.name));
     assert_eq!(namespace.secret(&postgres.name)["host"], "rekey-postgres-cluster.rekey.svc.cluster.local");
@@ -64,7 +62,6 @@ fn the_server_runs_unprivileged_and_follows_its_secret() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn data_of_another_major_version_is_refused_untouched() {
-    let _cluster = share();
     let postgres = Postgres::start("major");
     let (namespace, version) = (&postgres.namespace, pgdata(&postgres).join("PG_VERSION"));
     fs::write(&version, "16\n").unwrap();
@@ -86,7 +83,6 @@ fn data_of_another_major_version_is_refused_untouched() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn children_are_repaired_and_a_new_size_keeps_the_pod() {
-    let _cluster = share();
     let postgres = Postgres::start("repair");
     let (namespace, name) = (&postgres.namespace, &postgres.name);
     let (pod, secret) = (namespace.uid(&postgres.pod()), namespace.secret(name));
@@ -118,7 +114,6 @@ fn children_are_repaired_and_a_new_size_keeps_the_pod() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn an_adopted_workload_keeps_its_password_and_none_of_its_containers() {
-    let _cluster = share();
     let namespace = Namespace::create("heir");
     namespace.apply(
         &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"password": "kept"}}),

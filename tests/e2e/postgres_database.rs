@@ -12,7 +12,6 @@ fn exists(catalog: &str, column: &str, name: &str) -> bool {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn apps_reach_their_own_database_and_no_other() {
-    let _cluster = share();
     let namespace = app_namespace("neighbours");
     let long = |end: &str| format!("{}.{end}", "x".repeat(62));
     let urls = ["my-app".to_owned(), long("one"), long("two")]
@@ -33,7 +32,6 @@ fn apps_reach_their_own_database_and_no_other() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn an_edited_password_is_applied_and_edited_names_are_not() {
-    let _cluster = share();
     let namespace = app_namespace("editor");
     let old = database_with_row(&namespace, &database("app", "common/common"));
     let edit = json!({"password": "p@ss/'word' ü", "user": "postgres", "username": "postgres", "database": "postgres"});
@@ -51,7 +49,6 @@ fn an_edited_password_is_applied_and_edited_names_are_not() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_dropped_role_is_made_again_and_gets_its_tables_back() {
-    let _cluster = share();
     let namespace = app_namespace("roleless");
     let url = database_with_row(&namespace, &database("app", "common/common"));
     let objects = "CREATE SCHEMA extra; CREATE TYPE extra.mood AS ENUM ('ok'); CREATE TYPE pair AS (a int); \
@@ -74,7 +71,6 @@ fn a_dropped_role_is_made_again_and_gets_its_tables_back() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_vanished_database_is_stalled_until_that_loss_is_acknowledged() {
-    let _cluster = share();
     let namespace = app_namespace("vanish");
     let url = database_with_row(&namespace, &database("app", "common/common"));
     // The second round shows that an old acknowledgement does not cover a new loss.
@@ -91,7 +87,6 @@ fn a_vanished_database_is_stalled_until_that_loss_is_acknowledged() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn data_is_kept_unless_the_policy_is_delete() {
-    let _cluster = share();
     let namespace = app_namespace("policy");
     let mut manifest = database("app", "common/common-postgres-cluster");
     database_with_row(&namespace, &manifest);
@@ -116,7 +111,6 @@ fn data_is_kept_unless_the_policy_is_delete() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_database_of_someone_elses_is_neither_taken_nor_dropped() {
-    let _cluster = share();
     let namespace = app_namespace("squatter");
     COMMON.admin("postgres", "CREATE DATABASE squatter_app");
     COMMON.admin("squatter_app", "CREATE TABLE notes AS SELECT 1 AS id, 'precious' AS note");
@@ -139,7 +133,6 @@ fn a_database_of_someone_elses_is_neither_taken_nor_dropped() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn extensions_come_from_the_servers_list() {
-    let _cluster = share();
     let namespace = app_namespace("extended");
     let manifest =
         |extensions| resource("PostgresDatabase", "app", json!({"cluster": "common/common", "extensions": extensions}));

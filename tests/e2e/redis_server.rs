@@ -3,7 +3,6 @@ use crate::prelude::*;
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn redis_gains_a_password_and_keeps_its_data() {
-    let _cluster = share();
     let namespace = Namespace::create("cache");
     let mut client = idle_pod("client", "redis:7.4.7", None);
     client["spec"]["containers"][0]["command"] = json!(["redis-server", "--dir", "/tmp"]);
@@ -52,7 +51,6 @@ fn redis_gains_a_password_and_keeps_its_data() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn the_originals_deployment_can_be_adopted() {
-    let _cluster = share();
     let namespace = Namespace::create("old-cache");
     namespace.kubectl(&["create", "deployment", "cache", "--image=redis:7.4.7"]);
     namespace.apply(&resource("RedisServer", "cache", json!({})));

@@ -43,7 +43,6 @@ fn fill_volume(namespace: &Namespace, class: &str) {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn the_tree_leads_from_an_app_to_the_root_of_its_trouble() {
-    let _cluster = share();
     let postgres = json!({"postgres": {"enabled": true, "storage": {"storageClass": "misspelt"}}});
     let (home, app) = (bare_environment("tree", postgres), Namespace::create("tree-app"));
     let log = directory().join("status-watch.log");
@@ -96,7 +95,6 @@ fn curl(args: &[&str]) -> Result<String, String> {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn the_page_is_served_only_to_a_port_forward() {
-    let _cluster = share();
     let tunnel = forward(OPERATOR, 8080);
     let url = |path| format!("http://127.0.0.1:{}/{path}", tunnel.port);
     assert_has(&curl(&[&url("")]).unwrap(), "content-security-policy: default-src 'none'");
@@ -113,7 +111,6 @@ fn the_page_is_served_only_to_a_port_forward() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn the_page_follows_the_cluster_in_a_browser_and_shows_markup_as_text() {
-    let _cluster = share();
     let Some(browser) = Browser::start() else { return };
     let namespace = bare_environment("page", json!({}));
     fill_volume(&namespace, "page-retain");
@@ -178,7 +175,6 @@ fn metrics() -> String {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_failed_backup_shows_and_every_metric_that_the_chart_names_is_served() {
-    let _cluster = share();
     // A backup that cannot be scheduled needs no running server to fail.
     let backup = json!({"schedule": "@daily", "timeZone": "Nowhere/Land"});
     let postgres = json!({"enabled": true, "backup": backup, "storage": {"storageClass": "absent"}});

@@ -2,6 +2,9 @@
 
 use std::fs;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use uuid::Uuid;
+
 use crate::prelude::*;
 
 fn put_by_hand(node: &str, volume: &str, note: &str) {
@@ -10,23 +13,16 @@ fn put_by_hand(node: &str, volume: &str, note: &str) {
 }
 
 /// Such data is noticed at the driver's next round.
-fn await_report(node: &str, change: impl FnOnce()) {
-    let marks = || {
-        let selector = "--selector=homelab.mortenolsen.pro/pool-report";
-        let all = Namespace::existing("homelab").kubectl(&["get", "configmaps", selector, "--output=json"]);
-        let all: Value = serde_json::from_str(&all).unwrap();
-        let own = |map: &&Value| text(&map["data"]["pool.json"]).contains(&format!("\"{node}\""));
-        all["items"].as_array().unwrap().iter().find(own).unwrap()["binaryData"]["marks"].to_string()
-    };
-    let before = marks();
-    change();
-    becomes(true, || marks() != before);
+fn await_reports(volume: &str, count: usize) {
+    let hash = Uuid::new_v5(&Uuid::NAMESPACE_URL, format!("/data/volumes/{volume}").as_bytes());
+    let list = ["get", "configmaps", "--output=jsonpath={..binaryData.marks}"];
+    let has_it = |marks: &&str| BASE64_STANDARD.decode(marks).unwrap().chunks(8).any(|it| it == &hash.as_bytes()[..8]);
+    becomes(count, || Namespace::existing("homelab").kubectl(&list).split(' ').filter(has_it).count());
 }
 
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn with_immediate_binding_each_claim_goes_to_its_data() {
-    let _cluster = share();
     let namespace = Namespace::create("immediate");
     namespace.apply(&json!({
         "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "immediate"},
@@ -51,14 +47,9 @@ fn with_immediate_binding_each_claim_goes_to_its_data() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn of_two_copies_the_user_chooses() {
-    // No other test may change a report meanwhile.
-    let _cluster = monopolize();
     let namespace = Namespace::create("twice");
-    await_report("node1", || {
-        await_report("node2", || {
-            ["node1", "node2"].into_iter().for_each(|node| put_by_hand(node, "twice/files", node))
-        });
-    });
+    ["node1", "node2"].into_iter().for_each(|node| put_by_hand(node, "twice/files", node));
+    await_reports("twice/files", 2);
     namespace.apply(&claim("files", "homelab", "1Gi"));
     namespace.annotate("pvc/files", "node", "a-former-name");
     namespace.apply(&preferring("node1", idle_pod("app", "busybox:1", Some("files"))));
@@ -72,8 +63,38 @@ fn of_two_copies_the_user_chooses() {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
+fn alone_a_new_volume_waits_for_a_silent_node_and_for_a_remembered_pool_until_that_is_forgotten() {
+    let (home, namespace) = (Namespace::existing("homelab"), Namespace::create("silent"));
+    let wait_on_node1 = |name: &str, why: &str| {
+        let mut pod = idle_pod(name, "busybox:1", Some(name));
+        pod["spec"]["nodeSelector"] = json!({"kubernetes.io/hostname": "node1"});
+        namespace.apply(&claim(name, "homelab", "1Gi"));
+        namespace.apply(&pod);
+        namespace.await_event(name, why);
+    };
+    let read = |node, file: &str| -> Value {
+        serde_json::from_slice(&fs::read(pool_path(node, &format!(".homelab/{file}"))).unwrap()).unwrap()
+    };
+    let id = read("node2", "pool.json")["id"].clone();
+    becomes("node2", || read("node1", "peers.json")["peers"][text(&id)].clone());
+    // Without its marker the pool is away, and its driver cannot report it.
+    fs::rename(pool_path("node2", ".homelab"), pool_path("node2", ".away")).unwrap();
+    let reports = home.kubectl(&["get", "configmaps", "--output=name"]);
+    home.delete(reports.lines().find(|name| name.contains(&text(&id).replace('-', ""))).unwrap());
+    wait_on_node1("first", &format!("homelab-csi forget {}", text(&id)));
+    assert_has(&homelab_csi("node1", &["forget", text(&id)]).unwrap(), "of node node2");
+    namespace.await_ready("pod/first");
+
+    becomes(Value::Null, || read("node1", "peers.json")["peers"][text(&id)].clone());
+    home.delete(reports.lines().find(|name| name.contains(&text(&id).replace('-', ""))).unwrap());
+    wait_on_node1("second", "node node2 has not yet said what data it has");
+    fs::rename(pool_path("node2", ".away"), pool_path("node2", ".homelab")).unwrap();
+    namespace.await_ready("pod/second");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
 fn case_15_a_deleted_volume_comes_back_from_the_trash_and_can_move_to_another_node() {
-    let _cluster = share();
     let namespace = Namespace::create("mistake");
     let pod = idle_pod("app", "busybox:1", Some("files"));
     let open_preferring = |node: &str| {

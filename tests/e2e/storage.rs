@@ -4,8 +4,7 @@ use crate::prelude::*;
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn the_originals_storage_manifest_works_unchanged() {
-    let _cluster = monopolize();
+fn alone_the_originals_storage_manifest_works_unchanged() {
     let default = Namespace::existing("default");
     default.kubectl(&["apply", "--filename", repository().join("manifests/storage.yaml").to_str().unwrap()]);
     default.kubectl(&["wait", "pvc/notes", "--for=jsonpath={.status.phase}=Bound", "--timeout=5s"]);
@@ -21,7 +20,6 @@ fn the_originals_storage_manifest_works_unchanged() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn case_2_a_returning_claim_goes_to_its_data_and_outlives_its_old_volume() {
-    let _cluster = share();
     let namespace = Namespace::create("returning");
     let pod = idle_pod("app", "busybox:1", Some("files"));
     namespace.apply(&claim("files", "homelab", "1Gi"));
@@ -46,7 +44,6 @@ fn case_2_a_returning_claim_goes_to_its_data_and_outlives_its_old_volume() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_claim_whose_node_is_gone_does_not_start_empty_until_told_to() {
-    let _cluster = share();
     let namespace = Namespace::create("orphan");
     let attributes = json!({"path": "/data/volumes/orphan/files", "node": "dead-node"});
     namespace.apply(&json!({
@@ -67,7 +64,6 @@ fn a_claim_whose_node_is_gone_does_not_start_empty_until_told_to() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn case_7_pods_that_are_not_root_can_write() {
-    let _cluster = share();
     let namespace = Namespace::create("non-root");
     for name in ["fs-group", "sub-path"] {
         let mut pod = idle_pod(name, "busybox:1", Some(name));
@@ -87,7 +83,6 @@ fn case_7_pods_that_are_not_root_can_write() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn pods_of_a_shared_scratch_volume_share_its_node_and_its_data_goes_with_it() {
-    let _cluster = share();
     let namespace = Namespace::create("scratch");
     let mut shared = claim("shared", "homelab-scratch", "1Gi");
     shared["spec"]["accessModes"] = json!(["ReadWriteMany"]);
@@ -108,8 +103,7 @@ fn pods_of_a_shared_scratch_volume_share_its_node_and_its_data_goes_with_it() {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn mounts_outlive_an_upgrade_of_the_driver() {
-    let _cluster = monopolize();
+fn alone_mounts_outlive_an_upgrade_of_the_driver() {
     let (namespace, system) = (Namespace::create("restart"), Namespace::existing("homelab"));
     namespace.apply(&claim("files", "homelab", "1Gi"));
     let pod = idle_pod("app", "busybox:1", Some("files"));

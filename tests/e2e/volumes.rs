@@ -38,7 +38,6 @@ fn restoring(mut claim: Value, snapshot: &str) -> Value {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn case_12_a_mounted_claim_is_limited_grows_and_reports_its_usage() {
-    let _cluster = share();
     let namespace = Namespace::create("growing");
     namespace.apply(&claim("files", image_class(&namespace), "300Mi"));
     let node = start(&namespace, &idle_pod("app", "busybox:1", Some("files")));
@@ -63,7 +62,6 @@ fn case_12_a_mounted_claim_is_limited_grows_and_reports_its_usage() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_block_claim_is_a_device_that_leaves_nothing_behind() {
-    let _cluster = share();
     let namespace = Namespace::create("block");
     let (mut disk, mut pod) =
         (claim("disk", image_class(&namespace), "64Mi"), idle_pod("app", "busybox:1", Some("disk")));
@@ -86,7 +84,6 @@ fn a_block_claim_is_a_device_that_leaves_nothing_behind() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn case_14_restores_and_clones_land_on_their_sources_node() {
-    let _cluster = share();
     let namespace = Namespace::create("copies");
     namespace.apply(&claim("source", "homelab-scratch", "1Gi"));
     let home = start(&namespace, &idle_pod("source", "busybox:1", Some("source")));
@@ -116,7 +113,6 @@ fn case_14_restores_and_clones_land_on_their_sources_node() {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn postgres_under_load_recovers_from_a_snapshot_with_all_that_it_had_committed() {
-    let _cluster = share();
     let namespace = bare_environment("ledger", json!({}));
     let spec = json!({"environment": "ledger", "storage": {"storageClass": image_class(&namespace)}});
     let server = |name: &str| {
@@ -156,8 +152,7 @@ fn postgres_under_load_recovers_from_a_snapshot_with_all_that_it_had_committed()
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn with_accounting_pods_go_where_there_is_room_and_nodes_run_only_the_sidecars_that_are_on() {
-    let _cluster = monopolize();
+fn alone_with_accounting_pods_go_where_there_is_room_and_nodes_run_only_the_sidecars_that_are_on() {
     let (home, namespace) = (Namespace::existing("homelab"), Namespace::create("accounted"));
     let helm =
         |args: &[&str]| run(Command::new("helm").args(args).args(["--namespace=homelab", "--wait", "--timeout=2m"]));

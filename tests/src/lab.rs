@@ -3,22 +3,9 @@
 use std::{collections::BTreeMap, path::PathBuf, process::Command, sync::Once};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use serde_json::{Value, json};
 
 use crate::{attempt, eventually};
-
-static CLUSTER: RwLock<()> = RwLock::new(());
-
-/// Lets a test run beside others.
-pub fn share() -> RwLockReadGuard<'static, ()> {
-    CLUSTER.read_recursive()
-}
-
-/// For a test that disturbs the whole cluster, or must not be disturbed.
-pub fn monopolize() -> RwLockWriteGuard<'static, ()> {
-    CLUSTER.write()
-}
 
 pub fn directory() -> PathBuf {
     std::env::var_os("HOMELAB_LAB").expect("this test needs a cluster; run make test").into()

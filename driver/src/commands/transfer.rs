@@ -13,8 +13,8 @@ use super::{announce, progress::Progress, recipient, snapshots};
 use crate::{
     backend,
     cli::{ExportArgs, ImportArgs},
-    model::{Claim, Layout},
-    store::{Content, Record, Stage, Visitor},
+    model::{Claim, Layout, PoolPath},
+    store::{Content, Stage, Visitor},
     sys::{
         self, Handle, MountTable,
         archive::{self, Packer, Reader},
@@ -35,8 +35,8 @@ pub fn export(args: &ExportArgs) -> Result<()> {
         let (data, _lock) = pool.open_snapshot(id)?;
         return pack(&data, layout, || Ok(()));
     }
-    let (pool, record, data) = find(&pools, args.claim.as_ref(), args.path.as_deref())?;
-    let (is_image, changed) = (record.layout != Layout::Directory, data.changed()?);
+    let Found { pool, place, layout, data } = find(&pools, args.claim.as_ref(), args.path.as_deref())?;
+    let (is_image, changed) = (layout != Layout::Directory, data.changed()?);
     let user = || backend::user_of(&data, &MountTable::read()?);
     let path = data.path().display();
     match user()? {
@@ -45,26 +45,37 @@ pub fn export(args: &ExportArgs) -> Result<()> {
         None => {}
     }
     // Nothing keeps the driver from deleting or mounting it meanwhile, so the archive is ended only if it did not.
-    pack(&data, record.layout, || {
-        let in_place = pool.entry(&record.path)?.map_or(Ok(false), |now| now.is(&data))?;
+    pack(&data, layout, || {
+        let in_place = pool.entry(&place)?.map_or(Ok(false), |now| now.is(&data))?;
         ensure!(in_place, "{path} was deleted or moved during the export");
         ensure!(!is_image || (user()?.is_none() && data.changed()? == changed), "{path} was used during the export");
         Ok(())
     })
 }
 
-fn find<'a>(pools: &'a [Visitor], claim: Option<&Claim>, path: Option<&Path>) -> Result<(&'a Visitor, Record, Handle)> {
+struct Found<'a> {
+    pool: &'a Visitor,
+    place: PoolPath,
+    layout: Layout,
+    data: Handle,
+}
+
+fn find<'a>(pools: &'a [Visitor], claim: Option<&Claim>, path: Option<&Path>) -> Result<Found<'a>> {
     let mut found = Vec::new();
     for pool in pools {
-        for record in pool.records()?.into_iter().flatten() {
-            let by_claim = claim.is_some() && record.claim.as_ref() == claim && !record.aside;
-            if by_claim || Some(&*pool.root.path().join(&record.path)) == path {
-                found.extend(pool.entry(&record.path)?.map(|data| (pool, record, data)));
+        let records = pool.records()?.into_iter().flatten();
+        let recorded = records.map(|it| (it.claim.filter(|_| !it.aside), it.path, Some(it.layout)));
+        let unrecorded = pool.unrecorded()?.into_iter().map(|(owner, place)| (Some(owner), place, None));
+        for (owner, place, layout) in recorded.chain(unrecorded) {
+            let is_wanted =
+                (claim.is_some() && owner.as_ref() == claim) || Some(&*pool.root.path().join(&place)) == path;
+            if is_wanted && let Some(data) = pool.entry(&place)? {
+                found.push(Found { pool, place, layout: layout.map_or_else(|| backend::layout_of(&data), Ok)?, data });
             }
         }
     }
     if found.len() > 1 {
-        let paths: Vec<_> = found.iter().map(|(.., data)| data.path()).collect();
+        let paths: Vec<_> = found.iter().map(|found| found.data.path()).collect();
         bail!("that claim has data in several places, {paths:?}; choose one with --path");
     }
     let wanted = claim.map(|claim| format!("of {claim}"));

@@ -23,6 +23,8 @@ enum State {
     Unclaimed,
     /// It was given to a claim and is not mounted. Only the cluster knows whether that claim still exists.
     Unknown,
+    /// The driver has never given it to a claim.
+    Unrecorded,
     Aside,
     Waiting,
     Missing,
@@ -54,6 +56,16 @@ pub fn run(args: &VolumesArgs) -> Result<()> {
                 Ok(record) => row(pool, &record, &mounts, claimed.as_ref().ok()),
                 Err(error) => Some(Row { problem: Some(error.to_string()), ..Row::default() }),
             });
+        }
+        for (claim, path) in pool.unrecorded()? {
+            rows.extend(pool.entry(&path).ok().flatten().map(|data| Row {
+                claim: Some(claim.to_string()),
+                state: State::Unrecorded,
+                layout: backend::layout_of(&data).ok(),
+                used: sys::disk_usage(&data).ok(),
+                path: Some(data.path().into()),
+                ..Row::default()
+            }));
         }
         rows.extend(pool.inbox().list()?.into_iter().map(|(data, arrival)| Row {
             claim: arrival.as_ref().ok().map(|arrival| arrival.claim.to_string()),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::report::{Mark, Report, known_pools};
 use crate::{
     model::Claim,
-    store::{Peers, Prospect},
+    store::{Peers, Prospect, Remembered},
 };
 
 #[derive(Debug, PartialEq)]
@@ -14,6 +14,8 @@ pub enum Choice<'a> {
     There(&'a str),
     /// These nodes each have data for it.
     Several(BTreeSet<&'a str>),
+    /// This node has data for it, and so had these pools, which have not reported.
+    HereAndMaybe(Peers),
     /// It is in a pool that this node had, and no longer has.
     InMissingPool(&'a Report),
     /// No pool that has reported has any. These pools have not.
@@ -25,22 +27,27 @@ pub struct Situation<'a> {
     /// Without those of the pools that this node has open, which it knows better.
     pub reports: Vec<&'a Report>,
     pub unreported: Peers,
+    remembered: &'a Remembered,
 }
 
 impl<'a> Situation<'a> {
-    /// `own` has this node's open pools, and `remembered` their peers.
-    pub fn new(node: &'a str, reports: &'a [Report], own: &Peers, remembered: &Peers) -> Self {
-        let mut unreported = known_pools(reports, remembered);
+    /// `own` has this node's open pools, and `remembered` what they know of others.
+    pub fn new(node: &'a str, reports: &'a [Report], own: &Peers, remembered: &'a Remembered) -> Self {
+        let mut unreported = known_pools(reports, &remembered.peers);
         unreported.retain(|id, _| !own.contains_key(id) && reports.iter().all(|report| report.id != *id));
         let others = reports.iter().filter(|report| !(report.node == node && own.contains_key(&report.id)));
-        Self { node, reports: others.collect(), unreported }
+        Self { node, reports: others.collect(), unreported, remembered }
     }
 
     pub fn choose(&self, claim: &Claim, prospect: &Prospect) -> Choice<'a> {
         // Data that was restored or imported for the claim comes before what it had.
         let awaited = self.holders(Mark::waiting_for(claim), prospect.is_awaited);
         let kept = || prospect.adopts.then(|| self.holders(Mark::data_at(&prospect.path), prospect.has_data))?;
+        let mut rivals = self.unreported.clone();
+        let shares = |marks: &BTreeSet<u64>| marks.contains(&Mark::data_at(&prospect.path).0);
+        rivals.retain(|id, _| awaited.is_none() && self.remembered.shared.get(id).is_some_and(shares));
         match awaited.or_else(kept) {
+            Some(Choice::Here) if !rivals.is_empty() => Choice::HereAndMaybe(rivals),
             Some(choice) => choice,
             None if prospect.adopts => Choice::Nowhere(self.unreported.clone()),
             None => Choice::Here,
@@ -62,11 +69,15 @@ impl<'a> Situation<'a> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::LazyLock;
+
     use uuid::Uuid;
 
     use super::*;
 
     const PATH: &str = "/pool/ns/app";
+    /// Pools 1 and 2 both had data here.
+    const TWICE: &str = "/pool/ns/twice";
 
     fn claim() -> Claim {
         "ns/app".parse().unwrap()
@@ -86,7 +97,11 @@ mod tests {
     fn choose(reports: &[Report], adjust: impl FnOnce(&mut Prospect)) -> Choice<'_> {
         let mut prospect = Prospect { path: PATH.into(), adopts: true, has_data: false, is_awaited: false };
         adjust(&mut prospect);
-        Situation::new("a", reports, &pools(&[(1, "a")]), &pools(&[(2, "b")])).choose(&claim(), &prospect)
+        static REMEMBERED: LazyLock<Remembered> = LazyLock::new(|| {
+            let twice = [Mark::data_at(TWICE.as_ref())];
+            report(1, "a", &twice).memory(&[report(2, "b", &twice)], Remembered::default())
+        });
+        Situation::new("a", reports, &pools(&[(1, "a")]), &REMEMBERED).choose(&claim(), &prospect)
     }
 
     #[test]
@@ -101,6 +116,14 @@ mod tests {
         assert_eq!(choose(&outdated, |_| ()), Choice::Nowhere(Peers::new()));
         let replaced = [report(9, "a", &data)];
         assert_eq!(choose(&replaced, |_| ()), Choice::InMissingPool(&replaced[0]));
+    }
+
+    #[test]
+    fn a_copy_is_not_taken_for_the_only_one_while_the_other_pool_is_late() {
+        let twice = |it: &mut Prospect| (it.path, it.has_data) = (TWICE.into(), true);
+        assert_eq!(choose(&[], twice), Choice::HereAndMaybe(pools(&[(2, "b")])));
+        assert_eq!(choose(&[report(2, "b", &[])], twice), Choice::Here);
+        assert_eq!(choose(&[Report { forgotten: true, ..report(2, "b", &[]) }], twice), Choice::Here);
     }
 
     #[test]

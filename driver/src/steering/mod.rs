@@ -24,7 +24,7 @@ use crate::{
     blocking::blocking,
     error::{Error, Result},
     model::{Claim, Source},
-    store::{Peers, Prospect, Store},
+    store::{Peers, Prospect, Remembered, Store},
 };
 
 pub const PATH_ATTRIBUTE: &str = "path";
@@ -46,17 +46,18 @@ impl Steering {
     /// Succeeds if this node should provision the claim.
     pub async fn check(&self, store: Arc<Store>, claim: &Claim, prospect: &Prospect) -> Result<()> {
         let reports = self.cluster.reports().await?;
-        let (own, remembered) = blocking(move || own_pools(&store)).await?;
+        let (own, remembered, legible) = blocking(move || Ok(own_pools(&store))).await?;
         match Situation::new(&self.node_id, &reports, &own, &remembered).choose(claim, prospect) {
             Choice::Here => Ok(()),
             Choice::There(node) => self.send(claim, node, "data").await,
             Choice::Several(nodes) => self.ask(claim, &nodes).await,
+            Choice::HereAndMaybe(late) => self.ask_before(claim, &late).await,
             Choice::InMissingPool(Report { id, node, path, .. }) => Err(Error::Refused(format!(
                 "the data of {claim} is in a pool that node {node} had at {path}. Mount its disk or, to start empty, \
                  run homelab-csi forget {id}"
             ))),
             Choice::Nowhere(unreported) => {
-                check_none_is_missing(claim, &unreported)?;
+                legible.and(check_none_is_missing(claim, &unreported))?;
                 tokio::try_join!(self.check_drivers(claim, &reports), self.check_volumes(claim, prospect)).map(drop)
             }
         }
@@ -87,6 +88,17 @@ impl Steering {
                 Vec::from_iter(nodes.iter().copied()).join(" and ")
             ))),
         }
+    }
+
+    async fn ask_before(&self, claim: &Claim, late: &Peers) -> Result<()> {
+        let (chosen, own) = (self.cluster.annotation(claim, CHOSEN_NODE).await?, &self.node_id);
+        let Some((id, node)) = late.first_key_value().filter(|_| chosen.as_deref().map(str::trim) != Some(own)) else {
+            return Ok(());
+        };
+        Err(Error::Refused(format!(
+            "node {own} has data for {claim}, but so had pool {id} of node {node}, which has not reported since the \
+             cluster was rebuilt. Bring that node back, or take this copy by annotating the claim {CHOSEN_NODE}={own}"
+        )))
     }
 
     /// A pool that no other remembers may still have data: one of the original operator's, say.
@@ -128,14 +140,17 @@ impl Steering {
     }
 }
 
-/// This node's open pools, and the peers that they remember.
-fn own_pools(store: &Store) -> Result<(Peers, Peers)> {
-    let (mut own, mut remembered) = (Peers::new(), Peers::new());
+/// This node's open pools, what they remember, and whether all of that could be read.
+fn own_pools(store: &Store) -> (Peers, Remembered, Result<()>) {
+    let (mut own, mut all, mut legible) = (Peers::new(), Remembered::default(), Ok(()));
     for pool in store.visitors() {
         own.insert(pool.id, String::new());
-        remembered.extend(pool.peers()?);
+        legible = legible.and(pool.remembered().map(|Remembered { peers, shared }| {
+            all.peers.extend(peers);
+            shared.into_iter().for_each(|(id, marks)| all.shared.entry(id).or_default().extend(marks));
+        }));
     }
-    Ok((own, remembered))
+    (own, all, legible)
 }
 
 fn check_none_is_missing(claim: &Claim, unreported: &Peers) -> Result<()> {

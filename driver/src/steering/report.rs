@@ -10,7 +10,7 @@ use uuid::Uuid;
 use crate::{
     error::Result,
     model::Claim,
-    store::{Peers, Visitor},
+    store::{Peers, Remembered, Visitor},
 };
 
 /// Its value is the driver's name.
@@ -20,7 +20,7 @@ const MARKS: &str = "marks";
 
 /// Stands for a path with data, or for a claim for which data waits. 100,000 of them fit in a ConfigMap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mark([u8; 8]);
+pub struct Mark(pub u64);
 
 impl Mark {
     pub fn data_at(path: &Path) -> Self {
@@ -33,7 +33,7 @@ impl Mark {
     }
 
     fn of(text: &[u8]) -> Self {
-        Self(Uuid::new_v5(&Uuid::NAMESPACE_URL, text).as_u64_pair().0.to_be_bytes())
+        Self(Uuid::new_v5(&Uuid::NAMESPACE_URL, text).as_u64_pair().0)
     }
 }
 
@@ -59,12 +59,24 @@ impl Report {
         pool.census(|path| marks.push(Mark::data_at(&path)))?;
         marks.sort_unstable();
         marks.dedup();
-        let (path, peers) = (pool.root.path().display().to_string(), pool.peers().unwrap_or_default());
+        let (path, peers) = (pool.root.path().display().to_string(), pool.remembered().unwrap_or_default().peers);
         Ok(Self { id: pool.id, node: node.into(), path, peers, forgotten: false, marks })
     }
 
     pub fn has(&self, mark: Mark) -> bool {
         self.marks.binary_search(&mark).is_ok()
+    }
+
+    /// What its pool should remember from now on.
+    pub fn memory(&self, reports: &[Self], mut before: Remembered) -> Remembered {
+        let mut peers = known_pools(reports, &before.peers);
+        peers.remove(&self.id);
+        for other in reports.iter().filter(|other| peers.contains_key(&other.id)) {
+            let both = self.marks.iter().filter(|mark| other.has(**mark));
+            before.shared.insert(other.id, both.map(|mark| mark.0).collect());
+        }
+        before.shared.retain(|id, marks| peers.contains_key(id) && !marks.is_empty());
+        Remembered { peers, shared: before.shared }
     }
 
     /// With the node in it, since a copy of a pool has the same id.
@@ -75,7 +87,7 @@ impl Report {
 
     pub fn encode(&self, driver_name: &str) -> ConfigMap {
         let labels = BTreeMap::from([(LABEL.into(), driver_name.into())]);
-        let marks = ByteString(self.marks.iter().flat_map(|mark| mark.0).collect());
+        let marks = ByteString(self.marks.iter().flat_map(|mark| mark.0.to_be_bytes()).collect());
         ConfigMap {
             metadata: ObjectMeta { name: Some(self.name()), labels: Some(labels), ..ObjectMeta::default() },
             data: Some([(HEAD.into(), serde_json::json!(self).to_string())].into()),
@@ -88,7 +100,7 @@ impl Report {
     pub fn decode(map: &ConfigMap) -> Option<Self> {
         let mut report: Self = serde_json::from_str(map.data.as_ref()?.get(HEAD)?).ok()?;
         let marks = map.binary_data.as_ref().and_then(|data| data.get(MARKS)).map_or(&[][..], |marks| &marks.0);
-        report.marks = marks.as_chunks().0.iter().copied().map(Mark).collect();
+        report.marks = marks.as_chunks().0.iter().map(|bytes| Mark(u64::from_be_bytes(*bytes))).collect();
         (map.metadata.name == Some(report.name())).then_some(report)
     }
 }

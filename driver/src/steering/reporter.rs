@@ -2,10 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{
-    Steering,
-    report::{Report, known_pools},
-};
+use super::{Steering, report::Report};
 use crate::{
     blocking::blocking,
     error::{Error, Result},
@@ -68,12 +65,12 @@ impl Steering {
 fn survey(store: &Store, node: &str, reports: &[Report]) -> (Vec<Report>, Result<()>) {
     let (mut own, mut outcome) = (Vec::new(), Ok(()));
     for pool in store.visitors() {
-        outcome = outcome.and(pool.peers().and_then(|remembered| {
-            let mut peers = known_pools(reports, &remembered);
-            peers.remove(&pool.id);
-            if peers == remembered { Ok(()) } else { pool.remember(peers) }
+        outcome = outcome.and(Report::of(&pool, node).and_then(|report| {
+            let (report, before) = (own.push_mut(report), pool.remembered()?);
+            let now = report.memory(reports, before.clone());
+            report.peers.clone_from(&now.peers);
+            if now == before { Ok(()) } else { pool.remember(&now) }
         }));
-        outcome = outcome.and(Report::of(&pool, node).map(|report| own.push(report)));
     }
     (own, outcome)
 }

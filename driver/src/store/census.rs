@@ -1,7 +1,7 @@
 //! What other nodes need to know of a pool: where it has data, and which other pools it has known.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     path::PathBuf,
 };
 
@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::{Store, Visitor, catalog::Catalog, format};
 use crate::{
     error::Result,
-    model::{Key, PoolPath},
+    model::{Claim, Key, PoolPath},
     sys::Dir,
 };
 
@@ -24,9 +24,12 @@ const MOST_UNRECORDED: usize = 20_000;
 /// By pool id, the node that each other pool was last on.
 pub type Peers = BTreeMap<Uuid, String>;
 
-#[derive(Serialize, Deserialize)]
-struct Remembered {
-    peers: Peers,
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Remembered {
+    pub peers: Peers,
+    /// By pool id, the hashes of the paths at which that pool has data and this one has too.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub shared: BTreeMap<Uuid, BTreeSet<u64>>,
 }
 
 impl Store {
@@ -63,13 +66,32 @@ impl Visitor {
         Ok(())
     }
 
-    pub fn peers(&self) -> Result<Peers> {
-        Ok(format::load::<Remembered>(&self.reserved, PEERS)?.map(|file| file.peers).unwrap_or_default())
+    /// Data without a record that a claim would adopt, such as an earlier provisioner's, with that claim.
+    pub fn unrecorded(&self) -> Result<Vec<(Claim, PoolPath)>> {
+        let ((recorded, locations), mut found) = (Catalog::outline(&self.reserved)?, Vec::new());
+        let inside = |path: &PoolPath| -> Vec<PoolPath> {
+            let Ok(Some(dir)) = self.root.child(path) else { return Vec::new() };
+            let names = dir.names().unwrap_or_default();
+            let names = names.iter().filter_map(|name| name.to_str()).filter(|name| has_content(&dir, name));
+            let leads_to_location = |path: &PoolPath| locations.iter().any(|it| it.as_ref().starts_with(path));
+            let paths = names.filter_map(|name| path.step(name));
+            paths.filter(|path| !recorded.contains(&Key::of(path)) && !leads_to_location(path)).collect()
+        };
+        for namespace in locations.iter().chain([&PoolPath::default()]).flat_map(inside) {
+            for path in inside(&namespace) {
+                found.extend(format!("{}/{}", namespace.split().1, path.split().1).parse().ok().zip(Some(path)));
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn remembered(&self) -> Result<Remembered> {
+        Ok(format::load(&self.reserved, PEERS)?.unwrap_or_default())
     }
 
     /// Only the driver calls this, from one task.
-    pub fn remember(&self, peers: Peers) -> Result<()> {
-        format::save(&self.reserved, PEERS, &Remembered { peers })
+    pub fn remember(&self, remembered: &Remembered) -> Result<()> {
+        format::save(&self.reserved, PEERS, remembered)
     }
 }
 
@@ -89,7 +111,8 @@ mod tests {
     #[test]
     fn the_peers_of_format_1_are_read() {
         let pool = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/driver/format-1-trash");
-        let peer = ("5b0c1f0e-6a53-4a0d-9a57-0f1d3c2b4a69".parse().unwrap(), "node2".into());
-        assert_eq!(Visitor::open(pool.as_ref()).unwrap().peers().unwrap(), [peer].into());
+        let id = "5b0c1f0e-6a53-4a0d-9a57-0f1d3c2b4a69".parse().unwrap();
+        let expected = Remembered { peers: [(id, "node2".into())].into(), shared: [(id, [u64::MAX].into())].into() };
+        assert_eq!(Visitor::open(pool.as_ref()).unwrap().remembered().unwrap(), expected);
     }
 }

@@ -29,7 +29,11 @@ impl Store {
         for slot in &self.slots {
             let Some(pool) = slot.pool_if_open() else { continue };
             let chores = [
-                stage::sweep(&pool.reserved).map(|found| found.then(|| pool.reaper.wake()).unwrap_or_default()),
+                stage::sweep(&pool.reserved).map(|found| {
+                    if found {
+                        pool.reaper.wake()
+                    }
+                }),
                 slot.budget.purger.expire(&pool),
                 slot.budget.relieve(&pool).map(drop),
                 ballast::refill(&pool.reserved),

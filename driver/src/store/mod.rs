@@ -52,7 +52,7 @@ use std::{
     },
 };
 
-pub use census::Peers;
+pub use census::{Peers, Remembered};
 pub use create::{NewVolume, Prospect};
 pub use meter::{Meter, Reading, VolumeReading};
 pub use purge::TrashPolicy;

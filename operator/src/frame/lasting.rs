@@ -85,6 +85,11 @@ impl Lasting<'_> {
         values: impl IntoIterator<Item = (&'a str, impl AsRef<[u8]>)>,
         notes: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Outcome {
+        if let Err(trouble @ Trouble::Unreadable(..)) = &self.stored {
+            // The Secret works, so nothing else would tell of this before the rebuild that needs the entry.
+            let Halt { reason, message, .. } = trouble.clone().into();
+            self.pass.announce(reason, message, true).await;
+        }
         let (Some(keyring), Ok(stored)) = (&self.pass.context.keyring, &self.stored) else { return Ok(()) };
         let values: BTreeMap<String, _> =
             values.into_iter().map(|(key, value)| (key.into(), ByteString(value.as_ref().into()))).collect();
@@ -98,7 +103,7 @@ impl Lasting<'_> {
         }
         match keyring.put(&self.pass.entry_name(), &entry).await {
             Err(trouble) if self.generated.get() => Err(trouble.into()),
-            written => written.or_else(|trouble| Ok(tracing::warn!("{trouble}"))),
+            written => written.inspect_err(|trouble| tracing::warn!("{trouble}")).or(Ok(())),
         }
     }
 }

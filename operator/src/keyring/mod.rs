@@ -44,12 +44,14 @@ pub enum Trouble {
     Unreadable(String, String),
 }
 
+/// An outcome, and until when it stands.
+type Attempt = (Result<Arc<Access>, Trouble>, Instant);
+
 pub struct Keyring {
     url: String,
     settings: KeyringSettings,
     secrets: Api<Secret>,
-    /// The last attempt's outcome, and until when it stands.
-    access: tokio::sync::Mutex<Option<(Result<Arc<Access>, Trouble>, Instant)>>,
+    access: tokio::sync::Mutex<Option<Attempt>>,
     reached: AtomicBool,
     answering: AtomicBool,
 }

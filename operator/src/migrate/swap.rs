@@ -73,11 +73,8 @@ pub async fn run(client: &Client, volume: &Volume) -> Result<()> {
     for pod in &note.pods {
         create(&Api::namespaced(client.clone(), &name.namespace), pod).await?;
     }
-    // Without a node it may wait for its first pod, and the driver then finds the data.
-    if note.node.is_some() {
-        let why = "the new claim is not bound; its Events say why";
-        until(PATIENCE, why, async || Ok(is_bound(&claims.get(&name.name).await?))).await?;
-    }
+    let why = "the new claim is not bound; its Events say why";
+    until(PATIENCE, why, async || Ok(is_bound(&claims.get(&name.name).await?))).await?;
     let volumes = Api::<PersistentVolume>::all(client.clone());
     delete(&volumes, &volumes.get(&volume.name).await?).await?;
     until(PATIENCE, "the old volume has not gone", async || Ok(volumes.get_opt(&volume.name).await?.is_none())).await

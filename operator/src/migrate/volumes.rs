@@ -181,10 +181,23 @@ async fn stay(client: &Client, driver: &Driver, note: &mut Note) -> Result<()> {
         parameter(&class, "reuseExisting").is_none_or(|reuse| reuse.eq_ignore_ascii_case("true")),
         "class {name} has reuseExisting: false, so the claim would start empty"
     );
+    note.node = Some(node_of(client, note).await?);
     if class.provisioner != driver.name {
         note.class = Some(StorageClass { metadata: fresh(&class), provisioner: driver.name.clone(), ..class });
     }
     Ok(())
+}
+
+/// The original's volumes have no node. On the wrong one the claim could start empty.
+async fn node_of(client: &Client, note: &Note) -> Result<String> {
+    let nodes = Api::<Node>::all(client.clone()).list_metadata(&ListParams::default()).await?;
+    let nodes: Vec<_> = nodes.iter().map(ResourceExt::name_any).collect();
+    let chosen = note.claim.annotations().get(CHOSEN_NODE).and_then(|it| nodes.iter().find(|node| *node == it.trim()));
+    let only = nodes.first().filter(|_| nodes.len() == 1);
+    note.node.as_ref().or(chosen).or(only).cloned().with_context(|| {
+        let path = note.path.display();
+        format!("no pod shows which of {nodes:?} has {path}; start one, or annotate the claim {CHOSEN_NODE}=NODE")
+    })
 }
 
 async fn move_in(

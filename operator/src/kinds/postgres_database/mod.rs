@@ -57,21 +57,24 @@ impl Kind for PostgresDatabase {
         let plan = plan::provision(&wanted, &observed)?;
         session.run(&plan.steps).await?;
         (facts.database_id, facts.restored) = (Some(plan.id.clone()), plan.restored);
-        let connection = session.ensure_login(&app, observed.role.is_none()).await?;
+        let restore = self.spec.restore.as_ref().filter(|_| facts.restored != restore_id);
+        let login = if restore.is_some() { restore::login(&home.server, &app).await? } else { app.clone() };
+        let connection = session.ensure_login(&login, observed.role.is_none()).await?;
         let extensions = match self.check_extensions(&home.allowed_extensions) {
             Ok(()) => session.install(&connection, &self.spec.extensions).await,
             refused => refused,
         };
         let mut outcome = extensions;
-        if let Some(restore) = self.spec.restore.as_ref().filter(|_| facts.restored != restore_id) {
+        if let Some(restore) = restore {
             outcome?;
-            let target = Target { home: &home, app: &app, connection: &connection, database_id: &plan.id };
+            let target = Target { home: &home, app: &login, connection: &connection, database_id: &plan.id };
             outcome = match self.restore(pass, restore, &target).await {
                 Err(halt) if halt.reason == restore::NOT_EMPTY => Err(halt),
                 job => {
                     let (job, wanted) = (job?, Wanted { restored: wanted.restore, ..wanted });
                     session.run(&plan::provision(&wanted, &session.observe().await?)?.steps).await?;
                     facts.restored = restore_id.clone();
+                    session.ensure_login(&app, false).await?;
                     pass.announce("Restored", format!("Database {name} was restored"), false).await;
                     restore::clear_away(pass, &job).await
                 }

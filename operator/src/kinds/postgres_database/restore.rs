@@ -19,7 +19,7 @@ use crate::{
         job::{self, Script},
         postgres_cluster::PostgresCluster,
     },
-    postgres::{Login, Tls},
+    postgres::{Login, Server, Tls},
     secret,
     types::{ObjectName, names::digest},
 };
@@ -66,7 +66,7 @@ impl PostgresDatabase {
         let name = format!("restore-{}", digest(json!([object.to_string(), restore, target.database_id]).to_string()));
         let name = ObjectName::new(&ObjectName::of(&cluster).namespace, &name);
         let Some(job) = pass.get::<Job>(&name).await? else {
-            if !target.connection.query_one(IS_EMPTY, &[]).await?.try_get::<_, bool>(0)? {
+            if !is_empty(target.connection).await? {
                 let cure = "remove restore, or restore into a new PostgresDatabase with restore.database";
                 return Err(Halt::stalled(NOT_EMPTY, format!("database {} is not empty; {cure}", target.app.database)));
             }
@@ -121,6 +121,22 @@ impl PostgresDatabase {
         let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": name.name, "uid": job.uid()});
         pass.merge(&login.address, json!({"metadata": {"ownerReferences": [owner]}})).await.map(drop)
     }
+}
+
+/// The role's login while a restore is due. Until the dump is in, it has a password that only the Job is given: an
+/// app that is still running would make its tables first, and then go on without its data.
+pub async fn login(server: &Server, app: &Login) -> Outcome<Login> {
+    let is_empty = is_empty(&server.connect_to(&app.database).await?).await?;
+    let password = if is_empty {
+        ["a", "b"].map(|half| digest([half, &app.password].concat())).concat()
+    } else {
+        app.password.clone()
+    };
+    Ok(Login { password, ..app.clone() })
+}
+
+async fn is_empty(database: &Client) -> Outcome<bool> {
+    Ok(database.query_one(IS_EMPTY, &[]).await?.try_get(0)?)
 }
 
 pub async fn clear_away(pass: &Pass, name: &ObjectName) -> Outcome {
