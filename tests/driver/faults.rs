@@ -176,3 +176,20 @@ async fn an_image_that_was_being_moved_keeps_one_of_its_two_names() {
     assert_eq!(leftovers(&driver, &["incoming", "trash", "waiting"]), kept);
     assert_eq!(fs::metadata(data(&live)).unwrap().nlink(), 1);
 }
+
+#[tokio::test]
+async fn a_directory_that_a_crash_left_without_a_record_is_taken_back_only_if_it_is_empty() {
+    let mut driver = Driver::plain();
+    let (long, pending) = ("n".repeat(253), driver.pool.join(".homelab/pending"));
+    let whole = driver.create(claim("r", &format!("a/{long}"))).await.unwrap();
+    driver.stop(Signal::SIGKILL);
+    for name in ["spelt", "linked", "used/inner"] {
+        fs::create_dir_all(driver.pool.join("a").join(name)).unwrap();
+    }
+    ["|a|spelt", "|a|used"].into_iter().for_each(|note| fs::write(pending.join(note), "").unwrap());
+    symlink("a/linked", pending.join("1")).unwrap();
+    symlink(format!("a/{long}"), pending.join("2")).unwrap();
+    driver.start();
+    assert_eq!((entries(&driver.pool.join("a")), entries(&pending)), (vec![long, "used".into()], vec![]));
+    assert!(!driver.condition(&whole).await.unwrap().abnormal);
+}

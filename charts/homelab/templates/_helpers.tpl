@@ -47,12 +47,19 @@ capabilities: {drop: [ALL]}
 seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
+{{/* By default Go lets its heap double, and keeps threads and caches for every core. */}}
+{{- define "homelab.smallGo" -}}
+- {name: GOGC, value: "25"}
+- {name: GOMAXPROCS, value: "1"}
+{{- end }}
+
 {{/* Takes the sidecar's values. */}}
 {{- define "homelab.nodeSidecar" -}}
 env:
   - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
   - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
   - {name: NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+  {{- include "homelab.smallGo" . | nindent 2 }}
 resources: {{ toJson .resources }}
 securityContext:
   # The socket is root's alone.

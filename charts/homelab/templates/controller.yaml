@@ -52,6 +52,7 @@ spec:
         - name: resizer
           {{- include "homelab.image" (list . $resizer.image) | nindent 10 }}
           args: [--csi-address=/csi/csi.sock, --handle-volume-inuse-error=false]
+          env: {{- include "homelab.smallGo" . | nindent 12 }}
           resources: {{ toJson $resizer.resources }}
           securityContext: {{- include "homelab.unprivileged" . | nindent 12 }}
           volumeMounts: [{name: socket, mountPath: /csi}]
@@ -68,6 +69,7 @@ spec:
         - name: snapshot-controller
           {{- include "homelab.image" (list . .Values.snapshots.controller.image) | nindent 10 }}
           args: [--enable-distributed-snapshotting]
+          env: {{- include "homelab.smallGo" . | nindent 12 }}
           resources: {{ toJson .Values.snapshots.controller.resources }}
           securityContext: {{- include "homelab.unprivileged" . | nindent 12 }}
         {{- end }}

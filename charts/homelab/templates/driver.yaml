@@ -88,6 +88,9 @@ spec:
             - --node-deployment-base-delay=500ms
             - --node-deployment-max-delay=5s
             - --timeout=60s
+            # A claim takes several requests, and the default allows five a second.
+            - --kube-api-qps=50
+            - --kube-api-burst=100
             # A claim that waits for a mount or a disk should follow soon after.
             - --retry-interval-max=30s
             {{- if $accounting.enabled }}

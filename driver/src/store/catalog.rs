@@ -17,6 +17,9 @@ use crate::{
     sys::Dir,
 };
 
+/// How many records the disk is asked for at once.
+const READ_AHEAD: usize = 256;
+
 pub struct Catalog {
     records_dir: Dir,
     locations_dir: Dir,
@@ -112,12 +115,15 @@ impl Catalog {
             tracing::warn!("{error}");
         }
         let mut index = Index::default();
-        for key in keys_in(&records_dir)? {
-            match read(&records_dir, key) {
-                Ok(record) => drop(record.map(|record| index.insert(record))),
-                Err(problem) => {
-                    tracing::error!("{problem}");
-                    index.unreadable.insert(key, problem.to_string());
+        for batch in keys_in(&records_dir)?.chunks(READ_AHEAD) {
+            batch.iter().for_each(|key| records_dir.prefetch(&file_name(*key)));
+            for &key in batch {
+                match read(&records_dir, key) {
+                    Ok(record) => drop(record.map(|record| index.insert(record))),
+                    Err(problem) => {
+                        tracing::error!("{problem}");
+                        index.unreadable.insert(key, problem.to_string());
+                    }
                 }
             }
         }
@@ -167,7 +173,12 @@ impl Catalog {
 
     /// The caller holds the lock on the record's path.
     pub fn save(&self, record: Record) -> Result<Arc<Record>> {
-        format::save(&self.records_dir, &file_name(record.key()), &record)?;
+        self.save_after(record, None)
+    }
+
+    /// The record counts only once the entries of `parent` are durable.
+    pub fn save_after(&self, record: Record, parent: Option<&Dir>) -> Result<Arc<Record>> {
+        format::save_after(&self.records_dir, &file_name(record.key()), &record, parent)?;
         Ok(self.index.lock().insert(record))
     }
 

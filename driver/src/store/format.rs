@@ -22,10 +22,14 @@ struct Header {
 }
 
 pub fn save<T: Serialize>(dir: &Dir, name: &str, content: &T) -> Result<()> {
+    save_after(dir, name, content, None)
+}
+
+pub fn save_after<T: Serialize>(dir: &Dir, name: &str, content: &T, first: Option<&Dir>) -> Result<()> {
     let mut text = serde_json::to_vec(&Envelope { format: FORMAT, content })
         .map_err(|cause| Error::io("encode", dir.path().join(name), cause))?;
     text.push(b'\n');
-    dir.write(name, &text)
+    dir.write(name, &text, first)
 }
 
 pub fn load<T: DeserializeOwned>(dir: &Dir, name: &str) -> Result<Option<T>> {

@@ -29,6 +29,7 @@ mod locks;
 mod meter;
 mod mounted;
 mod occupy;
+mod pending;
 mod pool;
 mod publish;
 mod purge;

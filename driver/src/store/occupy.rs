@@ -110,8 +110,9 @@ impl<'a> Site<'a> {
             return self.install(draft, layout, capacity);
         }
         pool.catalog.remember_location(&self.place.location)?;
-        pool.make_directory(&self.path, |made| {
-            self.save(self.record(&*backend::open(made, layout, key)?, layout, capacity, Origin::Created)?, "created")
+        pool.make_directory(&self.path, |made, parent| {
+            let record = self.record(&*backend::open(made, layout, key)?, layout, capacity, Origin::Created)?;
+            self.announce(pool.catalog.save_after(record, Some(parent))?, "created")
         })
     }
 
@@ -141,7 +142,10 @@ impl<'a> Site<'a> {
     }
 
     pub(super) fn save(&self, record: Record, verb: &str) -> Result<Held> {
-        let record = self.pool.catalog.save(record)?;
+        self.announce(self.pool.catalog.save(record)?, verb)
+    }
+
+    fn announce(&self, record: Arc<Record>, verb: &str) -> Result<Held> {
         let holder = record.holder.clone().ok_or_else(|| Error::Aborted("the volume has no holder".into()))?;
         tracing::info!(id = %holder.id, path = %self.pool.absolute(&self.path).display(), limit = %holder.limit, "{verb}");
         Ok(Held { pool: self.pool.clone(), record, holder })

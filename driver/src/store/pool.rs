@@ -1,4 +1,4 @@
-//! An open pool, and the making of directories in it.
+//! An open pool.
 
 use std::path::{Path, PathBuf};
 
@@ -7,13 +7,12 @@ use uuid::Uuid;
 
 use super::{ballast, catalog::Catalog, format, inbox::Inbox, reaper::Reaper, shelf::Shelf, trash::Trash};
 use crate::{
-    backend,
     error::{Error, Result},
-    model::{Key, PoolPath, RESERVED},
+    model::{PoolPath, RESERVED},
     sys::{Dir, Handle},
 };
 
-const MARKER: &str = "pool.json";
+pub(super) const MARKER: &str = "pool.json";
 
 pub struct Pool {
     pub id: Uuid,
@@ -108,37 +107,6 @@ impl Pool {
     pub fn entry(&self, path: &PoolPath) -> Result<Option<Handle>> {
         let (parent, name) = path.split();
         self.root.child(parent)?.map_or(Ok(None), |parent| parent.entry(name))
-    }
-
-    /// Makes an empty volume directory and has `record` record it. If that never happens, because of an error or
-    /// a crash, the directory is taken back: a retry would mistake it for a user's and keep it for ever.
-    pub fn make_directory<T>(&self, path: &PoolPath, record: impl FnOnce(Handle) -> Result<T>) -> Result<T> {
-        let (parent, name) = path.split();
-        let parent = self.private_parent(&parent)?;
-        let intent = Key::of(path).to_string();
-        self.pending.remove_file(&intent)?;
-        self.pending.write_link(&intent, path.as_str())?;
-        let outcome = backend::make_directory(&parent, name).and_then(|made| {
-            let made =
-                made.ok_or_else(|| Error::Aborted(format!("{} just appeared", self.absolute(path).display())))?;
-            parent.sync()?;
-            record(made.into())
-        });
-        if let Err(error) = self.settle(path) {
-            tracing::warn!("{error}");
-        }
-        outcome
-    }
-
-    pub(super) fn settle(&self, path: &PoolPath) -> Result<()> {
-        let (key, (parent, name)) = (Key::of(path), path.split());
-        if let (Some(parent), Some(made)) = (self.root.child(parent)?, self.root.child(path)?) {
-            let identity = made.identity()?;
-            if self.catalog.get(key)?.is_none_or(|record| record.directory != identity) {
-                parent.remove_if_empty(name)?;
-            }
-        }
-        self.pending.remove_file(key.to_string())
     }
 
     pub(super) fn private_parent(&self, path: &PoolPath) -> Result<Dir> {

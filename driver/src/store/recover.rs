@@ -20,7 +20,7 @@ impl Pool {
         }
         report(self.drop_second_names());
         for name in self.pending.names()? {
-            report(self.pending.read_link(&name).and_then(PoolPath::try_from).and_then(|path| self.settle(&path)));
+            report(self.settle(&name));
         }
         for name in self.incoming.names()? {
             report(self.settle_draft(&name.to_string_lossy()));

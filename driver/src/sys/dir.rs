@@ -10,6 +10,7 @@ use std::{
         unix::ffi::OsStrExt,
     },
     path::{Path, PathBuf},
+    thread,
 };
 
 use rustix::{
@@ -180,14 +181,27 @@ impl Dir {
         Ok(Some(content))
     }
 
-    /// Replaces a file as a whole and durably. Callers keep two writers off one name.
-    pub fn write(&self, name: &str, content: &[u8]) -> Result<()> {
+    /// Has the disk start on a file that is about to be read.
+    pub fn prefetch(&self, name: &str) {
+        let file = fs::openat2(self, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty(), CONFINED);
+        let _ = file.and_then(|file| fs::fadvise(file, 0, None, fs::Advice::WillNeed));
+    }
+
+    /// Replaces a file as a whole and durably, and not before `first` is durable too. Callers keep two writers off
+    /// one name.
+    pub fn write(&self, name: &str, content: &[u8], first: Option<&Self>) -> Result<()> {
         let draft = format!("{name}.tmp");
         let write = || -> std::io::Result<()> {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::CLOEXEC;
             let mut file = File::from(fs::openat2(self, &draft, flags, Mode::from_raw_mode(0o600), CONFINED)?);
             file.write_all(content)?;
-            file.sync_all()?;
+            // At once, so that the two wait for the disk together.
+            thread::scope(|scope| {
+                let other =
+                    first.map(|dir| thread::Builder::new().spawn_scoped(scope, move || fs::fsync(dir))).transpose()?;
+                file.sync_all()?;
+                other.map_or(Ok(()), |other| other.join().unwrap_or(Err(Errno::IO)).map_err(std::io::Error::from))
+            })?;
             Ok(fs::renameat(self, &draft, self, name)?)
         };
         if let Err(cause) = write() {
@@ -200,6 +214,11 @@ impl Dir {
     /// Stores a short text in one atomic step, as a symlink's target.
     pub fn write_link(&self, name: &str, text: &str) -> Result<()> {
         fs::symlinkat(text, self, name).map_err(|cause| self.error("write", name, cause))
+    }
+
+    /// Gives a file of `from` one more name here.
+    pub fn link(&self, name: &str, from: &Self, file: &str) -> Result<()> {
+        fs::linkat(from, file, self, name, AtFlags::empty()).map_err(|cause| self.error("make", name, cause))
     }
 
     pub fn read_link(&self, name: &OsStr) -> Result<String> {

@@ -59,7 +59,11 @@ impl Pass {
         let wanted = manifest.clone();
         manifest["metadata"]["resourceVersion"] = json!(expected);
         let (api, params) = (address.api(&self.context.client), PatchParams::apply(MANAGER).force());
-        match (api.patch(&address.object.name, &params, &Patch::Apply(&manifest)).await, live) {
+        let wakers = &self.context.wakers;
+        wakers.writing(&owner.address, address);
+        let written = api.patch(&address.object.name, &params, &Patch::Apply(&manifest)).await;
+        wakers.wrote(&owner.address, address, written.as_ref().ok().and_then(ResourceExt::resource_version));
+        match (written, live) {
             (Ok(applied), _) => {
                 tracing::info!(owner = %owner.address, "applied {address}");
                 self.context.applied.set(address, (!covers(&json!(applied), &wanted)).then(|| version(&applied)));

@@ -118,13 +118,13 @@ impl Controller {
                         wakers.wake(&address(object));
                         wakers.spec_changed(kind.clone());
                     }
-                    wakers.changed(address(object));
+                    wakers.changed(address(object), object.resource_version());
                 }
                 Event::Delete(object) => {
                     self.failures.lock().remove(&ObjectName::of(object));
                     wakers.forget(&address(object));
                     wakers.spec_changed(kind.clone());
-                    wakers.changed(address(object));
+                    wakers.changed(address(object), None);
                 }
             }
         }

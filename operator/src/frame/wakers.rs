@@ -1,6 +1,6 @@
 //! Who read what, so that a change wakes exactly the objects that it can affect.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, hash_map::Entry};
 
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use parking_lot::Mutex;
@@ -23,6 +23,17 @@ struct State {
     queues: HashMap<ApiKind, UnboundedSender<ObjectName>>,
     readers: HashMap<Topic, HashSet<Address>>,
     topics: HashMap<Address, HashSet<Topic>>,
+    /// By child, the write that the watch has yet to report.
+    echoes: HashMap<Address, Echo>,
+}
+
+/// A pass need not hear of its own write. The watch can report that before the reply comes, or after.
+struct Echo {
+    writer: Address,
+    /// `None` until the reply has come.
+    version: Option<String>,
+    /// The versions that the watch has reported until then.
+    early: Vec<Option<String>>,
 }
 
 impl Wakers {
@@ -43,15 +54,51 @@ impl Wakers {
     pub fn forget(&self, reader: &Address) {
         let mut state = self.0.lock();
         for topic in state.topics.remove(reader).unwrap_or_default() {
+            if let Topic::Object(child) = &topic
+                && state.echoes.get(child).is_some_and(|echo| echo.writer == *reader)
+            {
+                state.echoes.remove(child);
+            }
             if state.readers.get_mut(&topic).is_some_and(|readers| readers.remove(reader) && readers.is_empty()) {
                 state.readers.remove(&topic);
             }
         }
     }
 
-    pub fn changed(&self, address: Address) {
-        let state = self.0.lock();
-        state.wake_readers(&Topic::Object(address));
+    pub fn writing(&self, writer: &Address, child: &Address) {
+        let (mut state, echo) = (self.0.lock(), Echo { writer: writer.clone(), version: None, early: Vec::new() });
+        if let Some(displaced) = state.echoes.insert(child.clone(), echo).filter(|it| !it.early.is_empty()) {
+            state.wake(&displaced.writer);
+        }
+    }
+
+    /// `version` is `None` if the write failed.
+    pub fn wrote(&self, writer: &Address, child: &Address, version: Option<String>) {
+        let mut state = self.0.lock();
+        let Entry::Occupied(mut echo) = state.echoes.entry(child.clone()) else { return };
+        if echo.get().writer != *writer {
+            return;
+        }
+        if version.is_some() && echo.get().early.is_empty() {
+            echo.get_mut().version = version;
+        } else if echo.remove().early.iter().any(|heard| heard.is_none() || *heard != version) {
+            state.wake(writer);
+        }
+    }
+
+    /// `version` is `None` if the object is gone.
+    pub fn changed(&self, address: Address, version: Option<String>) {
+        let mut state = self.0.lock();
+        let spared = match state.echoes.entry(address.clone()) {
+            Entry::Occupied(mut echo) if echo.get().version.is_none() => {
+                echo.get_mut().early.push(version);
+                Some(echo.get().writer.clone())
+            }
+            Entry::Occupied(echo) => Some(echo.remove()).filter(|it| it.version == version).map(|it| it.writer),
+            Entry::Vacant(_) => None,
+        };
+        let readers = state.readers.get(&Topic::Object(address)).into_iter().flatten();
+        readers.filter(|reader| Some(*reader) != spared.as_ref()).for_each(|reader| state.wake(reader));
     }
 
     pub fn spec_changed(&self, kind: ApiKind) {
@@ -82,6 +129,41 @@ impl State {
         if let Some(queue) = self.queues.get(&object.kind) {
             // The receiver goes only at shutdown.
             let _ = queue.unbounded_send(object.object.clone());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Who is woken, if `writer` writes version 2 of a child that `other` reads too.
+    fn woken(before_reply: &[Option<&str>], after_reply: &[Option<&str>]) -> Vec<String> {
+        let (wakers, kind) = (Wakers::default(), ApiKind::new("", "v1", "Kind", "kinds"));
+        let [writer, other, child] = ["writer", "other", "child"].map(|name| kind.clone().at("a", name));
+        let mut queue = wakers.queue(kind);
+        [&writer, &other].into_iter().for_each(|reader| wakers.subscribe(reader, Topic::Object(child.clone())));
+        let report = |versions: &[Option<&str>]| {
+            versions.iter().for_each(|version| wakers.changed(child.clone(), version.map(Into::into)));
+        };
+        wakers.writing(&writer, &child);
+        report(before_reply);
+        wakers.wrote(&writer, &child, Some("2".into()));
+        report(after_reply);
+        let mut names: Vec<_> = std::iter::from_fn(|| queue.try_recv().ok()).map(|object| object.name).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    #[test]
+    fn a_writer_hears_of_every_change_but_its_own() {
+        let own = Some("2");
+        assert_eq!([woken(&[own], &[]), woken(&[], &[own])], [["other"]; 2]);
+        for next in [Some("3"), None] {
+            let orders =
+                [woken(&[own, next], &[]), woken(&[own], &[next]), woken(&[], &[own, next]), woken(&[], &[next])];
+            assert_eq!(orders, [["other", "writer"]; 4]);
         }
     }
 }

@@ -62,15 +62,15 @@ async fn follow(client: Client, kind: ApiKind, wakers: Arc<Wakers>, crds_changed
     let mut crds = crds_changed.subscribe();
     let objects = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &kind.resource());
     let start = || watcher::watcher(objects.clone(), config.clone()).boxed();
+    let address = |object: &PartialObjectMeta<_>| kind.clone().named(&ObjectName::of(object));
     let mut events = start();
     // A kind is served a moment after its CRD's last change, so one look per change is not enough.
     let mut looks_left = 0;
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init | Event::InitApply(_)) => continue,
-            Ok(Event::Apply(object) | Event::Delete(object)) => {
-                wakers.changed(kind.clone().named(&ObjectName::of(&object)))
-            }
+            Ok(Event::Apply(object)) => wakers.changed(address(&object), object.metadata.resource_version),
+            Ok(Event::Delete(object)) => wakers.changed(address(&object), None),
             Ok(Event::InitDone) => wakers.all_changed(&kind),
             Err(error) if is_not_served(&error) && looks_left == 0 => {
                 let _ = tokio::time::timeout(CRD_RECHECK, crds.changed()).await;

@@ -1,6 +1,6 @@
 //! Owners, extended attributes, modes and times.
 
-use std::{io, path::Path};
+use std::io;
 
 use rustix::{
     buffer::spare_capacity,
@@ -38,37 +38,47 @@ impl Metadata {
             group: stat.stx_gid,
             accessed: time(stat.stx_atime),
             modified: time(stat.stx_mtime),
-            attributes: attributes(&entry.pinned_path())
-                .map_err(|cause| entry.failure("read the attributes of", cause))?,
+            attributes: attributes(entry).map_err(|cause| entry.failure("read the attributes of", cause))?,
         })
     }
 
     /// In this order, since a new owner clears the setuid bit and file capabilities.
     pub fn apply(&self, to: &Handle) -> io::Result<()> {
-        // This path leads to the inode itself, even if that is a symlink.
-        let target = to.pinned_path();
         fs::chownat(to, "", Some(Uid::from_raw(self.owner)), Some(Gid::from_raw(self.group)), AtFlags::EMPTY_PATH)?;
         for (name, value) in &self.attributes {
-            match fs::setxattr(&target, &name[..], value, XattrFlags::empty()) {
+            match fs::setxattr(to.pinned_path(), &name[..], value, XattrFlags::empty()) {
                 // A setting of btrfs, and the copy goes elsewhere.
                 Err(Errno::NOTSUP) if name.starts_with(b"btrfs.") => {}
                 set => set?,
             }
         }
         if self.kind != FileType::Symlink {
-            fs::chmod(&target, Mode::from_raw_mode(self.mode))?;
+            let mode = Mode::from_raw_mode(self.mode);
+            if_unopened(fs::fchmod(to, mode), || fs::chmod(to.pinned_path(), mode))?;
         }
         let times = Timestamps { last_access: self.accessed, last_modification: self.modified };
-        Ok(fs::utimensat(CWD, &target, &times, AtFlags::empty())?)
+        Ok(if_unopened(fs::futimens(to, &times), || fs::utimensat(CWD, to.pinned_path(), &times, AtFlags::empty()))?)
     }
 }
 
-fn attributes(source: &Path) -> rustix::io::Result<Vec<(Vec<u8>, Vec<u8>)>> {
-    let (mut names, mut found) = (Vec::with_capacity(XATTR_MAX), Vec::new());
-    match fs::listxattr(source, spare_capacity(&mut names)) {
-        Err(Errno::NOTSUP) => return Ok(found),
-        listed => listed?,
-    };
+/// A descriptor is faster, but a symlink or a special file is never opened. Its pinned path leads to the inode itself.
+fn if_unopened<T>(
+    tried: rustix::io::Result<T>,
+    by_path: impl FnOnce() -> rustix::io::Result<T>,
+) -> rustix::io::Result<T> {
+    if matches!(tried, Err(Errno::BADF)) { by_path() } else { tried }
+}
+
+fn attributes(source: &Handle) -> rustix::io::Result<Vec<(Vec<u8>, Vec<u8>)>> {
+    // Most files have none. Any name is too long for this one byte.
+    let length = if_unopened(fs::flistxattr(source, &mut [0u8; 1][..]), || {
+        fs::listxattr(source.pinned_path(), &mut [0u8; 1][..])
+    });
+    if matches!(length, Ok(0) | Err(Errno::NOTSUP)) {
+        return Ok(Vec::new());
+    }
+    let (source, mut names, mut found) = (&source.pinned_path(), Vec::with_capacity(XATTR_MAX), Vec::new());
+    fs::listxattr(source, spare_capacity(&mut names))?;
     // XFS lists each ACL a second time in a form of its own, which anywhere else would be stale litter.
     let is_wanted = |name: &&[u8]| !name.is_empty() && !name.starts_with(b"trusted.SGI_ACL_");
     for name in names.split(|byte| *byte == 0).filter(is_wanted) {

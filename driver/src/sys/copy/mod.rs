@@ -15,6 +15,8 @@ use super::{Dir, Handle};
 use crate::error::Result;
 
 const CHUNK: u64 = 16 << 20;
+/// A larger file is worth a task of its own, and being written out while it is copied.
+const LARGE: u64 = 1 << 20;
 
 /// Asked now and then during a copy, which ends with its error.
 pub type GoOn<'a> = &'a (dyn Fn() -> Result<()> + Sync);
@@ -34,6 +36,13 @@ pub fn supports_direct_io(dir: &Dir) -> Result<bool> {
     Ok(fs::fcntl_setfl(dir.scratch_file()?, fs::OFlags::DIRECT).is_ok())
 }
 
+/// For a file without holes, which needs a third of the system calls.
+fn copy_small(source: &Handle, from: &File, mut to: &File, size: u64) -> Result<()> {
+    let mut content = Vec::with_capacity(size as usize);
+    let copied = from.take(size).read_to_end(&mut content).and_then(|_| to.write_all(&content));
+    copied.map_err(|cause| source.failure("copy", cause))
+}
+
 /// Copies the first `size` bytes, so that a file which keeps growing cannot keep the copy going. `from` is
 /// `source`, opened.
 pub fn copy_sparse(source: &Handle, mut from: &File, mut to: &File, size: u64, go_on: GoOn) -> Result<()> {
@@ -50,6 +59,10 @@ pub fn copy_sparse(source: &Handle, mut from: &File, mut to: &File, size: u64, g
         from.seek(SeekFrom::Start(start))?;
         to.seek(SeekFrom::Start(start))?;
         io::copy(&mut from.take(position - start), &mut to)?;
+        if size > LARGE {
+            // Starts the writing, and keeps the copy from pushing the apps' data out of the page cache.
+            let _ = fs::fadvise(to, 0, None, fs::Advice::DontNeed);
+        }
         Ok(position < size)
     };
     while size > 0 && copy_chunk().map_err(|cause| source.failure("copy", cause))? {

@@ -15,7 +15,7 @@ use rayon::Scope;
 use rustix::fs::{self, AtFlags, FileType, Mode, Statx};
 use uuid::Uuid;
 
-use super::{GoOn, copy_sparse, metadata, reflink};
+use super::{GoOn, LARGE, copy_small, copy_sparse, metadata, reflink};
 use crate::{
     error::{Error, Result},
     sys::{Dir, Handle, remove_tree},
@@ -64,15 +64,23 @@ impl Copy<'_> {
         let (names, pair) = (pair.from.names()?, Arc::new(pair));
         for batch in names.chunks(BATCH) {
             let (pair, batch) = (pair.clone(), batch.to_vec());
-            scope.spawn(move |scope| {
-                if self.failure.get().is_none()
-                    && let Err(error) = self.batch(scope, pair, &batch)
-                {
-                    let _ = self.failure.set(error);
-                }
-            });
+            self.spawn(scope, move |scope| self.batch(scope, pair, &batch));
         }
         finish(pair)
+    }
+
+    fn spawn<'scope>(
+        &'scope self,
+        scope: &Scope<'scope>,
+        task: impl FnOnce(&Scope<'scope>) -> Result<()> + Send + 'scope,
+    ) {
+        scope.spawn(move |scope| {
+            if self.failure.get().is_none()
+                && let Err(error) = task(scope)
+            {
+                let _ = self.failure.set(error);
+            }
+        });
     }
 
     fn batch<'scope>(&'scope self, scope: &Scope<'scope>, pair: Arc<Pair>, names: &[OsString]) -> Result<()> {
@@ -84,6 +92,9 @@ impl Copy<'_> {
             if FileType::from_raw_mode(stat.stx_mode.into()) == FileType::Directory {
                 let to = pair.to.make(name, 0o700)?.ok_or_else(taken)?;
                 self.directory(scope, Pair { from: Dir::of(&entry)?, to, stat: Some(stat) })?;
+            } else if stat.stx_size > LARGE {
+                let (pair, name) = (pair.clone(), name.clone());
+                self.spawn(scope, move |_| self.leaf(&entry, &stat, &pair.to, &name).and_then(|()| finish(pair)));
             } else {
                 self.leaf(&entry, &stat, &pair.to, name)?;
             }
@@ -107,17 +118,17 @@ impl Copy<'_> {
         } else {
             make(entry, stat, parent, name)?
         };
-        let made = match file {
-            Some(to) => {
-                let from = entry.open_file(false)?;
-                if stat.stx_size > 0 && !reflink(&from, &to) {
-                    copy_sparse(entry, &from, &to, stat.stx_size, self.go_on)?;
-                }
-                Handle::new(to.into(), name.into())
-            }
-            None => parent.entry(name)?.ok_or_else(|| failure(rustix::io::Errno::NOENT))?,
+        let Some(to) = file else {
+            return metadata::copy(entry, stat, &parent.entry(name)?.ok_or_else(|| failure(rustix::io::Errno::NOENT))?);
         };
-        metadata::copy(entry, stat, &made)
+        let (from, size) = (entry.open_file(false)?, stat.stx_size);
+        match size {
+            0 => {}
+            _ if reflink(&from, &to) => {}
+            ..=LARGE if stat.stx_blocks * 512 >= size => copy_small(entry, &from, &to, size)?,
+            _ => copy_sparse(entry, &from, &to, size, self.go_on)?,
+        }
+        metadata::copy(&Handle::new(from.into(), entry.path().into()), stat, &Handle::new(to.into(), name.into()))
     }
 }
 
