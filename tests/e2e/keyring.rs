@@ -47,6 +47,9 @@ fn edits_and_rotations_are_remembered_until_they_are_forgotten() {
     assert_has(&keyring(&["import"], &export).unwrap(), "differs, and was kept");
     keyring(&["import", "--overwrite"], &export).unwrap();
     becomes(current, || json!(namespace.secret("keys")));
+    // Sooner than a resync.
+    let still_overrides = || keyring(&["export"], "").unwrap().contains("overrides");
+    within(Duration::from_secs(7), || if still_overrides() { Err("edits would be undone") } else { Ok(()) });
 }
 
 #[test]

@@ -161,17 +161,17 @@ fn alone_the_originals_volumes_secrets_and_users_are_taken_over_however_often_th
     assert_has(&steps, "would give claim old/files a CSI volume of /data/volumes/old/old/files on node2");
     assert_has(&steps, "would hand over Secret old/keys");
 
-    let seed = std::env::var("SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
+    let seed = std::env::var("HOMELAB_SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
     let (mut random, mut kills) = (fastrand::Rng::with_seed(seed), 0);
     loop {
         let mut process = migrate().stdout(Stdio::null()).spawn().unwrap();
         std::thread::sleep(Duration::from_millis(random.u64(200..1200 + 100 * kills)));
         match stop(&mut process, Signal::SIGKILL).code() {
             None if kills < 100 => kills += 1,
-            code => break assert_eq!(code, Some(0), "SEED={seed}"),
+            code => break assert_eq!(code, Some(0), "HOMELAB_SEED={seed}"),
         }
     }
-    say(&format!("migrate was killed {kills} times, with SEED={seed}"));
+    say(&format!("migrate was killed {kills} times, with HOMELAB_SEED={seed}"));
     assert_eq!(run(&mut migrate()), "nothing is left to migrate");
 
     namespace.await_ready("environment/old");

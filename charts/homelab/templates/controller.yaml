@@ -61,6 +61,7 @@ spec:
         - name: driver
           {{- include "homelab.image" (list . .Values.driver.image) | nindent 10 }}
           args: [serve, "--endpoint=unix:///csi/csi.sock", --node-id=none, --pool=/csi/pool, --driver-name={{ .Values.driver.name }}]
+          env: [{name: HOMELAB_LOG_FORMAT, value: {{ .Values.logFormat }}}]
           resources: {requests: {cpu: 1m, memory: 8Mi}}
           securityContext: {{- include "homelab.unprivileged" . | nindent 12 }}
           volumeMounts: [{name: socket, mountPath: /csi}]

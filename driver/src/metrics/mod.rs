@@ -39,7 +39,7 @@ async fn scrape(State(metrics): State<Arc<Metrics>>) -> Response {
         tokio::task::spawn_blocking(move || metrics.encode(meter.read(&metrics.store))).await.ok()
     };
     let encoded = tokio::time::timeout(PATIENCE, full).await.ok().flatten();
-    match encoded.unwrap_or_else(|| metrics.encode(Vec::new())) {
+    match encoded.unwrap_or_else(|| metrics.encode(Meter::all_down(&metrics.store))) {
         Ok(text) => ([(CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
         Err(fmt::Error) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }

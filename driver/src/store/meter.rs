@@ -47,12 +47,22 @@ struct Memory {
     last: Option<VolumeId>,
 }
 
+impl Reading {
+    fn down(slot: &Slot) -> Self {
+        Self { path: slot.path().into(), ..Self::default() }
+    }
+}
+
 impl Meter {
+    /// For when a reading hangs, on whichever disk.
+    pub fn all_down(store: &Store) -> Vec<Reading> {
+        store.slots.iter().map(Reading::down).collect()
+    }
+
     pub fn read(&mut self, store: &Store) -> Vec<Reading> {
         self.0.resize_with(store.slots.len(), Memory::default);
-        let read = |(slot, memory): (&Slot, &mut Memory)| {
-            memory.read(store, slot).unwrap_or_else(|_| Reading { path: slot.path().into(), ..Reading::default() })
-        };
+        let read =
+            |(slot, memory): (&Slot, &mut Memory)| memory.read(store, slot).unwrap_or_else(|_| Reading::down(slot));
         store.slots.iter().zip(&mut self.0).map(read).collect()
     }
 }

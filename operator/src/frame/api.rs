@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::{Halt, Outcome};
 use crate::{third_party, types::ObjectName};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ApiKind {
     group: Cow<'static, str>,
     version: Cow<'static, str>,
@@ -21,7 +21,7 @@ pub struct ApiKind {
 }
 
 /// One object. Its namespace is empty if the kind is cluster-wide.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Address {
     pub kind: ApiKind,
     pub object: ObjectName,

@@ -1,6 +1,6 @@
 //! The writes that a pass can make.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::atomic::Ordering};
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
@@ -60,7 +60,9 @@ impl Pass {
         manifest["metadata"]["resourceVersion"] = json!(expected);
         let (api, params) = (address.api(&self.context.client), PatchParams::apply(MANAGER).force());
         let wakers = &self.context.wakers;
-        wakers.writing(&owner.address, address);
+        if !self.looks_again.load(Ordering::Relaxed) {
+            wakers.writing(&owner.address, address);
+        }
         let written = api.patch(&address.object.name, &params, &Patch::Apply(&manifest)).await;
         wakers.wrote(&owner.address, address, written.as_ref().ok().and_then(ResourceExt::resource_version));
         match (written, live) {

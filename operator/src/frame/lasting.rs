@@ -2,7 +2,7 @@
 //!
 //! The Secret is the truth while it exists. The keyring fills in what it lacks, and follows its edits.
 
-use std::{cell::Cell, collections::BTreeMap};
+use std::{cell::Cell, collections::BTreeMap, sync::atomic::Ordering};
 
 use k8s_openapi::ByteString;
 
@@ -98,6 +98,8 @@ impl Lasting<'_> {
             && notes.iter().all(|(key, note)| self.live.annotation(key) == Some(note));
         let entry =
             Entry { values, notes, overrides: !followed && stored.as_ref().is_some_and(|it| it.entry.overrides) };
+        // Until a pass has seen the Secret follow, the entry would undo any edit of it.
+        self.pass.looks_again.store(entry.overrides, Ordering::Relaxed);
         if stored.as_ref().is_some_and(|found| found.current && found.entry == entry) {
             return Ok(());
         }

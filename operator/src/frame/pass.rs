@@ -1,6 +1,9 @@
 //! One look at one object: its owner, and what it reads.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use k8s_openapi::api::core::v1::{ObjectReference, Secret};
 use kube::{
@@ -29,6 +32,8 @@ pub struct Pass {
     owner: Mutex<Owner>,
     /// Each object is fetched once, so a plan and the write that follows it rest on the same version.
     seen: Mutex<HashMap<Address, Option<DynamicObject>>>,
+    /// Its own writes are to cause another pass, which they otherwise do not.
+    pub(super) looks_again: AtomicBool,
 }
 
 pub(super) fn decode<T: DeserializeOwned>(address: &Address, object: &DynamicObject) -> Outcome<T> {
@@ -39,7 +44,7 @@ pub(super) fn decode<T: DeserializeOwned>(address: &Address, object: &DynamicObj
 
 impl Pass {
     pub(super) fn new(context: Arc<Context>, owner: Owner) -> Self {
-        Self { context, owner: Mutex::new(owner), seen: Mutex::default() }
+        Self { context, owner: Mutex::new(owner), seen: Mutex::default(), looks_again: AtomicBool::new(false) }
     }
 
     pub fn settings(&self) -> &Settings {

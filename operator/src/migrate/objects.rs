@@ -1,7 +1,7 @@
 //! Handing the original's objects to this operator, which does the rest when it sees the annotations.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     fmt,
 };
 
@@ -119,7 +119,7 @@ async fn adoption(client: &Client, address: Address) -> Result<Option<Change>> {
 /// Adoptions come last, since they are what tells a later run that an object is done.
 pub async fn plan(client: &Client) -> Result<Vec<Change>> {
     let (mut changes, mut adoptions) = (Vec::new(), Vec::new());
-    let mut heirs: HashMap<(Address, &str), BTreeSet<String>> = HashMap::new();
+    let mut heirs: BTreeMap<(Address, &str), BTreeSet<String>> = BTreeMap::new();
     for (kind, children) in children() {
         let owners = Api::<DynamicObject>::all_with(client.clone(), &kind.resource());
         let owners = match owners.list(&ListParams::default()).await {

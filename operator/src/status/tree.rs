@@ -86,7 +86,7 @@ pub fn build(facts: &Facts) -> Report {
 
     let pools = &facts.readings.pools;
     let down = pools.iter().filter(|pool| !pool.up).map(|pool| format!("Pool {} on {} is down", pool.path, pool.node));
-    let problems: Vec<_> = facts.problems.iter().cloned().chain(down).collect();
+    let problems: Vec<_> = facts.problems.iter().chain(&facts.readings.problems).cloned().chain(down).collect();
     let backup_fails = |item: &Item| item.backup.as_ref().is_some_and(|backup| backup.message.is_some());
     let troubled = items.iter().filter(|item| !item.state.is_fine() || backup_fails(item)).count();
     Report {

@@ -38,6 +38,8 @@ pub struct Readings {
     pub pools: Vec<Pool>,
     /// Which are missing, and why.
     pub notes: Vec<String>,
+    /// The drivers that do not answer.
+    pub problems: Vec<String>,
 }
 
 /// Only from the driver's namespace, since anyone can give a pod the label.
@@ -55,9 +57,12 @@ pub async fn read(client: &Client, route: Route, namespace: &str) -> Readings {
     pods.sort_by_key(node);
     let answers = join_all(pods.iter().map(|pod| tokio::time::timeout(PATIENCE, scrape(client, route, pod)))).await;
     for (node, answer) in pods.iter().map(node).zip(answers) {
-        match answer.unwrap_or_else(|_| Err(anyhow!("its driver does not answer"))) {
+        match answer.unwrap_or_else(|_| Err(anyhow!("it took too long"))) {
             Ok(text) => readings.add(&node, &text),
-            Err(error) => readings.notes.push(format!("No usage from {node}: {}", explain(error))),
+            Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403) => {
+                readings.notes.push(format!("No usage from {node}: {}", explain(error)));
+            }
+            Err(error) => readings.problems.push(format!("The driver on {node} does not answer: {}", explain(error))),
         }
     }
     readings
@@ -72,7 +77,7 @@ pub fn explain(error: anyhow::Error) -> String {
 
 async fn scrape(client: &Client, route: Route, pod: &Pod) -> Result<String> {
     let address = pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse::<IpAddr>().ok());
-    let address = SocketAddr::new(address.context("its driver has not started")?, PORT);
+    let address = SocketAddr::new(address.context("it has not started")?, PORT);
     Ok(match route {
         Route::PodAddress => {
             let request = http::client().map_err(|why| anyhow!(why))?.get(format!("http://{address}/metrics"));

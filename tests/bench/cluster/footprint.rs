@@ -2,6 +2,8 @@
 
 use homelab_tests::lab::script;
 
+use crate::report;
+
 const PROGRAMS: [&str; 4] = ["homelab-csi", "homelab-operator", "csi-", "snapshot-controller"];
 
 pub struct Process {
@@ -34,7 +36,16 @@ pub fn processes() -> Vec<Process> {
 }
 
 pub fn run() {
-    for Process { node, role, resident, private } in processes() {
-        println!("node{node}  {role:<30}{resident:>6.1} MiB resident, {private:>5.1} private");
+    // Until the driver has made its first reports.
+    std::thread::sleep(std::time::Duration::from_secs(20));
+    let all = processes();
+    for on_node in all.chunk_by(|one, other| one.node == other.node) {
+        let line = |role: &str, resident: f64, private: f64| {
+            println!("node{}  {role:<30}{resident:>6.1} MiB resident, {private:>5.1} private", on_node[0].node);
+        };
+        on_node.iter().for_each(|it| line(&it.role, it.resident, it.private));
+        line("in all", on_node.iter().map(|it| it.resident).sum(), on_node.iter().map(|it| it.private).sum());
     }
+    let drivers = all.iter().filter(|it| it.role == "homelab-csi").map(|it| it.resident);
+    report("The driver's memory, idle in a cluster", drivers.fold(0.0, f64::max), "MiB", 10.0);
 }

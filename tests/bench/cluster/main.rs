@@ -13,8 +13,8 @@ use clap::Parser;
 enum Command {
     /// Time claims and their pods against pods with an emptyDir, on the cluster of KUBECONFIG
     Claims {
-        /// The StorageClasses to compare. Each should delete its volumes
-        #[arg(default_value = "homelab-scratch")]
+        /// The StorageClasses to compare. One that keeps its data leaves 111 empty volumes
+        #[arg(default_value = "homelab")]
         classes: Vec<String>,
         /// An image with `sleep`
         #[arg(long, default_value = "busybox:1")]

@@ -9,7 +9,7 @@ use std::{
 
 use homelab_tests::{
     lab::{Namespace, resource},
-    operator::operator_writes,
+    operator::{operator_writes, restart_operator},
     stand_in::Platform,
 };
 use serde_json::{Value, json};
@@ -72,6 +72,7 @@ pub async fn run() {
         report(&format!("Apply to Ready, {kind}"), median(times) * 1000.0, "ms", 300.0);
     }
 
+    let before_any = memory();
     let (few, with_few) = (space.time(&app_objects(0..100)).await.as_secs_f64(), memory());
     sleep(Duration::from_secs(5));
     static DONE: AtomicBool = AtomicBool::new(false);
@@ -89,9 +90,12 @@ pub async fn run() {
     let with_many = memory();
     report("Memory with those, among 10,000 unrelated Secrets", with_many, "MiB", 50.0);
     report(
-        &format!("  growth, against {:.1} MiB for 100 objects", with_few - idle),
-        (with_many - idle) / (with_few - idle),
+        &format!("  growth, against {:.1} MiB for 100 objects", with_few - before_any),
+        (with_many - with_few) / (with_few - before_any),
         "x",
         10.0,
     );
+    restart_operator();
+    sleep(Duration::from_secs(30));
+    report("  after a restart, which lists them all", memory(), "MiB", 50.0);
 }

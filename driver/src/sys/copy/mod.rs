@@ -15,8 +15,6 @@ use super::{Dir, Handle};
 use crate::error::Result;
 
 const CHUNK: u64 = 16 << 20;
-/// A larger file is worth a task of its own, and being written out while it is copied.
-const LARGE: u64 = 1 << 20;
 
 /// Asked now and then during a copy, which ends with its error.
 pub type GoOn<'a> = &'a (dyn Fn() -> Result<()> + Sync);
@@ -59,10 +57,6 @@ pub fn copy_sparse(source: &Handle, mut from: &File, mut to: &File, size: u64, g
         from.seek(SeekFrom::Start(start))?;
         to.seek(SeekFrom::Start(start))?;
         io::copy(&mut from.take(position - start), &mut to)?;
-        if size > LARGE {
-            // Starts the writing, and keeps the copy from pushing the apps' data out of the page cache.
-            let _ = fs::fadvise(to, 0, None, fs::Advice::DontNeed);
-        }
         Ok(position < size)
     };
     while size > 0 && copy_chunk().map_err(|cause| source.failure("copy", cause))? {

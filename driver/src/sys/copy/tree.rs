@@ -15,7 +15,7 @@ use rayon::Scope;
 use rustix::fs::{self, AtFlags, FileType, Mode, Statx};
 use uuid::Uuid;
 
-use super::{GoOn, LARGE, copy_small, copy_sparse, metadata, reflink};
+use super::{GoOn, copy_small, copy_sparse, metadata, reflink};
 use crate::{
     error::{Error, Result},
     sys::{Dir, Handle, remove_tree},
@@ -24,6 +24,8 @@ use crate::{
 const THREADS: usize = 4;
 /// The entries of one directory that one task copies.
 const BATCH: usize = 64;
+/// A larger file is a task of its own.
+const LARGE: u64 = 1 << 20;
 
 struct Copy<'a> {
     go_on: GoOn<'a>,
@@ -126,7 +128,11 @@ impl Copy<'_> {
             0 => {}
             _ if reflink(&from, &to) => {}
             ..=LARGE if stat.stx_blocks * 512 >= size => copy_small(entry, &from, &to, size)?,
-            _ => copy_sparse(entry, &from, &to, size, self.go_on)?,
+            _ => copy_sparse(entry, &from, &to, size, &|| {
+                // Starts the writing, and keeps the copy from pushing the apps' data out of the page cache.
+                let _ = fs::fadvise(&to, 0, None, fs::Advice::DontNeed);
+                (self.go_on)()
+            })?,
         }
         metadata::copy(&Handle::new(from.into(), entry.path().into()), stat, &Handle::new(to.into(), name.into()))
     }

@@ -121,6 +121,13 @@ fn a_failed_backup_needs_attention_and_an_unused_claim_does_not() {
 }
 
 #[test]
+fn a_driver_that_does_not_answer_needs_attention_and_a_lack_of_rights_does_not() {
+    let healthy = |readings| build(&Facts { items: vec![home()], readings, problems: vec![] }).healthy;
+    assert!(!healthy(Readings { problems: vec!["silent".into()], ..Readings::default() }));
+    assert!(healthy(Readings { notes: vec!["forbidden".into()], ..Readings::default() }));
+}
+
+#[test]
 fn labels_and_messages_that_form_a_loop_hide_nothing() {
     let blaming = |name: &str, other: &str| {
         let item = made_by("GenerateSecret", other, object::<GenerateSecret>(&format!("x/{name}"), json!({})));

@@ -63,6 +63,8 @@ fn measure(ours: &Ours, places: &[(String, std::path::PathBuf)]) -> Result<()> {
         for ((name, _), own) in places.iter().zip(&samples).skip(1) {
             match own.median() / samples[0].median() {
                 ratio if options == SEQUENTIAL && name.ends_with("image") => at_least(name, ratio, "x", 0.8),
+                // Equal, as far as five short runs can tell.
+                ratio if name == "directory" => at_least(name, ratio, "x", 0.9),
                 ratio => figure(name, ratio, "x"),
             }
         }

@@ -69,14 +69,14 @@ pub async fn run(ours: &mut Ours, peers: &[Driver]) -> Result<()> {
 }
 
 fn memory(when: &str, ours: &Driver, peers: &[Driver], target: f64) -> Result<()> {
-    println!("Resident memory, {when}");
+    println!("Resident memory without a cluster, {when}");
     peers.iter().try_for_each(|peer| peer.resident().map(|size| figure(&peer.name, size, "MiB")))?;
     ours.resident().map(|size| at_most(&ours.name, size, "MiB", target))
 }
 
 async fn start_up(ours: &mut Ours) -> Result<()> {
     println!("From its start to its first answer, with {MANY} volumes");
-    for (what, cold) in [("records in the page cache", false), ("records read from the disk", true)] {
+    for (what, cold) in [("records in the page cache", false), ("only their inodes cached", true)] {
         let mut samples = Samples::default();
         for _ in 0..5 {
             ours.stop();
