@@ -30,7 +30,7 @@ fn apply_manifests(namespace: &Namespace) {
             json!({"fields": [{"name": "cookie"}, {"name": "pin", "encoding": "numeric"}]})
         ),
         route("a-rival", "phoenix", "app"),
-        claim("one", "phoenix-retain", "1Gi"),
+        claim("one", "homelab", "1Gi"),
         claim("two", "homelab", "1Gi"),
     ]);
     namespace.apply(&json!({"apiVersion": "v1", "kind": "List", "items": items}));
@@ -147,7 +147,9 @@ fn case_16_a_node_is_removed_for_good(namespace: &Namespace, survivor: &str, num
     script("cluster", "stop", &[number]);
     home.delete("node/reborn");
     // Kubernetes would do this itself, a minute later.
-    home.kubectl(&["delete", "pods", "--all-namespaces", "--field-selector=spec.nodeName=reborn", "--force"]);
+    for namespace in [&home, namespace] {
+        namespace.kubectl(&["delete", "pods", "--field-selector=spec.nodeName=reborn", "--force"]);
+    }
     namespace.apply(&claim("new", "homelab", "1Gi"));
     assert_eq!(start(namespace, &app("new", survivor)), survivor);
     namespace.apply(&route("new", "phoenix", "new"));
