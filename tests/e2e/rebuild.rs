@@ -165,7 +165,7 @@ fn case_16_a_node_is_removed_for_good(namespace: &Namespace, survivor: &str, num
     becomes(false, || fs::read_to_string(pool_path(survivor, ".homelab/peers.json")).unwrap().contains("reborn"));
 
     // The new keyring fills from the Secrets.
-    home.kubectl(&["delete", "pvc/data-homelab-keyring-0", "pod/homelab-keyring-0"]);
+    home.kubectl(&["delete", "pvc/data-homelab-keyring-0", "pod/homelab-keyring-0", "--wait=false"]);
     becomes(true, || keyring(&["list"], "").is_ok_and(|entries| entries.contains("GenerateSecret/phoenix/app")));
     namespace.delete("secret/app");
     assert_eq!(namespace.secret("app"), secret);

@@ -77,7 +77,10 @@ impl Namespace {
 
     #[track_caller]
     pub fn delete(&self, object: &str) {
-        self.kubectl(&["delete", object, "--timeout=100s"]);
+        // kubectl's own wait can miss the moment, and then waits for the object that took its name.
+        let uid = self.uid(object);
+        self.kubectl(&["delete", object, "--wait=false"]);
+        crate::becomes(true, || self.field(object, "/metadata/uid") != uid);
     }
 
     #[track_caller]
