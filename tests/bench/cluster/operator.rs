@@ -4,7 +4,7 @@ use std::{
     ops::Range,
     sync::atomic::{AtomicBool, Ordering},
     thread::{self, sleep},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use homelab_tests::{
@@ -50,6 +50,15 @@ fn most_connections(done: &AtomicBool) -> f64 {
         most = counts.lines().filter_map(|line| line.parse().ok()).fold(most, f64::max);
     }
     most
+}
+
+/// The floor: over connections that stay open, and with no role, Secret or status.
+fn create_databases() -> Duration {
+    let script = "for lane in $(seq 9); do seq 37 | sed \"s/.*/CREATE DATABASE floor_${lane}_& TEMPLATE template0;/\" | \
+                  psql -qU postgres & done; wait; psql -AtlU postgres | grep -c ^floor_";
+    let start = Instant::now();
+    assert_eq!(Namespace::existing("bench").exec("bench-postgres-cluster-0", &["sh", "-c", script]).unwrap(), "333");
+    start.elapsed()
 }
 
 pub async fn run() {
@@ -98,4 +107,9 @@ pub async fn run() {
     restart_operator();
     sleep(Duration::from_secs(30));
     report("  after a restart, which lists them all", memory(), "MiB", 50.0);
+
+    let bare = create_databases().as_secs_f64();
+    println!("Postgres alone, for the 333 CREATE DATABASE among those 1,000: {bare:.1} s");
+    let others: Vec<_> = app_objects(2000..3500).into_iter().filter(|it| it["kind"] != "PostgresDatabase").collect();
+    report("1,000 more, none of them a database", space.time(&others).await.as_secs_f64(), "s", 30.0);
 }

@@ -19,9 +19,12 @@ const WINDOW: usize = 200;
 const SOME: usize = 2_000;
 const MANY: usize = 20_000;
 
-/// The least that makes a directory and its record durable.
-async fn floor(folder: &Path, name: &str) -> Result<()> {
-    fs::create_dir(folder.join(name))?;
+/// The least that makes a directory in `parent` and its record in `folder` durable.
+async fn floor(parent: &Path, folder: &Path, name: &str) -> Result<()> {
+    fs::create_dir(parent.join(name))?;
+    if parent != folder {
+        File::open(parent)?.sync_all()?;
+    }
     let mut file = File::create(folder.join("draft"))?;
     file.write_all(&[b'x'; 400])?;
     file.sync_all()?;
@@ -31,19 +34,25 @@ async fn floor(folder: &Path, name: &str) -> Result<()> {
 
 pub async fn run(ours: &mut Ours, peers: &[Driver]) -> Result<()> {
     memory("idle", &ours.driver, peers, 10.0)?;
-    let (bare, mut made, mut first) = (ours.path("floor"), Vec::new(), None);
-    fs::create_dir(&bare)?;
+    let (folders, mut made, mut first) = (["floor", "data", "records"].map(|name| ours.path(name)), Vec::new(), None);
+    folders.iter().try_for_each(fs::create_dir)?;
+    let [bare, data, records] = &folders;
     for (start, end) in [(0, WINDOW), (WINDOW, SOME), (SOME, MANY)] {
         let peers = if end <= SOME { peers } else { &[] };
-        let (mut floors, mut own) = (Samples::default(), Samples::default());
+        let [mut floors, mut apart, mut idle, mut own] = <[Samples; 4]>::default();
         let mut theirs = vec![Samples::default(); peers.len()];
         for number in start..end {
             if number + WINDOW == end {
                 ours.sync()?;
-                theirs.iter_mut().chain([&mut floors, &mut own]).for_each(|samples| samples.0.clear());
+                theirs
+                    .iter_mut()
+                    .chain([&mut floors, &mut apart, &mut idle, &mut own])
+                    .for_each(|samples| samples.0.clear());
             }
             let name = format!("volume-{number:010}");
-            floors.time(floor(&bare, &name)).await?;
+            floors.time(floor(bare, bare, &name)).await?;
+            apart.time(floor(data, records, &name)).await?;
+            idle.time(ours.driver.probe()).await?;
             own.time(ours.driver.create(&name)).await?;
             for (peer, samples) in peers.iter().zip(&mut theirs) {
                 made.push((peer, samples.time(peer.create(&name)).await?));
@@ -51,6 +60,8 @@ pub async fn run(ours: &mut Ours, peers: &[Driver]) -> Result<()> {
         }
         println!("CreateVolume, the {WINDOW} up to volume {end}");
         figure("floor: mkdir, write, fsync, rename, fsync", floors.median(), "ms");
+        figure("the same in two folders, with a third fsync", apart.median(), "ms");
+        figure("a call that does nothing", idle.median(), "ms");
         peers.iter().zip(&theirs).for_each(|(peer, samples)| figure(&peer.name, samples.median(), "ms"));
         figure(&ours.driver.name, own.median(), "ms");
         at_most("  against the floor", own.median() / floors.median(), "x", 1.5);
