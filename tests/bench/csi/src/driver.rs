@@ -143,7 +143,7 @@ impl Driver {
         let mut client = tonic::client::Grpc::new(self.channel.clone());
         client.ready().await?;
         let (path, codec) = (format!("/csi.v1.Node/{method}").try_into()?, tonic_prost::ProstCodec::<_, ()>::default());
-        Ok(client.unary(tonic::Request::new(request), path, codec).await?.into_inner())
+        Ok(client.unary(tonic::Request::new(request), path, codec).await.map(drop)?)
     }
 }
 
