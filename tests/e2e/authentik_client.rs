@@ -13,7 +13,7 @@ fn whole_life(namespace: &Namespace, authentik: &StandInAuthentik, grant_types: 
     namespace.apply(&client("app", "sso"));
     namespace.await_waiting(APP, "Authentik has no flow");
     authentik.set_fault(Fault::None);
-    within(Duration::from_secs(5), || namespace.condition(APP, "Ready", None));
+    namespace.await_ready(APP);
     assert_eq!(
         (application()["provider"].clone(), provider()["grant_types"].clone()),
         (provider()["pk"].clone(), grant_types)
@@ -109,7 +109,7 @@ fn groups_fail_closed(namespace: &Namespace, authentik: &StandInAuthentik) {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn what_is_someone_elses_is_left_alone() {
+fn alone_what_is_someone_elses_is_left_as_it_is() {
     let (namespace, authentik) = sign_on("shared-sso", json!({}));
     let provider = authentik
         .add(PROVIDERS, json!({"name": "By hand", "client_id": "manual", "client_secret": "known-to-the-app"}));

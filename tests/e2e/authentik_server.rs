@@ -80,6 +80,6 @@ fn a_server_keeps_its_version_and_keys_and_is_ready_only_with_a_working_token() 
     set_token(&init["AUTHENTIK_BOOTSTRAP_TOKEN"]);
     namespace.await_waiting("authentikserver/sso", "HTTP 503");
     authentik.set_fault(Fault::None);
-    within(Duration::from_secs(5), || namespace.condition("authentikserver/sso", "Ready", None));
+    namespace.await_ready("authentikserver/sso");
     namespace.delete("redisserver/cache");
 }

@@ -6,7 +6,7 @@ fn service(name: &str, ports: Value) -> Value {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn named_ports_are_looked_up_and_only_https_gets_a_rule() {
+fn alone_named_ports_are_looked_up_and_only_https_gets_a_rule() {
     bare_environment("routes", json!({"dns": {"target": "203.0.113.7", "ttl": 60}}));
     let app = Namespace::create("routed");
     let port = json!({"number": null, "name": "secure", "protocol": "https"});
@@ -56,7 +56,7 @@ fn named_ports_are_looked_up_and_only_https_gets_a_rule() {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn the_older_route_keeps_a_host_name() {
+fn alone_the_older_route_keeps_a_host_name() {
     let (older, newer) = (Namespace::create("z-older"), Namespace::create("a-newer"));
     older.apply(&route("web", "contest/contest", "shared"));
     older.apply(&route("oldest", "contest/contest", "authentik"));

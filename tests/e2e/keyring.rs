@@ -23,7 +23,7 @@ fn stored() -> String {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn edits_and_rotations_are_remembered_until_they_are_forgotten() {
+fn alone_edits_and_rotations_are_remembered_until_they_are_forgotten() {
     let namespace = Namespace::create("remembered");
     namespace.apply(&keys("keys"));
     let first = namespace.secret("keys");

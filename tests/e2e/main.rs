@@ -1,5 +1,5 @@
 //! The chart on a real two-node cluster, under its own RBAC. Each test keeps to namespaces of its own, and one
-//! that disturbs the whole cluster, or must not be disturbed, has a name that starts with `alone_`.
+//! that disturbs the whole cluster, or tells a watch from a resync by the clock, has a name that starts with `alone_`.
 
 mod admission;
 mod authentik_client;
