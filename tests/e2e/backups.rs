@@ -20,7 +20,7 @@ fn back_up(postgres: &Postgres, job: &str, field: &str) -> Value {
 }
 
 fn dumps(postgres: &Postgres, database: &str) -> Vec<PathBuf> {
-    let path = format!("{}/{}-backups/{database}", postgres.namespace.0, postgres.name);
+    let path = format!("{}/{}-backups/{database}", postgres.namespace.name, postgres.name);
     let files = ["node1", "node2"].into_iter().filter_map(|node| fs::read_dir(pool_path(node, &path)).ok()).flatten();
     let mut files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
     files.sort();

@@ -104,7 +104,7 @@ fn only_allowed_namespaces_get_services_and_only_those_with_a_database_reach_pos
     let (friend, stranger) = (Namespace::create("friend"), Namespace::create("stranger"));
     for app in [&friend, &stranger] {
         app.apply(&database("app", "gated/gated"));
-        app.apply(&route("app", "gated/gated", &app.0));
+        app.apply(&route("app", "gated/gated", &app.name));
     }
     for kind in ["postgresdatabase/app", "httpservice/app"] {
         friend.await_ready(kind);

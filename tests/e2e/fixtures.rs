@@ -219,5 +219,5 @@ pub const USE_KEYS: &str = "keyring.keySecret=my-key";
 
 pub fn set_keys(keys: &[&str]) {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "my-key"}, "stringData": {"key": keys.join("\n")}});
-    Namespace::create("homelab").apply(&secret);
+    Namespace::create_lasting("homelab").apply(&secret);
 }

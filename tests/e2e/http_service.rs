@@ -7,7 +7,7 @@ fn service(name: &str, ports: Value) -> Value {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn alone_named_ports_are_looked_up_and_only_https_gets_a_rule() {
-    bare_environment("routes", json!({"dns": {"target": "203.0.113.7", "ttl": 60}}));
+    let _environment = bare_environment("routes", json!({"dns": {"target": "203.0.113.7", "ttl": 60}}));
     let app = Namespace::create("routed");
     let port = json!({"number": null, "name": "secure", "protocol": "https"});
     app.apply(&with(route("web", "routes/routes", "web"), json!({"destination": {"port": port}})));
@@ -63,7 +63,7 @@ fn alone_the_older_route_keeps_a_host_name() {
     // Creation times have whole seconds.
     std::thread::sleep(Duration::from_millis(1100));
     newer.apply(&route("web", "contest/contest", "shared"));
-    bare_environment("contest", json!({"authentik": {"enabled": true}}));
+    let _environment = bare_environment("contest", json!({"authentik": {"enabled": true}}));
     older.await_ready("httpservice/web");
     assert_eq!(
         newer.await_stalled("httpservice/web", "Conflict"),

@@ -219,5 +219,4 @@ fn an_earlier_authentiks_tables_are_neither_taken_nor_ignored_unasked() {
     postgres.namespace.await_ready("authentikserver/sso");
     assert_eq!(postgres.admin("postgres", "TABLE authentik_core_user"), "ada");
     assert_eq!(postgres.admin("earlier_sso", "SELECT to_regclass('authentik_core_user')"), "");
-    postgres.namespace.delete("environment/earlier");
 }

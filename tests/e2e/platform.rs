@@ -278,5 +278,4 @@ fn alone_killing_the_operator_half_way_loses_nothing_and_changes_no_credential()
     namespace.await_ready("authentikclient/late");
     assert_eq!(namespace.secret("authentik-client-late"), secret);
     assert_eq!(authentik.one("providers/oauth2", "name", "late")["client_secret"], secret["clientSecret"]);
-    namespace.delete("environment/crash");
 }

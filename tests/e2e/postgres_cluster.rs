@@ -4,7 +4,7 @@ use crate::prelude::*;
 
 fn pgdata(postgres: &Postgres) -> PathBuf {
     let node = postgres.namespace.field(&postgres.pod(), "/spec/nodeName");
-    pool_path(text(&node), &format!("{0}/{0}/{1}-{1}-0/pgdata", postgres.namespace.0, postgres.name))
+    pool_path(text(&node), &format!("{0}/{0}/{1}-{1}-0/pgdata", postgres.namespace.name, postgres.name))
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn install(extra: &[&str]) {
 }
 
 fn populate() -> BTreeMap<&'static str, Value> {
-    let namespace = Namespace::create("phoenix");
+    let namespace = Namespace::create_lasting("phoenix");
     let version = json!({"domain": "phoenix.example.com", "tls": {"issuer": "cluster-issuer"}, "authentik": {"version": "2025.10.1"}});
     namespace.apply(&resource("Environment", "phoenix", version));
     namespace.apply(&route("holder", "phoenix", "app"));
@@ -109,7 +109,7 @@ fn everything_is_back_after_a_rebuild_from_the_pools_alone() {
     install_crds();
     set_keys(&KEYS);
     install(&[]);
-    let namespace = Namespace::create("phoenix");
+    let namespace = Namespace::create_lasting("phoenix");
     home.kubectl(&["rollout", "status", "deployment/homelab-operator", "--timeout=100s"]);
     apply_manifests(&namespace);
     ["one", "two"].into_iter().for_each(|name| namespace.apply(&app(name, early)));

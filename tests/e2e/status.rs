@@ -44,7 +44,7 @@ fn fill_volume(namespace: &Namespace, class: &str) {
 #[ignore = "needs a cluster: make test"]
 fn the_tree_leads_from_an_app_to_the_root_of_its_trouble() {
     let postgres = json!({"postgres": {"enabled": true, "storage": {"storageClass": "misspelt"}}});
-    let (home, app) = (bare_environment("tree", postgres), Namespace::create("tree-app"));
+    let (_home, app) = (bare_environment("tree", postgres), Namespace::create("tree-app"));
     let log = directory().join("status-watch.log");
     let mut watch = status(&["--watch", "--json"]).stdout(File::create(&log).unwrap()).spawn().unwrap();
     becomes(true, || fs::read_to_string(&log).unwrap().ends_with('\n'));
@@ -78,7 +78,6 @@ fn the_tree_leads_from_an_app_to_the_root_of_its_trouble() {
         in_app(&last, "keys")["state"] == "Ready"
     });
     assert!(stop(&mut watch, Signal::SIGINT).success());
-    home.delete("environment/tree");
 }
 
 fn forward(target: &str, port: u16) -> Listener {
@@ -207,5 +206,4 @@ fn a_failed_backup_shows_and_every_metric_that_the_chart_names_is_served() {
 
     namespace.delete("generatesecret/keys");
     becomes(false, || metrics().contains(keys));
-    namespace.delete("environment/gauges");
 }

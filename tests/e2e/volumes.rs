@@ -7,11 +7,11 @@ use crate::prelude::*;
 /// The lab's pools are plain folders, so limits and atomic snapshots come from images.
 fn image_class(namespace: &Namespace) -> &str {
     namespace.apply(&json!({
-        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": namespace.0},
+        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": namespace.name},
         "provisioner": "homelab-operator-local-path", "parameters": {"backend": "image", "csi.storage.k8s.io/fstype": "xfs"},
         "allowVolumeExpansion": true, "volumeBindingMode": "WaitForFirstConsumer",
     }));
-    &namespace.0
+    &namespace.name
 }
 
 fn snapshot(namespace: &Namespace, name: &str, claim: &str, class: Option<&str>) -> String {

@@ -1,6 +1,11 @@
 //! The cluster that `tests/cluster/lab` started, driven with kubectl as a user would drive it.
 
-use std::{collections::BTreeMap, path::PathBuf, process::Command, sync::Once};
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    process::Command,
+    sync::{Arc, Once},
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
@@ -26,17 +31,38 @@ pub fn text(value: &Value) -> &str {
 
 /// kubectl in one namespace. Objects are named as `kind/name`.
 #[derive(Clone)]
-pub struct Namespace(pub String);
+#[must_use]
+pub struct Namespace {
+    pub name: String,
+    _sweeper: Option<Arc<Sweeper>>,
+}
+
+/// Removes what would keep the cluster busy after a test has passed. A failed test leaves its objects to be looked at.
+struct Sweeper(String);
+
+impl Drop for Sweeper {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            let busy = "homelab,deployments,statefulsets,pods";
+            Namespace::existing(&self.0).kubectl(&["delete", busy, "--all", "--wait=false"]);
+        }
+    }
+}
 
 impl Namespace {
     pub fn existing(name: &str) -> Self {
         static CHECK: Once = Once::new();
         // Never let kubectl fall back on the user's own cluster.
         CHECK.call_once(|| assert_eq!(std::env::var_os("KUBECONFIG"), Some(directory().join("kubeconfig").into())));
-        Self(name.into())
+        Self { name: name.into(), _sweeper: None }
     }
 
+    /// Its pods and the operator's objects in it go when the last clone of this does.
     pub fn create(name: &str) -> Self {
+        Self { _sweeper: Some(Arc::new(Sweeper(name.into()))), ..Self::create_lasting(name) }
+    }
+
+    pub fn create_lasting(name: &str) -> Self {
         let namespace = Self::existing(name);
         namespace.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
         eventually(|| namespace.try_get("serviceaccount/default").ok_or("no default account"));
@@ -45,7 +71,10 @@ impl Namespace {
 
     pub fn try_kubectl(&self, args: &[&str], input: &str) -> Result<String, String> {
         let cache = directory().join("kubectl-cache");
-        attempt(Command::new("kubectl").arg("--cache-dir").arg(cache).args(["--namespace", &self.0]).args(args), input)
+        attempt(
+            Command::new("kubectl").arg("--cache-dir").arg(cache).args(["--namespace", &self.name]).args(args),
+            input,
+        )
     }
 
     #[track_caller]
@@ -92,7 +121,7 @@ impl Namespace {
     /// Waits for the object to exist.
     #[track_caller]
     pub fn get(&self, object: &str) -> Value {
-        eventually(|| self.try_get(object).ok_or_else(|| format!("no {object} in {}", self.0)))
+        eventually(|| self.try_get(object).ok_or_else(|| format!("no {object} in {}", self.name)))
     }
 
     /// A field by its JSON pointer, or null if it or the object is missing.
@@ -113,7 +142,7 @@ impl Namespace {
 
     /// The message of a condition that is true for the current generation, and has this reason if one is given.
     pub fn condition(&self, object: &str, kind: &str, reason: Option<&str>) -> Result<String, String> {
-        let found = self.try_get(object).ok_or_else(|| format!("no {object} in {}", self.0))?;
+        let found = self.try_get(object).ok_or_else(|| format!("no {object} in {}", self.name))?;
         let mut conditions = found["status"]["conditions"].as_array().into_iter().flatten();
         let current = found["status"]["observedGeneration"] == found["metadata"]["generation"];
         conditions
