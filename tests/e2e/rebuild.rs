@@ -57,7 +57,8 @@ fn observe(namespace: &Namespace) -> BTreeMap<&'static str, Value> {
         state.insert(pod, json!(eventually(|| namespace.exec(pod, &["sh", "-c", list]))));
     }
     let url = text(&state["app-postgres-database"]["url"]).to_owned();
-    let query = ["psql", &url, "-qAtc", "SELECT count(*), md5(string_agg(note, '' ORDER BY id)) FROM notes"];
+    let sql = "SELECT count(*), md5(string_agg(note, '' ORDER BY id)) FROM notes";
+    let query = ["env", "PGCONNECT_TIMEOUT=5", "psql", &url, "-qAtc", sql];
     state.insert("rows", json!(eventually(|| namespace.exec("phoenix-postgres-cluster-0", &query))));
     state.insert("version", namespace.field(RELEASE, "/spec/chart/spec/version"));
     state

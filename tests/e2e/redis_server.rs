@@ -11,7 +11,9 @@ fn redis_gains_a_password_and_keeps_its_data() {
         &json!({"apiVersion": "homelab.mortenolsen.pro/v1", "kind": "RedisServer", "metadata": {"name": "cache"}}),
     );
     let redis = |url: &str, command: &[&str]| {
-        namespace.exec("client", &[&["redis-cli", "-e", "--no-auth-warning", "-u", url], command].concat())
+        // A call that the Service still sends to the last pod would hang for two minutes.
+        namespace
+            .exec("client", &[&["timeout", "5", "redis-cli", "-e", "--no-auth-warning", "-u", url], command].concat())
     };
     let pods = || namespace.kubectl(&["get", "pods", "--selector=app=cache", "--output=name"]);
     let open = "redis://cache.cache.svc.cluster.local:6379";
