@@ -35,7 +35,7 @@ fn restoring(name: &str, cluster: &str, restore: Value) -> Value {
 #[ignore = "needs a cluster: make test"]
 fn dumps_are_pruned_but_never_the_last_good_one_and_restore_only_into_an_empty_database() {
     let postgres = backed_up("dumped");
-    let (namespace, stranger) = (&postgres.namespace, Namespace::create("stranger"));
+    let (namespace, stranger) = (&postgres.namespace, Namespace::create("outsider"));
     let url = database_with_row(namespace, &database("app", "dumped"));
     let broken = database_with_row(namespace, &database("broken", "dumped"));
     back_up(&postgres, "first", "lastSuccess");
@@ -60,7 +60,7 @@ fn dumps_are_pruned_but_never_the_last_good_one_and_restore_only_into_an_empty_d
     let copy = database_url(namespace, "copy");
     assert_eq!(psql(&copy, "INSERT INTO notes (note) VALUES ('more') RETURNING id").unwrap(), "3");
     assert_eq!(psql(&url, "SELECT count(*) FROM notes").unwrap(), "1");
-    assert_has(&stranger.await_stalled("postgresdatabase/thief", "RestoreFailed"), "there is no dump stranger_app/");
+    assert_has(&stranger.await_stalled("postgresdatabase/thief", "RestoreFailed"), "there is no dump outsider_app/");
 
     postgres.admin("postgres", "DROP DATABASE dumped_broken WITH (FORCE)");
     namespace.await_stalled("postgresdatabase/broken", "DatabaseVanished");

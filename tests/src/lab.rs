@@ -1,13 +1,15 @@
-//! The cluster that `tests/cluster/lab` started, driven with kubectl as a user would drive it.
+//! The cluster that `tests/cluster/lab` started, changed with kubectl as a user would change it.
 
 use std::{
     collections::BTreeMap,
     path::PathBuf,
     process::Command,
     sync::{Arc, Once},
+    thread::{self, ThreadId},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{attempt, eventually};
@@ -42,7 +44,7 @@ struct Sweeper(String);
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        if !std::thread::panicking() {
+        if !thread::panicking() {
             let busy = "homelab,deployments,statefulsets,pods";
             Namespace::existing(&self.0).kubectl(&["delete", busy, "--all", "--wait=false"]);
         }
@@ -59,6 +61,9 @@ impl Namespace {
 
     /// Its pods and the operator's objects in it go when the last clone of this does.
     pub fn create(name: &str) -> Self {
+        static USERS: Mutex<BTreeMap<String, ThreadId>> = Mutex::new(BTreeMap::new());
+        let user = USERS.lock().insert(name.into(), thread::current().id());
+        assert!(user.is_none_or(|user| user == thread::current().id()), "another test has namespace {name}");
         Self { _sweeper: Some(Arc::new(Sweeper(name.into()))), ..Self::create_lasting(name) }
     }
 
@@ -114,8 +119,7 @@ impl Namespace {
 
     #[track_caller]
     pub fn try_get(&self, object: &str) -> Option<Value> {
-        let found = self.kubectl(&["get", object, "--ignore-not-found", "--output=json"]);
-        (!found.is_empty()).then(|| serde_json::from_str(&found).unwrap())
+        crate::reader::read(self, object)
     }
 
     /// Waits for the object to exist.

@@ -5,6 +5,7 @@ pub mod disk;
 pub mod driver;
 pub mod lab;
 pub mod operator;
+mod reader;
 pub mod stand_in;
 pub mod tree;
 
