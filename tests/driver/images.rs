@@ -193,3 +193,37 @@ async fn a_raw_volume_is_a_block_device_that_grows_and_is_copied() {
         assert_fails(driver.create(image("files", "ext4")).await, Code::FailedPrecondition, "is a raw block image");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn a_new_image_takes_no_more_than_the_room_that_it_asks_for() {
+    let sizes = [300 * MIB, GIB, 2 * GIB, 16 * GIB, 32 * GIB, 64 * GIB, 128 * GIB, 1024 * GIB];
+    for (fs_type, size) in ["ext4", "xfs"].into_iter().flat_map(|fs_type| sizes.map(|size| (fs_type, size))) {
+        let (driver, _disk) = Driver::on(Format::Ext4, 1536, &["--keep-trash=0"]);
+        let volume = driver.create(image("first", fs_type).bytes(size)).await.unwrap();
+        let taken = fs::metadata(data(&volume)).unwrap().blocks() * 512;
+        driver.delete(&volume).await.unwrap();
+        await_removals(&driver);
+        disk::take_all_but(&driver.pool, taken.try_into().unwrap());
+        let second = driver.create(image("second", fs_type).bytes(size)).await;
+        assert_fails(second, Code::ResourceExhausted, "the image needs");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn a_pool_that_fills_while_an_image_is_formatted_is_said_to_be_full() {
+    for fs_type in ["ext4", "xfs"] {
+        let (mut driver, _disk) = Driver::on_disk();
+        // The real mkfs, just after a pod has taken the room.
+        let (pool, path) = (driver.pool.display(), std::env::var("PATH").unwrap());
+        let script = format!("#!/bin/sh\ncat /dev/zero >{pool}/filler 2>&-\nPATH='{path}' exec mkfs.{fs_type} \"$@\"");
+        let wrapper = driver.path(&format!("mkfs.{fs_type}"));
+        run(Command::new("sh").args(["-c", r#"printf %s "$1" >"$0" && chmod +x "$0""#]).arg(wrapper).arg(script));
+        driver.stop(Signal::SIGTERM);
+        driver.start_as(driver.command().env("PATH", format!("{}:{path}", driver.path("").display())));
+        assert_fails(driver.create(image("r", fs_type)).await, Code::ResourceExhausted, "No space left");
+        becomes([""; 0], || leftovers(&driver, &["incoming", "deleting"]));
+        assert!(!driver.pool.join("a/b").exists());
+    }
+}

@@ -176,14 +176,17 @@ async fn the_trash_makes_way_for_a_copy_only_if_that_helps_and_is_allowed() {
 #[tokio::test]
 #[ignore = "needs root: make test"]
 async fn an_image_that_does_not_fit_says_so_or_gets_room_from_the_trash() {
-    let (driver, _disk) = Driver::on_disk();
-    let filler = disk::take_all_but(&driver.pool, 30 * MIB);
-    assert_fails(driver.create(claim("r", "a/b").image("xfs")).await, Code::ResourceExhausted, "the image needs");
-    fs::remove_file(filler).unwrap();
-    discard(&driver, "a/old", 80).await;
-    disk::take_all_but(&driver.pool, 30 * MIB);
-    driver.create(claim("r", "a/b").image("xfs")).await.unwrap();
-    assert_eq!(trashed(&driver), [""; 0]);
+    for fs_type in ["ext4", "xfs"] {
+        let (driver, _disk) = Driver::on_disk();
+        let request = || claim("r", "a/b").image(fs_type).bytes(10 * GIB);
+        let filler = disk::take_all_but(&driver.pool, 30 * MIB);
+        assert_fails(driver.create(request()).await, Code::ResourceExhausted, "the image needs");
+        fs::remove_file(filler).unwrap();
+        discard(&driver, "a/old", 80).await;
+        disk::take_all_but(&driver.pool, 30 * MIB);
+        driver.create(request()).await.unwrap();
+        assert_eq!(trashed(&driver), [""; 0]);
+    }
 }
 
 #[tokio::test]

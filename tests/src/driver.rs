@@ -118,8 +118,12 @@ impl Driver {
     }
 
     pub fn start(&mut self) {
+        self.start_as(&mut self.command());
+    }
+
+    pub fn start_as(&mut self, command: &mut Command) {
         let log = fs::File::options().create(true).append(true).open(self.path("log")).unwrap();
-        self.process = Some(self.command().stderr(log).spawn().unwrap());
+        self.process = Some(command.stderr(log).spawn().unwrap());
         eventually(|| {
             assert!(self.process.as_mut().unwrap().try_wait().unwrap().is_none(), "the driver exited");
             UnixStream::connect(self.path("csi.sock"))

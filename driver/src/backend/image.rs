@@ -4,6 +4,8 @@
 
 use std::{io::ErrorKind, thread, time::Duration};
 
+use rustix::io::Errno;
+
 use super::{Counter, Data, Destination, Usage, mounted_at, not_atomic, superblock, tools};
 use crate::{
     error::{Error, Result},
@@ -43,13 +45,28 @@ pub fn smallest(layout: Layout) -> u64 {
     }
 }
 
-/// About what mkfs writes. Most of it is the log of XFS, which grows with the size.
+/// No less than what mkfs takes of the pool. Most of it is the journal, which grows with the size.
 pub fn overhead(layout: Layout, capacity: u64) -> u64 {
     match layout {
         Layout::Xfs => (capacity / 2048).clamp(64 << 20, 2 << 30) + (4 << 20),
-        Layout::Ext4 => 4 << 20,
+        Layout::Ext4 => ext4_journal(capacity) + capacity / 32768 + (6 << 20),
         Layout::Raw | Layout::Directory => 0,
     }
+}
+
+/// The size that mkfs.ext4 chooses.
+fn ext4_journal(capacity: u64) -> u64 {
+    let mebibytes = match capacity >> 30 {
+        0 if capacity < 128 << 20 => 4,
+        0 => 16,
+        1 => 32,
+        2..16 => 64,
+        16..32 => 128,
+        32..64 => 256,
+        64..128 => 512,
+        _ => 1024,
+    };
+    mebibytes << 20
 }
 
 /// ext4, unless it could not grow while mounted here and XFS fits.
@@ -66,20 +83,31 @@ pub fn make(parent: &Dir, name: &str, layout: Layout, capacity: u64, key: Key) -
         key,
     );
     image.extend(capacity)?;
-    if layout != Layout::Raw {
-        let device = image.attach(BLOCK as u32, false)?;
-        match layout {
-            Layout::Xfs => tools::run("mkfs.xfs", &["-q"], &device.device, 0)?,
-            // mkfs would tune a small image for staying small, and it may grow.
-            _ => tools::run("mkfs.ext4", &["-q", "-m0", "-b4096", "-I256", "-i16384"], &device.device, 0)?,
+    if layout != Layout::Raw
+        && let Err(error) = format(&image)
+    {
+        // Through a loop device, a full pool looks like any other I/O error.
+        if parent.space()?[0].available >= overhead(layout, capacity) {
+            return Err(error);
         }
-        let root = image.mount(&device, &[])?.root()?;
-        // Some apps refuse a directory that is not empty. e2fsck makes it again when it needs it.
-        root.remove_if_empty("lost+found")?;
-        root.set_mode(0o777)?;
-        root.sync_filesystem()?;
+        tracing::warn!("{error}");
+        return Err(parent.failure("format an image in", Errno::NOSPC));
     }
     image.file.open_file(true)?.sync_all().map_err(|cause| image.file.failure("sync", cause))
+}
+
+fn format(image: &Image) -> Result<()> {
+    let device = image.attach(BLOCK as u32, false)?;
+    match image.layout {
+        Layout::Xfs => tools::run("mkfs.xfs", &["-q"], &device.device, 0)?,
+        // mkfs would tune a small image for staying small, and it may grow.
+        _ => tools::run("mkfs.ext4", &["-q", "-m0", "-b4096", "-I256", "-i16384"], &device.device, 0)?,
+    }
+    let root = image.mount(&device, &[])?.root()?;
+    // Some apps refuse a directory that is not empty. e2fsck makes it again when it needs it.
+    root.remove_if_empty("lost+found")?;
+    root.set_mode(0o777)?;
+    root.sync_filesystem()
 }
 
 impl Image {
