@@ -227,3 +227,27 @@ async fn a_pool_that_fills_while_an_image_is_formatted_is_said_to_be_full() {
         assert!(!driver.pool.join("a/b").exists());
     }
 }
+
+/// The kernel refuses to describe a loop device whose file is on an XFS that has shut down.
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn images_on_a_dead_disk_hinder_no_namesake_and_can_be_unpublished() {
+    for fs_type in ["ext4", "raw"] {
+        let ((dead, _dead_disk), (healthy, _disk)) = (Driver::on(Format::Xfs, 512, &[]), Driver::on_disk());
+        let access = || if fs_type == "raw" { block() } else { capability(Mode::SingleNodeMultiWriter, &[]) };
+        let lost = dead.create(image("r", fs_type)).await.unwrap();
+        dead.publish_as(&lost, "one", access(), false).await.unwrap();
+        let other = dead.create(claim("other", "a/other")).await.unwrap();
+        disk::cut_power(&dead.pool).unwrap();
+
+        let volume = healthy.create(image("r", fs_type)).await.unwrap();
+        healthy.publish_as(&volume, "one", access(), false).await.unwrap();
+        healthy.unpublish(&volume, "one").await.unwrap();
+        healthy.delete(&volume).await.unwrap();
+
+        assert_fails(dead.unpublish(&other, "one").await, Code::FailedPrecondition, "other than this volume");
+        dead.unpublish(&lost, "one").await.unwrap();
+        assert!(!dead.path("one").exists());
+        becomes([""; 0], || disk::loop_devices_below(&dead.pool));
+    }
+}

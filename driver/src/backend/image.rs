@@ -32,7 +32,8 @@ fn tag(key: Key) -> String {
 
 /// The device behind the mount at `point`, if it is one of this volume's. Needs neither its record nor its file.
 pub fn device_at(point: &Handle, key: Key, mounts: &MountTable) -> Result<Option<Loop>> {
-    Ok(Loop::behind(point, mounts)?.filter(|device| device.has_tag(&tag(key))))
+    let is_its = |device: &Loop| device.has_tag(&tag(key)) || device.dead_file().is_some_and(|path| key.ends(path));
+    Ok(Loop::behind(point, mounts)?.filter(is_its))
 }
 
 /// The least that mkfs accepts.

@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    path::Path,
     str::FromStr,
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
@@ -19,6 +20,13 @@ pub struct Key(Uuid);
 impl Key {
     pub fn of(path: &PoolPath) -> Self {
         Self(Uuid::new_v5(&Uuid::NAMESPACE_URL, path.as_str().as_bytes()))
+    }
+
+    /// Whether `path` ends in this volume's path, wherever its pool may be.
+    pub fn ends(self, path: &Path) -> bool {
+        let path = path.to_string_lossy();
+        let mut endings = path.match_indices('/').map(|(slash, _)| path[slash + 1..].to_owned());
+        endings.any(|ending| PoolPath::try_from(ending).is_ok_and(|ending| Self::of(&ending) == self))
     }
 }
 

@@ -8,7 +8,7 @@ use super::Store;
 use crate::{
     backend::image,
     error::{Error, Result},
-    model::{Access, Key, PoolPath, Shape, VolumeId},
+    model::{Access, Shape, VolumeId},
     sys::{self, Dir, Handle, MountTable},
 };
 
@@ -85,10 +85,7 @@ impl Store {
     }
 
     pub(super) fn is_bind_of(&self, id: VolumeId, mounted: &Handle, mounts: &MountTable) -> Result<bool> {
-        // The id holds the hash of the volume's path in its pool, and that path ends the mount's source.
-        let source = mounts.source_of(mounted)?.to_string_lossy();
-        let mut endings = source.match_indices('/').map(|(slash, _)| source[slash + 1..].to_owned());
-        if endings.any(|ending| PoolPath::try_from(ending).is_ok_and(|path| Key::of(&path) == id.key)) {
+        if id.key.ends(mounts.source_of(mounted)?) {
             return Ok(true);
         }
         // Unless it was moved by hand.

@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io,
     os::fd::AsRawFd,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use nix::libc;
@@ -27,6 +27,7 @@ const DIRECT_IO: u32 = 16;
 pub struct Loop {
     pub device: Handle,
     info: LoopInfo,
+    dead_file: Option<PathBuf>,
 }
 
 pub struct LoopSettings<'a> {
@@ -82,8 +83,13 @@ impl Loop {
             // opening most devices that are not ours.
             let Ok(path) = fs::read(entry.path().join("loop/backing_file")) else { continue };
             if path.trim_ascii_end().ends_with(name.as_encoded_bytes().trim_ascii_end()) {
-                let candidate = Self::open(&entry.file_name().to_string_lossy())?;
-                found.extend(candidate.filter(|candidate| (candidate.info.device, candidate.info.inode) == place));
+                let Some(candidate) = Self::open(&entry.file_name().to_string_lossy())? else { continue };
+                if candidate.dead_file.is_some() {
+                    // It is another file, as long as this one answers.
+                    image.stat()?;
+                } else if (candidate.info.device, candidate.info.inode) == place {
+                    found.push(candidate);
+                }
             }
         }
         Ok(found)
@@ -108,10 +114,27 @@ impl Loop {
     fn inspect(device: Handle) -> Result<Option<Self>> {
         let mut info = LoopInfo::zeroed();
         match raw::loop_status(&device, &mut info) {
-            Ok(()) => Ok(Some(Self { device, info })),
+            Ok(()) => Ok(Some(Self { device, info, dead_file: None })),
+            Err(cause) if cause.raw_os_error() == Some(libc::EIO) => Self::on_dead_filesystem(device).map(Some),
             Err(cause) if cause.raw_os_error() == Some(libc::ENXIO) => Ok(None),
             Err(cause) => Err(device.failure("inspect", cause)),
         }
+    }
+
+    /// The kernel gives no status, and so no tag, if it cannot stat the file. sysfs has the rest.
+    fn on_dead_filesystem(device: Handle) -> Result<Self> {
+        let folder = Path::new(DEVICES).join(device.path().file_name().unwrap_or_default());
+        let read = |name| fs::read(folder.join(name)).map_err(|cause| device.failure("inspect", cause));
+        let flag = |name, bit| read(name).map(|value| if value.starts_with(b"1") { bit } else { 0 });
+        let mut info = LoopInfo::zeroed();
+        info.flags = flag("ro", READ_ONLY)? | flag("loop/autoclear", AUTOCLEAR)?;
+        let file = String::from_utf8_lossy(&read("loop/backing_file")?).trim_end().into();
+        Ok(Self { device, info, dead_file: Some(file) })
+    }
+
+    /// The path of its file, if that is on a filesystem that has failed.
+    pub fn dead_file(&self) -> Option<&Path> {
+        self.dead_file.as_deref()
     }
 
     pub fn has_tag(&self, tag: &str) -> bool {
