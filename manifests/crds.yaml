@@ -387,7 +387,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: b4fa7332afcba852
+    homelab.mortenolsen.pro/applied-hash: 6f82663121c7d45c
   name: bootstraps.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -435,6 +435,14 @@ spec:
                     default: true
                     description: Switching it off leaves what is installed as it is.
                     type: boolean
+                  url:
+                    description: By default Authentik's own.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must start with https://, http:// or oci://
+                      rule: self.matches(r'^(https?|oci)://\S+$')
                 type: object
               certManager:
                 default:
@@ -445,6 +453,19 @@ spec:
                     default: true
                     description: Switching it off leaves what is installed as it is.
                     type: boolean
+                  repository:
+                    description: The Helm repository; by default Jetstack's.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must start with https://, http:// or oci://
+                      rule: self.matches(r'^(https?|oci)://\S+$')
+                  values:
+                    description: Further values for the chart. They win over the operator's.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   version:
                     description: By default the installed version, or the current one for a new install.
                     maxLength: 32
@@ -463,6 +484,11 @@ spec:
                     default: true
                     description: Switching it off leaves what is installed as it is.
                     type: boolean
+                  values:
+                    description: Further values for the chart. They win over the operator's.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   version:
                     description: By default the installed version, or the current one for a new install.
                     maxLength: 32
@@ -520,6 +546,16 @@ spec:
                     default: true
                     description: Switching it off leaves what is installed as it is.
                     type: boolean
+                  nameservers:
+                    description: |-
+                      The public name servers, as `address:port` or a DNS-over-HTTPS URL, that cert-manager asks whether a
+                      challenge's record has appeared. By default they are Cloudflare's; with an empty list it uses the cluster's DNS.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 8
+                    nullable: true
+                    type: array
                   server:
                     description: The ACME directory; by default Let's Encrypt's.
                     maxLength: 2048
@@ -531,10 +567,38 @@ spec:
                   enabled: true
                 description: Istio's CRDs and control plane.
                 properties:
+                  baseValues:
+                    description: >-
+                      Further values for the chart `base`. Those in `values` are for the chart
+                      `istiod`.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   enabled:
                     default: true
                     description: Switching it off leaves what is installed as it is.
                     type: boolean
+                  hub:
+                    description: The registry and folder of Istio's images; by default `docker.io/istio`.
+                    maxLength: 512
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an image reference such as postgres:17
+                      rule: self.matches(r'^[A-Za-z0-9][-A-Za-z0-9._/:@]*$')
+                  repository:
+                    description: The Helm repository of all three of Istio's charts; by default Istio's own.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must start with https://, http:// or oci://
+                      rule: self.matches(r'^(https?|oci)://\S+$')
+                  values:
+                    description: Further values for the chart. They win over the operator's.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   version:
                     description: By default the installed version, or the current one for a new install.
                     maxLength: 32
@@ -544,6 +608,42 @@ spec:
                     - message: must be an exact version such as 2026.8.4
                       rule: self.matches(r'^v?[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}(-[0-9A-Za-z.]+)?$')
                 type: object
+              privateCa:
+                default: {}
+                description: The private CA and its ClusterIssuer `homelab-ca`.
+                properties:
+                  enabled:
+                    description: >-
+                      By default it is on if `certManager` is. Switching it off leaves the CA as it
+                      is.
+                    nullable: true
+                    type: boolean
+                  namespace:
+                    description: >-
+                      Where cert-manager looks for the Secrets of ClusterIssuers; by default
+                      `cert-manager`.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be one DNS label: lower-case letters, digits and -, with no dots"
+                      rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+                type: object
+              traefik:
+                default:
+                  enabled: true
+                description: The settings of k3s's own Traefik, once an Environment uses it.
+                properties:
+                  enabled:
+                    default: true
+                    description: Switching it off leaves what is installed as it is.
+                    type: boolean
+                  values:
+                    description: Further values for Traefik's chart. They win over the operator's.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
             type: object
           status:
             default:
@@ -551,6 +651,10 @@ spec:
             description: What the operator last saw.
             nullable: true
             properties:
+              caCertificate:
+                description: The private CA's certificate in PEM form, for browsers and apps to trust.
+                nullable: true
+                type: string
               conditions:
                 description: Ready, Reconciling and Stalled.
                 items:
@@ -611,7 +715,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: f5016c51377bb90d
+    homelab.mortenolsen.pro/applied-hash: 98af13bc72829cb3
   name: environments.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -756,19 +860,23 @@ spec:
                   rule: >-
                     self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$')
               gateway:
-                default:
-                  api: Istio
+                default: {}
                 description: How requests come in.
                 properties:
                   api:
-                    default: Istio
-                    description: Istio's Gateway and VirtualService, or Gateway API's Gateway and HTTPRoute.
+                    description: |-
+                      Istio's Gateway and VirtualService, or Gateway API's Gateway and HTTPRoute. By default it is GatewayAPI if
+                      `className` is set, and otherwise the chart's `operator.defaultGateway`, which is Istio unless changed.
                     enum:
                     - Istio
                     - GatewayAPI
+                    - null
+                    nullable: true
                     type: string
                   className:
-                    description: With Gateway API, the GatewayClass; by default `istio`.
+                    description: >-
+                      With Gateway API, the GatewayClass, such as `traefik`. By default it is the
+                      chart's, or else `istio`.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -802,6 +910,28 @@ spec:
                     x-kubernetes-validations:
                     - message: "must be one DNS label: lower-case letters, digits and -, with no dots"
                       rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+                  ports:
+                    description: |-
+                      With Gateway API, the ports of the two listeners. By default they are 80 and 443, or for Traefik its entry
+                      points 8000 and 8443.
+                    nullable: true
+                    properties:
+                      http:
+                        description: The port that redirects to https.
+                        format: uint16
+                        maximum: 65535.0
+                        minimum: 1.0
+                        type: integer
+                      https:
+                        description: The port that serves the apps.
+                        format: uint16
+                        maximum: 65535.0
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - http
+                    - https
+                    type: object
                 type: object
               postgres:
                 default:
@@ -1016,6 +1146,16 @@ spec:
                     default: true
                     description: Switching it off removes the service and keeps its data.
                     type: boolean
+                  image:
+                    description: >-
+                      An image with `redis-server` and `redis-cli` on its PATH; by default the
+                      official one for Redis 7.4.
+                    maxLength: 512
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an image reference such as postgres:17
+                      rule: self.matches(r'^[A-Za-z0-9][-A-Za-z0-9._/:@]*$')
                   persistence:
                     description: >-
                       Keeps the data on the claim `<name>-redis`, by default of class `homelab`. The
@@ -1098,6 +1238,12 @@ spec:
                         type: object
                     type: object
                 type: object
+              sidecarInjection:
+                description: |-
+                  Whether pods in the environment's namespace get Istio's sidecar. It is on by default if the gateway is Istio,
+                  and never otherwise. Routing works without it.
+                nullable: true
+                type: boolean
               storage:
                 default: {}
                 description: Where the environment's volumes are kept.
@@ -1120,7 +1266,9 @@ spec:
                   own.
                 properties:
                   issuer:
-                    description: The cert-manager ClusterIssuer that issues it.
+                    description: |-
+                      The cert-manager ClusterIssuer that issues it: `homelab-ca` for the private CA, `cluster-issuer` for Let's
+                      Encrypt, or one of your own.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -1178,6 +1326,29 @@ spec:
                   - type
                   type: object
                 type: array
+              gateway:
+                description: >-
+                  Whether the gateway serves the domain. The environment's HttpServices are Ready
+                  only if it does.
+                nullable: true
+                properties:
+                  certificateNames:
+                    description: >-
+                      The names in the gateway's valid certificates. It is absent if the gateway does
+                      not end TLS itself.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  message:
+                    description: Why they cannot.
+                    type: string
+                  ready:
+                    description: Whether requests for the domain can get in.
+                    type: boolean
+                required:
+                - ready
+                type: object
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -2013,7 +2184,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: fbf9432eaaed55f0
+    homelab.mortenolsen.pro/applied-hash: c5e9960876b7e857
   name: redis-servers.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -2067,6 +2238,16 @@ spec:
                   Whether to require a password. The Secret `<name>-redis` then has host, port,
                   password and url.
                 type: boolean
+              image:
+                description: >-
+                  An image with `redis-server` and `redis-cli` on its PATH; by default the
+                  official one for Redis 7.4.
+                maxLength: 512
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be an image reference such as postgres:17
+                  rule: self.matches(r'^[A-Za-z0-9][-A-Za-z0-9._/:@]*$')
               persistence:
                 description: >-
                   Keeps the data on the claim `<name>-redis`, by default of class `homelab`. The

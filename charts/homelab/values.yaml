@@ -3,9 +3,11 @@ storage:
   path: /data/volumes
   # Further pools, for a class's storageLocation or an Environment's storage.location.
   extraPools: []
-  # These three shape the class `homelab`. `homelab-scratch` follows the last two.
+  # What happens to a volume of the class `homelab` when its claim is deleted.
   reclaimPolicy: Retain
+  # For the classes `homelab` and `homelab-scratch`.
   allowVolumeExpansion: true
+  # For all our classes, those of Environments included. On a single node, Immediate saves a second for each new claim.
   volumeBindingMode: WaitForFirstConsumer
   # `homelab` or `homelab-scratch`, to make that class the cluster's default.
   defaultClass: ""
@@ -89,6 +91,9 @@ operator:
     pullPolicy: IfNotPresent
   logLevel: info
   clusterDomain: cluster.local
+  # The gateway of Environments that name none. It is Istio unless you change it. For k3s's own Traefik, write
+  # {className: traefik}; Istio is then not installed. It takes `api` and `className`, as an Environment does.
+  defaultGateway: {}
   # How often to look for drift that Kubernetes cannot report, such as a dropped Postgres role.
   resyncSeconds: 60
   # How long the deletion of an AuthentikClient waits for a server that does not answer.
@@ -111,22 +116,47 @@ keyring:
   tolerations: []
 
 # What the operator installs through Flux. Switching a part off leaves what is installed as it is. A part
-# without a `version` keeps the one that it has, and a new install gets the current one.
+# without a `version` keeps the one that it has, and a new install gets the current one. A repository may also be an
+# oci:// address. Whatever is under `values` goes to that part's chart, and wins over the operator's own values.
 bootstrap:
   certManager:
     enabled: true
-    # version: v1.21.1
+    # version: v1.21.3
+    repository: https://charts.jetstack.io
+    values: {}
   istio:
-    enabled: true
-    # version: 1.30.3
+    # By default Istio is installed if it is the default gateway.
+    # enabled: true
+    # version: 1.31.4
+    repository: https://blob.istio.io/istio-release/charts
+    hub: docker.io/istio
+    # For the charts `istiod` and `base`.
+    values: {}
+    baseValues: {}
+  # Istio's ingress gateway. By default it is installed if Istio is the default gateway, or is switched on above.
   gateway:
+    # enabled: true
+    values: {}
+  # Once an Environment uses k3s's Traefik, the operator gives it the settings that it needs.
+  traefik:
     enabled: true
+    values: {}
   authentikRepository:
     enabled: true
+    url: https://charts.goauthentik.io
+  # The ClusterIssuer homelab-ca, which needs no public domain. By default it is on if certManager is.
+  privateCa:
+    # enabled: true
+    # Where cert-manager looks for the Secrets of ClusterIssuers.
+    namespace: cert-manager
+  # The ClusterIssuer cluster-issuer, for a domain whose DNS is at Cloudflare.
   issuer:
     enabled: true
     # email: me@my-domain.net
     server: https://acme-v02.api.letsencrypt.org/directory
+    # cert-manager asks these whether a challenge's record has appeared, so that a local DNS zone for the domain does
+    # not hide it. With [] it uses the cluster's DNS.
+    nameservers: ["1.1.1.1:53", "1.0.0.1:53"]
     # By default the key api-token of the Secret cloudflare-api-token, in the namespace cert-manager. With an
     # email, the key api-key of cloudflare-api-key. secretName and secretKey name others.
     cloudflare: {}

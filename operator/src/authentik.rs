@@ -2,7 +2,7 @@
 
 use reqwest::{Method, StatusCode};
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     frame::{Halt, Outcome, root_cause},
@@ -38,6 +38,17 @@ impl Api {
     pub async fn check(&self) -> Outcome {
         let path = "providers/oauth2";
         self.found(path, self.call::<Value>(Method::GET, path, &[("page_size", "1")], None).await?).map(drop)
+    }
+
+    /// Makes the server's base URL this one. Authentik takes it from its environment only while the setting is empty,
+    /// and releases before 2026.8 have no such setting.
+    pub async fn keep_base_url(&self, url: &str) -> Outcome {
+        let path = "admin/settings";
+        let settings: Value = self.found(path, self.get(path).await?)?;
+        if settings.get("base_url").is_some_and(|current| current != url) {
+            self.patch::<Value>(path, &json!({"base_url": url})).await?;
+        }
+        Ok(())
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Outcome<Option<T>> {

@@ -4,7 +4,14 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::{kinds::bootstrap::BootstrapSpec, types::ObjectName};
+use crate::{
+    kinds::bootstrap::BootstrapSpec,
+    types::{
+        ObjectName,
+        gateway::{GatewaySpec, RoutingApi},
+        names::Name,
+    },
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,6 +45,8 @@ pub enum Command {
     /// Show each Environment with its services, apps and volumes, and why anything is not Ready
     #[command(after_help = "Exit status: 0 if all is well, 3 if something needs attention, 1 after an error.")]
     Status(StatusArgs),
+    /// Print the private CA's certificate, for browsers and apps to trust
+    Ca,
     /// Print the CustomResourceDefinitions
     Crds,
     /// Look after the credentials that outlive the cluster. Run it in the operator's pod, with kubectl exec
@@ -147,6 +156,15 @@ pub struct Settings {
     /// The provisioner that Environments' StorageClasses name
     #[arg(long, value_name = "NAME", default_value = "homelab-operator-local-path")]
     pub driver_name: String,
+    /// When the claims of Environments' StorageClasses get their volumes
+    #[arg(long, value_name = "MODE", default_value = "WaitForFirstConsumer", value_parser = ["WaitForFirstConsumer", "Immediate"])]
+    pub volume_binding_mode: String,
+    /// The routing API of Environments that name no gateway [default: Istio, or GatewayAPI if a class is given]
+    #[arg(long, value_name = "API")]
+    pub default_gateway_api: Option<RoutingApi>,
+    /// The GatewayClass of Environments that name none [default: istio]
+    #[arg(long, value_name = "NAME")]
+    pub default_gateway_class: Option<String>,
     /// The DNS suffix of Services
     #[arg(long, value_name = "DOMAIN", default_value = "cluster.local")]
     pub cluster_domain: String,
@@ -184,6 +202,11 @@ pub struct Settings {
 impl Settings {
     pub fn resync(&self) -> Duration {
         Duration::from_secs(self.resync_seconds)
+    }
+
+    pub fn default_gateway(&self) -> GatewaySpec {
+        let class_name = self.default_gateway_class.clone().map(Name);
+        GatewaySpec { api: self.default_gateway_api, class_name, ..GatewaySpec::default() }
     }
 
     pub fn service_host(&self, namespace: &str, name: &str) -> String {

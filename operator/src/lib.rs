@@ -5,6 +5,7 @@
 //! frame   what all kinds share: passes, watches, children, status, CRDs, the leader's lease
 //! keyring what must outlive the cluster
 //! migrate the command that takes over from the original operator
+//! routing gateways, routes and certificates, behind one interface
 //! status  the cluster as a tree, in a terminal and as a page
 //! types   checked values that appear in several specs
 //! ```
@@ -19,6 +20,7 @@ mod logging;
 mod metrics;
 mod migrate;
 mod postgres;
+mod routing;
 pub mod run;
 mod secret;
 mod status;

@@ -17,7 +17,7 @@ use axum::{
 };
 use clap::CommandFactory;
 use futures::future::OptionFuture;
-use kube::Client;
+use kube::{Api, Client};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -27,7 +27,8 @@ use crate::{
     cli::{Cli, Command, KeyringArgs, KeyringCommand::Serve, LogFormat, Settings},
     frame::{Context, crd, lease::Lease},
     keyring::{self, Keyring},
-    kinds, logging,
+    kinds::{self, bootstrap::Bootstrap},
+    logging,
     metrics::{self, Metrics},
     migrate, secret, status,
 };
@@ -49,6 +50,7 @@ fn dispatch(command: Option<Command>, settings: Settings) -> Result<ExitCode> {
     match command {
         None => block_on(serve(settings))?,
         Some(Command::Status(args)) => return block_on(status::run(args)),
+        Some(Command::Ca) => block_on(print_ca())?,
         Some(Command::Crds) => std::io::stdout().write_all(crate::crds_yaml()?.as_bytes())?,
         Some(Command::Keyring(args)) => block_on(keyring::commands::run(args))?,
         Some(Command::Migrate(args)) => block_on(migrate::run(args))?,
@@ -60,6 +62,22 @@ fn dispatch(command: Option<Command>, settings: Settings) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn print_ca() -> Result<()> {
+    let client = Client::try_default().await.context("cannot find a cluster")?;
+    let name = kinds::bootstrap::object_name();
+    let bootstrap = Api::<Bootstrap>::namespaced(client, &name.namespace).get(&name.name).await;
+    let status = bootstrap.with_context(|| format!("cannot read Bootstrap {name}"))?.status.unwrap_or_default();
+    let Some(certificate) = status.facts.ca_certificate else {
+        bail!(
+            "there is no private CA: bootstrap.privateCa is switched off, or it is not made yet. \
+             `kubectl -n {} get bootstrap {} -o wide` says what it waits for",
+            name.namespace,
+            name.name
+        );
+    };
+    Ok(writeln!(std::io::stdout(), "{}", certificate.trim_end())?)
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {

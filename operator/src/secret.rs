@@ -92,6 +92,13 @@ pub fn child<'a>(name: &ObjectName, data: impl IntoIterator<Item = (&'a str, imp
     Child::new(api::of::<Secret>().named(name), json!({"data": data}))
 }
 
+/// A Secret with a certificate and its key.
+pub fn tls_child<'a>(name: &ObjectName, data: impl IntoIterator<Item = (&'a str, impl AsRef<[u8]>)>) -> Child {
+    let mut secret = child(name, data);
+    secret.body["type"] = json!("kubernetes.io/tls");
+    secret
+}
+
 /// Makes text safe as any one part of a URL.
 pub fn url_part(text: &str) -> impl fmt::Display {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');

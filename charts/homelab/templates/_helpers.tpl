@@ -73,3 +73,15 @@ volumeMounts:
 {{- define "homelab.hasKeyring" -}}
 {{- if and .Values.operator.enabled .Values.keyring.enabled (or .Values.driver.enabled .Values.keyring.storageClass) }}true{{ end -}}
 {{- end }}
+
+{{/* Takes the root context. The bootstrap values as JSON, with Istio on or off as the default gateway implies. */}}
+{{- define "homelab.bootstrap" -}}
+{{- $bootstrap := deepCopy .Values.bootstrap -}}
+{{- $default := .Values.operator.defaultGateway | default dict -}}
+{{- $isIstio := or (eq ($default.api | default "") "Istio") (eq ($default.className | default "istio") "istio") -}}
+{{- $istio := dig "istio" "enabled" $isIstio $bootstrap -}}
+{{- $gateway := dig "gateway" "enabled" (or $isIstio $istio) $bootstrap -}}
+{{- $_ := set $bootstrap "istio" (set ($bootstrap.istio | default dict) "enabled" $istio) -}}
+{{- $_ := set $bootstrap "gateway" (set ($bootstrap.gateway | default dict) "enabled" $gateway) -}}
+{{- toJson $bootstrap -}}
+{{- end }}

@@ -9,7 +9,8 @@ metadata:
   name: homelab-keyring
   labels: {{- include "homelab.labels" $id | nindent 4 }}
 provisioner: {{ .Values.driver.name }}
-volumeBindingMode: WaitForFirstConsumer
+# A class's mode cannot be changed, and this class has had its only claim, so an upgrade leaves it as it is.
+volumeBindingMode: {{ (lookup "storage.k8s.io/v1" "StorageClass" "" "homelab-keyring").volumeBindingMode | default .Values.storage.volumeBindingMode }}
 reclaimPolicy: Retain
 parameters: {reclaimPolicy: Retain}
 ---

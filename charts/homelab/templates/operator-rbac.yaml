@@ -34,12 +34,22 @@ rules:
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: {{ $manage }}}
   - {apiGroups: [networking.istio.io], resources: [destinationrules, gateways, virtualservices], verbs: {{ $manage }}}
   - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, httproutes], verbs: {{ $manage }}}
+  - {apiGroups: [traefik.io], resources: [serverstransports, traefikservices], verbs: {{ $manage }}}
   - {apiGroups: [cert-manager.io], resources: [certificates], verbs: {{ $manage }}}
   - {apiGroups: [cert-manager.io], resources: [clusterissuers], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [source.toolkit.fluxcd.io], resources: [helmrepositories], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: {{ $manage }}}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  # For k3s's Traefik, whose settings are the only ones that the operator may write.
+  - {apiGroups: [helm.cattle.io], resources: [helmcharts, helmchartconfigs], verbs: [list, watch]}
+  - {apiGroups: [helm.cattle.io], resources: [helmcharts], resourceNames: [traefik], verbs: [get]}
+  - {apiGroups: [helm.cattle.io], resources: [helmchartconfigs], resourceNames: [traefik], verbs: [get, create, patch]}
+  # To tell whether requests get through a gateway, and why a certificate is not issued.
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [get, list, watch]}
+  - {apiGroups: [networking.istio.io], resources: [serviceentries], verbs: [list, watch]}
+  - {apiGroups: [acme.cert-manager.io], resources: [challenges], verbs: [list, watch]}
   # For the status: where each claim's data is, and why one is Pending.
   - {apiGroups: [""], resources: [events, persistentvolumes], verbs: [list]}
 ---

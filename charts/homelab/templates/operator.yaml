@@ -33,7 +33,15 @@ spec:
             - --resync-seconds={{ int $operator.resyncSeconds }}
             - --abandon-after-seconds={{ int $operator.abandonAfterSeconds }}
             - --namespace={{ .Release.Namespace }}
-            - {{ toJson .Values.bootstrap | print "--bootstrap=" | quote }}
+            - --volume-binding-mode={{ .Values.storage.volumeBindingMode }}
+            {{- with ($operator.defaultGateway).api }}
+            - --default-gateway-api={{ . }}
+            {{- end }}
+            {{- with ($operator.defaultGateway).className }}
+            - --default-gateway-class={{ . }}
+            {{- end }}
+            # Kubernetes would expand a $(NAME) in a user's values, and reads $$ as $.
+            - {{ include "homelab.bootstrap" . | replace "$" "$$" | print "--bootstrap=" | quote }}
             - --log-level={{ $operator.logLevel }}
             - --health-address=0.0.0.0:8081
             - --page-port=8080

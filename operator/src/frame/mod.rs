@@ -35,7 +35,7 @@ pub use outcome::{Halt, Outcome, Progress, Severity, root_cause};
 use parking_lot::Mutex;
 pub use pass::Pass;
 use serde::{Serialize, de::DeserializeOwned};
-pub use status::{Condition, Status, blamed, find, holds, readiness};
+pub use status::{Condition, Status, blamed, find, readiness};
 
 use crate::{cli::Settings, keyring::Keyring, metrics::Metrics};
 

@@ -90,12 +90,16 @@ impl Progress {
         outcome.map_err(|halt| self.0.push(halt)).ok()
     }
 
-    /// The gravest halt, with the messages of all.
+    pub fn join(outcomes: impl IntoIterator<Item = Outcome>) -> Outcome {
+        Self(outcomes.into_iter().filter_map(Result::err).collect()).finish()
+    }
+
+    /// The gravest halt, with the messages of all. A message that only passes an earlier one on is left out.
     pub fn finish(mut self) -> Outcome {
         self.0.sort_by_key(|halt| std::cmp::Reverse(halt.severity));
         let mut messages: Vec<&str> = Vec::new();
         for halt in &self.0 {
-            if !messages.contains(&halt.message.as_str()) {
+            if !messages.iter().any(|earlier| halt.message.ends_with(earlier)) {
                 messages.push(&halt.message);
             }
         }

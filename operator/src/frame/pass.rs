@@ -8,7 +8,7 @@ use std::{
 use k8s_openapi::api::core::v1::{ObjectReference, Secret};
 use kube::{
     Client, Resource,
-    api::DynamicObject,
+    api::{DynamicObject, ListParams},
     core::DeserializeGuard,
     runtime::{
         events::{Event, EventType},
@@ -20,12 +20,12 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Context, Halt, Kind, Outcome,
-    api::{self, Address},
+    api::{self, Address, ApiKind},
     lineage::Owner,
     readiness,
     wakers::Topic,
 };
-use crate::{cli::Settings, secret::Values, types::ObjectName};
+use crate::{cli::Settings, keyring::Keyring, secret::Values, types::ObjectName};
 
 pub struct Pass {
     pub(super) context: Arc<Context>,
@@ -54,6 +54,11 @@ impl Pass {
     /// For reads that subscribe to nothing.
     pub fn client(&self) -> &Client {
         &self.context.client
+    }
+
+    /// `None` if the keyring is switched off.
+    pub fn keyring(&self) -> Option<&Keyring> {
+        self.context.keyring.as_ref()
     }
 
     pub fn owner(&self) -> Owner {
@@ -85,6 +90,19 @@ impl Pass {
         };
         self.remember(address, object.as_ref());
         Ok(object)
+    }
+
+    /// Fetches the objects with these labels, from one namespace or from all. Any later change to such an object, in
+    /// any namespace, causes another pass. A kind that is not installed has no objects.
+    pub async fn list(&self, kind: &ApiKind, namespace: Option<&str>, labels: &str) -> Outcome<Vec<DynamicObject>> {
+        self.subscribe(Topic::Selection(kind.clone(), labels.into()));
+        self.context.watches.ensure_selection(kind, labels);
+        let api = kind.clone().at(namespace.unwrap_or_default(), "").api(&self.context.client);
+        match api.list(&ListParams::default().labels(labels)).await {
+            Ok(found) => Ok(found.items),
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+            Err(error) => Err(Halt::from_api(&kind.kind, error)),
+        }
     }
 
     pub(super) fn remember(&self, address: &Address, object: Option<&DynamicObject>) {

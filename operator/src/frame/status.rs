@@ -121,17 +121,12 @@ pub fn judge(outcome: &Outcome, before: &[Condition], moment: &Moment) -> Verdic
 
 /// Reads the conditions of any object that has a Ready one: ours, Flux's or cert-manager's.
 pub fn readiness(address: &Address, object: &DynamicObject) -> Outcome {
-    holds("Ready", address, object, &object.data["status"]["conditions"])
-}
-
-/// Whether the condition `goal`, among these conditions of an object, is true for its current generation.
-pub fn holds(goal: &str, address: &Address, object: &DynamicObject, conditions: &serde_json::Value) -> Outcome {
-    let conditions = Vec::<Condition>::deserialize(conditions).unwrap_or_default();
+    let conditions = Vec::<Condition>::deserialize(&object.data["status"]["conditions"]).unwrap_or_default();
     let current = |kind| {
         find(&conditions, kind)
             .filter(|found| found.observed_generation.is_none_or(|seen| Some(seen) == object.metadata.generation))
     };
-    match (current(goal), current("Stalled")) {
+    match (current("Ready"), current("Stalled")) {
         (Some(ready), _) if ready.is_true() => Ok(()),
         (_, Some(stalled)) if stalled.is_true() => {
             Err(Halt::stalled("PartStalled", format!("{address} is stalled: {}", stalled.message)))
@@ -143,7 +138,7 @@ pub fn holds(goal: &str, address: &Address, object: &DynamicObject, conditions: 
     }
 }
 
-/// The address that a message of [`holds`] opens with.
+/// The address that a message of [`readiness`] opens with.
 pub fn blamed(message: &str) -> Option<&str> {
     let (address, rest) = message.split_once(" is ")?;
     (rest.starts_with("not ready") || rest.starts_with("stalled")).then_some(address)
@@ -185,10 +180,11 @@ mod tests {
     #[test]
     fn a_message_about_another_object_can_be_traced_to_it() {
         let address = crate::third_party::CLUSTER_ISSUER.cluster_wide("a");
-        let object = DynamicObject::new("a", &address.kind.resource());
+        let mut object = DynamicObject::new("a", &address.kind.resource());
         for halt in [Halt::waiting("W", ""), Halt::waiting("W", "b is not ready"), Halt::stalled("S", "s")] {
             let conditions = judge(&Err(halt), &[], &Moment { generation: None, ..at("t") }).conditions;
-            let message = holds("Ready", &address, &object, &serde_json::json!(conditions)).unwrap_err().message;
+            object.data = serde_json::json!({"status": {"conditions": conditions}});
+            let message = readiness(&address, &object).unwrap_err().message;
             assert_eq!(blamed(&message), Some("ClusterIssuer a"));
         }
     }

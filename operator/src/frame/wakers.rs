@@ -13,6 +13,8 @@ pub enum Topic {
     Object(Address),
     /// Any spec of one of our kinds.
     Specs(ApiKind),
+    /// Any object of a kind that this label selector matches.
+    Selection(ApiKind, String),
 }
 
 #[derive(Default)]
@@ -105,12 +107,16 @@ impl Wakers {
         self.0.lock().wake_readers(&Topic::Specs(kind));
     }
 
+    pub fn selection_changed(&self, kind: ApiKind, labels: String) {
+        self.0.lock().wake_readers(&Topic::Selection(kind, labels));
+    }
+
     /// After a watch starts over, any object of its kind may have changed unseen.
     pub fn all_changed(&self, kind: &ApiKind) {
         let state = self.0.lock();
         let affected = state.readers.keys().filter(|topic| match topic {
             Topic::Object(address) => address.kind == *kind,
-            Topic::Specs(of) => of == kind,
+            Topic::Specs(of) | Topic::Selection(of, _) => of == kind,
         });
         affected.for_each(|topic| state.wake_readers(topic));
     }

@@ -30,7 +30,8 @@ const CRD_RECHECK: Duration = Duration::from_secs(300);
 pub struct Watches {
     client: Client,
     wakers: Arc<Wakers>,
-    watched: Mutex<HashSet<ApiKind>>,
+    /// Each kind that has a watch, with that watch's label selector.
+    watched: Mutex<HashSet<(ApiKind, String)>>,
     crds_changed: watch::Sender<()>,
 }
 
@@ -43,34 +44,48 @@ impl Watches {
 
     /// Says that a controller's own stream reports this kind's changes.
     pub fn covered(&self, kind: ApiKind) {
-        self.watched.lock().insert(kind);
+        self.watched.lock().insert((kind, String::new()));
     }
 
+    /// Starts the watch that reports changes to single objects of this kind.
     pub fn ensure(&self, kind: &ApiKind) {
-        if self.watched.lock().insert(kind.clone()) {
-            tokio::spawn(follow(self.client.clone(), kind.clone(), self.wakers.clone(), self.crds_changed.clone()));
+        self.ensure_selection(kind, &usual_selector(kind));
+    }
+
+    pub fn ensure_selection(&self, kind: &ApiKind, labels: &str) {
+        if self.watched.lock().insert((kind.clone(), labels.into())) {
+            let (client, wakers) = (self.client.clone(), self.wakers.clone());
+            tokio::spawn(follow(client, kind.clone(), labels.into(), wakers, self.crds_changed.clone()));
         }
     }
 }
 
-async fn follow(client: Client, kind: ApiKind, wakers: Arc<Wakers>, crds_changed: watch::Sender<()>) {
-    let mut config = watcher::Config::default();
-    if kind == api::of::<Pod>() {
-        config = config.labels(&format!("{CONTROLLED}=true"));
-    }
+/// A cluster's pods change all the time, and passes read only our own by name.
+fn usual_selector(kind: &ApiKind) -> String {
+    if *kind == api::of::<Pod>() { format!("{CONTROLLED}=true") } else { String::new() }
+}
+
+async fn follow(client: Client, kind: ApiKind, labels: String, wakers: Arc<Wakers>, crds_changed: watch::Sender<()>) {
+    let config = watcher::Config::default().labels(&labels);
     let is_crds = kind == api::of::<CustomResourceDefinition>();
     let mut crds = crds_changed.subscribe();
     let objects = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &kind.resource());
     let start = || watcher::watcher(objects.clone(), config.clone()).boxed();
-    let address = |object: &PartialObjectMeta<_>| kind.clone().named(&ObjectName::of(object));
+    let changed = |object: ObjectName, version| {
+        // Each change of an object must be reported once, or a pass would hear of its own write.
+        if labels == usual_selector(&kind) {
+            wakers.changed(kind.clone().named(&object), version);
+        }
+        wakers.selection_changed(kind.clone(), labels.clone());
+    };
     let mut events = start();
     // A kind is served a moment after its CRD's last change, so one look per change is not enough.
     let mut looks_left = 0;
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init | Event::InitApply(_)) => continue,
-            Ok(Event::Apply(object)) => wakers.changed(address(&object), object.metadata.resource_version),
-            Ok(Event::Delete(object)) => wakers.changed(address(&object), None),
+            Ok(Event::Apply(object)) => changed(ObjectName::of(&object), object.metadata.resource_version),
+            Ok(Event::Delete(object)) => changed(ObjectName::of(&object), None),
             Ok(Event::InitDone) => wakers.all_changed(&kind),
             Err(error) if is_not_served(&error) && looks_left == 0 => {
                 let _ = tokio::time::timeout(CRD_RECHECK, crds.changed()).await;

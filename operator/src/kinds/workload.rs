@@ -13,7 +13,7 @@ use crate::{
         Child, api,
         lineage::{OWNER_KIND, Owner},
     },
-    types::{ObjectName, Storage, names::digest},
+    types::{ObjectName, Storage, names::digest, namespace_selector},
 };
 
 const SECRETS_HASH: &str = "homelab.mortenolsen.pro/secrets-hash";
@@ -76,11 +76,6 @@ pub fn service(owner: &Owner, name: &ObjectName, protocol: &str, port: u16, head
         "ports": [{"name": format!("tcp-{protocol}"), "port": port, "targetPort": port, "protocol": "TCP"}],
     });
     Child::new(api::of::<Service>().named(name), json!({"spec": spec}))
-}
-
-/// Selects namespaces by name.
-pub fn namespace_selector(names: &BTreeSet<&str>) -> Value {
-    json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": names}]})
 }
 
 /// Admits the pods of these namespaces, and the other peers. A rule without peers would admit everyone.

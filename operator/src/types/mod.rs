@@ -1,5 +1,6 @@
 //! Values that several specs share. Each carries the rule by which the API server refuses a bad one.
 
+pub mod gateway;
 pub mod names;
 mod quantity;
 mod reference;
@@ -10,6 +11,16 @@ pub use reference::{ObjectName, Rank, Ref};
 /// The entries of a comma-separated annotation.
 pub fn listed(annotation: Option<&str>) -> impl Iterator<Item = &str> {
     annotation.unwrap_or_default().split(',').map(str::trim).filter(|entry| !entry.is_empty())
+}
+
+/// A label selector for the namespaces with these names.
+pub fn namespace_selector(names: &impl serde::Serialize) -> serde_json::Value {
+    serde_json::json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": names}]})
+}
+
+/// The schema of the values of another project's chart.
+pub fn chart_values(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "maxProperties": 32, "x-kubernetes-preserve-unknown-fields": true})
 }
 
 /// For `#[serde(default)]` on a switch that is on unless turned off.

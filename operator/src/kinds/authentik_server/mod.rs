@@ -68,7 +68,10 @@ impl Kind for AuthentikServer {
 
         let mut progress = Progress::default();
         if progress.note(self.install(pass, &version, &url, init).await).is_some() {
-            progress.note(Api::new(&host, &token).check().await);
+            let api = Api::new(&host, &token);
+            if progress.note(api.check().await).is_some() {
+                progress.note(api.keep_base_url(self.base_url(&url)).await);
+            }
         }
         progress.note(pass.apply_and_await(&plan::route(self, &host)).await);
         progress.finish()
@@ -131,7 +134,7 @@ impl AuthentikServer {
         let release =
             plan::release(self, &pass.owner(), version, url, &contents.iter().map(String::as_str).collect::<Vec<_>>())?;
         let live = pass.apply(&release).await?;
-        pass.require(&bootstrap::AUTHENTIK.address()).await?;
+        pass.require(&bootstrap::Repository::Authentik.address()).await?;
         readiness(&release.address, &live)
     }
 

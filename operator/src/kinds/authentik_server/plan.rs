@@ -47,6 +47,12 @@ impl AuthentikServer {
         names
     }
 
+    /// The URL at which it is served, unless the extra values give another. Authentik stores it without a last slash.
+    pub(super) fn base_url<'a>(&'a self, served_at: &'a str) -> &'a str {
+        let given = self.spec.release.values.get("authentik").and_then(|values| values["web"]["base_url"].as_str());
+        given.filter(|url| !url.is_empty()).unwrap_or(served_at).trim_end_matches('/')
+    }
+
     pub(super) fn env_name(&self) -> ObjectName {
         ObjectName::of(self).with_suffix("env")
     }
@@ -120,7 +126,7 @@ pub fn release(server: &AuthentikServer, owner: &Owner, version: &str, url: &str
         },
     });
     merge(&mut values, fixed);
-    let mut spec = bootstrap::AUTHENTIK.release("authentik", version, values);
+    let mut spec = bootstrap::Repository::Authentik.release("authentik", version, values);
     spec["driftDetection"] = json!({"mode": "enabled"});
     Ok(Child::new(HELM_RELEASE.named(&name), json!({"spec": spec})))
 }

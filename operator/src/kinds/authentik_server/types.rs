@@ -1,5 +1,5 @@
 use kube::CustomResource;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -51,12 +51,8 @@ pub struct Release {
     pub admin_email: Option<Email>,
     /// Further values for Authentik's chart.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
-    #[schemars(schema_with = "free_form")]
+    #[schemars(schema_with = "crate::types::chart_values")]
     pub values: Map<String, Value>,
-}
-
-fn free_form(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "maxProperties": 32, "x-kubernetes-preserve-unknown-fields": true})
 }
 
 pub type AuthentikServerStatus = Status<Facts>;

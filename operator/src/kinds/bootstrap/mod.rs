@@ -1,10 +1,13 @@
-//! Bootstrap: cert-manager, Istio and an issuer, installed through Flux.
+//! Bootstrap: cert-manager and Istio through Flux, the two issuers, and the settings of k3s's Traefik.
 //!
-//! It is a kind so that it has a status and Events like everything else. Its children are in other namespaces, so
-//! deleting it uninstalls nothing.
+//! It is a kind so that it has a status and Events like everything else. Its children outlive it, so deleting it
+//! uninstalls nothing.
 
 mod plan;
+mod private_ca;
+mod traefik;
 mod types;
+mod values;
 
 use std::collections::BTreeSet;
 
@@ -12,7 +15,7 @@ use kube::{
     Api, Client,
     api::{DynamicObject, Patch, PatchParams},
 };
-pub use plan::AUTHENTIK;
+pub use plan::Repository;
 use serde_json::json;
 use types::Facts;
 pub use types::{Bootstrap, BootstrapSpec};
@@ -21,16 +24,25 @@ use self::plan::Release;
 use crate::{
     cli::Settings,
     frame::{Halt, Kind, MANAGER, Outcome, Pass, Progress, crd::Naming, readiness, root_cause},
+    routing::SHARED_POD_NAMESPACE,
+    third_party::HELM_RELEASE,
     types::ObjectName,
 };
 
-/// Holds the Flux objects, and the gateway's pods.
-pub const NAMESPACE: &str = "homelab";
-/// The value of the `istio` label on the gateway's pods.
-pub const GATEWAY_LABEL: &str = "homelab-istio-gateway";
+/// Holds the Flux objects, beside the gateway's pods.
+pub const NAMESPACE: &str = SHARED_POD_NAMESPACE;
+/// The name of the private CA's ClusterIssuer, and of its Secret.
+pub const PRIVATE_CA: &str = "homelab-ca";
+/// Istio adds its sidecar to the pods of a namespace that has this label with the value `enabled`.
+pub const INJECTION_LABEL: &str = "istio-injection";
 
-fn object_name() -> ObjectName {
+pub fn object_name() -> ObjectName {
     ObjectName::new("kube-system", "homelab")
+}
+
+/// The private CA's certificate, once there is one.
+pub async fn ca_certificate(pass: &Pass) -> Outcome<Option<String>> {
+    Ok(pass.get::<Bootstrap>(&object_name()).await?.and_then(|bootstrap| bootstrap.status?.facts.ca_certificate))
 }
 
 /// The chart version that a HelmRelease asks for.
@@ -65,17 +77,35 @@ impl Kind for Bootstrap {
         }
         // The flags rule. The object's own spec may be one that the last version wrote, and is about to change.
         let spec = &pass.settings().bootstrap;
-        let releases = plan::releases(spec, &pass.settings().cluster_domain);
-        let mut repositories: BTreeSet<_> = releases.iter().map(|release| release.repository).collect();
-        repositories.extend(spec.authentik_repository.enabled.then_some(AUTHENTIK));
-
         let mut progress = Progress::default();
+        // This comes first, so that the status never names a former CA while another part fails.
+        if spec.private_ca.enabled.unwrap_or(spec.cert_manager.chart.switch.enabled) {
+            let namespace = spec.private_ca.namespace.as_deref().unwrap_or(plan::CERT_MANAGER_NAMESPACE);
+            progress.note(private_ca::keep(pass, namespace, facts).await);
+        } else {
+            facts.ca_certificate = None;
+        }
+        if spec.traefik.switch.enabled {
+            progress.note(traefik::keep(pass, &spec.traefik).await);
+        }
+
+        let istiod = pass.read(&HELM_RELEASE.at(NAMESPACE, "istiod")).await?;
+        let releases = plan::releases(spec, &pass.settings().cluster_domain, istiod.as_ref());
+        let mut repositories: BTreeSet<_> = releases.iter().map(|release| release.repository).collect();
+        repositories.extend(spec.authentik_repository.switch.enabled.then_some(Repository::Authentik));
         if !repositories.is_empty() {
             let home = pass.ensure_namespace(NAMESPACE).await?;
-            pass.label(&home, &[("istio-injection", "enabled".into())].into()).await?;
+            if spec.installs_istio() {
+                pass.label(&home, &[(INJECTION_LABEL, "enabled".into())].into()).await?;
+            }
         }
         for repository in repositories {
-            progress.note(pass.apply_and_await(&repository.child()).await);
+            let child = repository.child(spec);
+            let applied = pass.apply(&child).await;
+            progress.note(
+                applied
+                    .and_then(|live| if repository.is_oci(spec) { Ok(()) } else { readiness(&child.address, &live) }),
+            );
         }
         for release in &releases {
             progress.note(install(pass, release, facts).await);

@@ -1,43 +1,65 @@
 //! The repositories, releases and issuer.
 
-use serde_json::{Value, json};
+use kube::api::DynamicObject;
+use serde_json::{Map, Value, json};
 
 use super::{
     NAMESPACE,
     types::{BootstrapSpec, Issuer},
+    values,
 };
 use crate::{
     frame::{Child, api::Address},
     third_party::{CLUSTER_ISSUER, HELM_RELEASE, HELM_REPOSITORY},
 };
 
-const CERT_MANAGER_VERSION: &str = "v1.21.1";
-const ISTIO_VERSION: &str = "1.30.3";
+const CERT_MANAGER_VERSION: &str = "v1.21.3";
+const ISTIO_VERSION: &str = "1.31.4";
 const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
+pub const CERT_MANAGER_NAMESPACE: &str = "cert-manager";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Repository {
-    name: &'static str,
-    url: &'static str,
+pub enum Repository {
+    Authentik,
+    Istio,
+    Jetstack,
 }
 
-const JETSTACK: Repository = Repository { name: "jetstack", url: "https://charts.jetstack.io" };
-const ISTIO: Repository = Repository { name: "istio", url: "https://istio-release.storage.googleapis.com/charts" };
-pub const AUTHENTIK: Repository = Repository { name: "authentik", url: "https://charts.goauthentik.io" };
-
 impl Repository {
-    pub fn address(self) -> Address {
-        HELM_REPOSITORY.at(NAMESPACE, self.name)
+    fn name(self) -> &'static str {
+        match self {
+            Self::Authentik => "authentik",
+            Self::Istio => "istio",
+            Self::Jetstack => "jetstack",
+        }
     }
 
-    pub fn child(self) -> Child {
-        Child::new(self.address(), json!({"spec": {"interval": "1h", "url": self.url}}))
+    fn url(self, spec: &BootstrapSpec) -> &str {
+        match self {
+            Self::Authentik => spec.authentik_repository.url.as_deref().unwrap_or("https://charts.goauthentik.io"),
+            Self::Istio => spec.istio.repository.as_deref().unwrap_or("https://blob.istio.io/istio-release/charts"),
+            Self::Jetstack => spec.cert_manager.repository.as_deref().unwrap_or("https://charts.jetstack.io"),
+        }
+    }
+
+    /// Flux fetches no index from an OCI registry, and so gives such a HelmRepository no status.
+    pub fn is_oci(self, spec: &BootstrapSpec) -> bool {
+        self.url(spec).starts_with("oci://")
+    }
+
+    pub fn address(self) -> Address {
+        HELM_REPOSITORY.at(NAMESPACE, self.name())
+    }
+
+    pub fn child(self, spec: &BootstrapSpec) -> Child {
+        let spec = json!({"interval": "1h", "url": self.url(spec), "type": self.is_oci(spec).then_some("oci")});
+        Child::new(self.address(), json!({"spec": spec}))
     }
 
     /// The spec of a HelmRelease from this repository. Flux's own defaults are five minutes and no retry, and its
     /// other cure for a failure, a rollback or an uninstall, would undo CRDs or run old code on a migrated database.
     pub fn release(self, chart: &str, version: &str, values: Value) -> Value {
-        let source = json!({"kind": "HelmRepository", "namespace": NAMESPACE, "name": self.name});
+        let source = json!({"kind": "HelmRepository", "namespace": NAMESPACE, "name": self.name()});
         let retry = json!({"strategy": {"name": "RetryOnFailure", "retryInterval": "2m"}});
         json!({
             "interval": "1h",
@@ -62,45 +84,54 @@ pub struct Release<'a> {
     values: Value,
 }
 
-/// In the order of their dependencies.
-pub fn releases<'a>(spec: &'a BootstrapSpec, cluster_domain: &str) -> Vec<Release<'a>> {
-    let istio = |name, chart, namespace, after| Release {
+/// In the order of their dependencies. `istiod` is that HelmRelease as it is now.
+pub fn releases<'a>(spec: &'a BootstrapSpec, cluster_domain: &str, istiod: Option<&DynamicObject>) -> Vec<Release<'a>> {
+    let istio = |name, chart, namespace, after, values| Release {
         name,
         chart,
         namespace,
         after,
-        repository: ISTIO,
-        asked: spec.istio.version.as_deref(),
+        repository: Repository::Istio,
+        asked: spec.istio.chart.version.as_deref(),
         current: ISTIO_VERSION,
-        values: Value::Null,
+        values,
     };
     let mut releases = Vec::new();
-    if spec.cert_manager.switch.enabled {
+    if spec.cert_manager.chart.switch.enabled {
         releases.push(Release {
             name: "cert-manager",
             chart: "cert-manager",
-            namespace: "cert-manager",
+            namespace: CERT_MANAGER_NAMESPACE,
             after: None,
-            repository: JETSTACK,
-            asked: spec.cert_manager.version.as_deref(),
+            repository: Repository::Jetstack,
+            asked: spec.cert_manager.chart.version.as_deref(),
             current: CERT_MANAGER_VERSION,
-            values: json!({"crds": {"enabled": true}}),
+            values: overridden(values::cert_manager(&spec.issuer), &spec.cert_manager.chart.values),
         });
     }
-    if spec.istio.switch.enabled {
-        releases.push(Release {
-            values: json!({"defaultRevision": "default"}),
-            ..istio("istio-base", "base", "istio-system", None)
-        });
-        // Routes name Services in full, and istiod must know them by the same names.
-        let values = json!({"global": {"proxy": {"clusterDomain": cluster_domain}}});
-        releases.push(Release { values, ..istio("istiod", "istiod", "istio-system", Some("istio-base")) });
+    if spec.istio.chart.switch.enabled {
+        let base = overridden(json!({"defaultRevision": "default"}), &spec.istio.base_values);
+        releases.push(istio("istio-base", "base", "istio-system", None, base));
+        let values = overridden(values::istiod(&spec.istio, cluster_domain, istiod), &spec.istio.chart.values);
+        releases.push(istio("istiod", "istiod", "istio-system", Some("istio-base"), values));
     }
     if spec.gateway.switch.enabled {
-        let gateway = istio("istio-gateway", "gateway", NAMESPACE, spec.istio.switch.enabled.then_some("istiod"));
+        let (after, values) = (spec.istio.chart.switch.enabled.then_some("istiod"), values::gateway());
+        let gateway = istio("istio-gateway", "gateway", NAMESPACE, after, overridden(values, &spec.gateway.values));
         releases.push(Release { asked: spec.gateway.version.as_deref().or(gateway.asked), ..gateway });
     }
     releases
+}
+
+/// Our values with the user's laid over them as Helm would: maps are merged, and anything else is replaced.
+pub fn overridden(mut ours: Value, users: &Map<String, Value>) -> Value {
+    for (key, value) in users {
+        ours[key] = match (ours[key].take(), value) {
+            (nested @ Value::Object(_), Value::Object(users)) => overridden(nested, users),
+            _ => value.clone(),
+        };
+    }
+    ours
 }
 
 impl Release<'_> {
@@ -145,11 +176,30 @@ mod tests {
     #[test]
     fn a_cluster_with_its_own_istio_gets_a_gateway_that_waits_for_no_release() {
         let spec = spec(json!({"istio": {"enabled": false, "version": "1.28.0"}, "certManager": {"enabled": false}}));
-        let planned: Vec<_> = releases(&spec, "cluster.local")
+        let planned: Vec<_> = releases(&spec, "cluster.local", None)
             .iter()
             .map(|release| (release.name, release.after, release.asked))
             .collect();
         assert_eq!(planned, [("istio-gateway", None, Some("1.28.0"))]);
+    }
+
+    #[test]
+    fn a_users_values_and_addresses_win() {
+        let ports = json!([{"name": "https", "port": 8443}]);
+        let spec = spec(json!({
+            "istio": {"repository": "oci://mirror.test/charts", "hub": "mirror.test/istio", "baseValues": {"a": 1}},
+            "gateway": {"values": {"service": {"ports": ports, "externalTrafficPolicy": null}, "resources": {"requests": {"cpu": "1"}}}},
+        }));
+        let values: Vec<_> = releases(&spec, "lab.test", None)
+            .iter()
+            .map(|it| it.child("1.0.0").body["spec"]["values"].take())
+            .collect();
+        assert_eq!(values[1], json!({"defaultRevision": "default", "a": 1}));
+        assert_eq!(values[2]["global"]["hub"], "mirror.test/istio");
+        assert_eq!(values[3]["service"], json!({"ports": ports}));
+        assert_eq!(values[3]["resources"]["requests"], json!({"cpu": "1", "memory": "112Mi"}));
+        let repository = Repository::Istio.child(&spec).body;
+        assert_eq!(repository["spec"], json!({"interval": "1h", "url": "oci://mirror.test/charts", "type": "oci"}));
     }
 
     #[test]

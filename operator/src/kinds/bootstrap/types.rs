@@ -3,10 +3,14 @@ use std::collections::BTreeMap;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::{
     frame::Status,
-    types::names::{Email, Name, Version},
+    types::{
+        checked_string, matches,
+        names::{Email, Image, Label, Name, Version},
+    },
 };
 
 /// What the operator installs through Flux. It writes the only such object itself, from its chart's values.
@@ -16,15 +20,29 @@ use crate::{
 #[serde(rename_all = "camelCase", default)]
 pub struct BootstrapSpec {
     /// cert-manager.
-    pub cert_manager: Chart,
+    pub cert_manager: CertManager,
     /// Istio's CRDs and control plane.
-    pub istio: Chart,
+    pub istio: Istio,
     /// Istio's ingress gateway. By default it has Istio's version.
     pub gateway: Chart,
+    /// The settings of k3s's own Traefik, once an Environment uses it.
+    pub traefik: Traefik,
     /// The ClusterIssuer `cluster-issuer`.
     pub issuer: Issuer,
+    /// The private CA and its ClusterIssuer `homelab-ca`.
+    pub private_ca: PrivateCa,
     /// The HelmRepository that AuthentikServers install from.
-    pub authentik_repository: Switch,
+    pub authentik_repository: AuthentikRepository,
+}
+
+impl BootstrapSpec {
+    pub fn installs_istio(&self) -> bool {
+        self.istio.chart.switch.enabled || self.gateway.switch.enabled
+    }
+}
+
+checked_string! {
+    RepositoryUrl, max 2048, rule matches(r"(https?|oci)://\S+"), "must start with https://, http:// or oci://"
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -47,6 +65,65 @@ pub struct Chart {
     /// By default the installed version, or the current one for a new install.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<Version>,
+    /// Further values for the chart. They win over the operator's.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "crate::types::chart_values")]
+    pub values: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct CertManager {
+    #[serde(flatten)]
+    pub chart: Chart,
+    /// The Helm repository; by default Jetstack's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<RepositoryUrl>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Istio {
+    #[serde(flatten)]
+    pub chart: Chart,
+    /// Further values for the chart `base`. Those in `values` are for the chart `istiod`.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "crate::types::chart_values")]
+    pub base_values: Map<String, Value>,
+    /// The Helm repository of all three of Istio's charts; by default Istio's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<RepositoryUrl>,
+    /// The registry and folder of Istio's images; by default `docker.io/istio`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hub: Option<Image>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Traefik {
+    #[serde(flatten)]
+    pub switch: Switch,
+    /// Further values for Traefik's chart. They win over the operator's.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "crate::types::chart_values")]
+    pub values: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct PrivateCa {
+    /// By default it is on if `certManager` is. Switching it off leaves the CA as it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+    /// Where cert-manager looks for the Secrets of ClusterIssuers; by default `cert-manager`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<Label>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct AuthentikRepository {
+    #[serde(flatten)]
+    pub switch: Switch,
+    /// By default Authentik's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<RepositoryUrl>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -60,6 +137,11 @@ pub struct Issuer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 2048))]
     pub server: Option<String>,
+    /// The public name servers, as `address:port` or a DNS-over-HTTPS URL, that cert-manager asks whether a
+    /// challenge's record has appeared. By default they are Cloudflare's; with an empty list it uses the cluster's DNS.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 8), inner(length(max = 253)))]
+    pub nameservers: Option<Vec<String>>,
     /// The credentials for DNS-01 challenges.
     #[serde(default)]
     pub cloudflare: Cloudflare,
@@ -83,7 +165,11 @@ pub struct Cloudflare {
 pub type BootstrapStatus = Status<Facts>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Facts {
+    /// The private CA's certificate in PEM form, for browsers and apps to trust.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_certificate: Option<String>,
     /// The version of each HelmRelease, so that one which is deleted comes back as it was.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub versions: BTreeMap<String, String>,

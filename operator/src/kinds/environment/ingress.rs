@@ -1,159 +1,151 @@
-//! The plan for an Environment's Gateway and Certificate.
+//! An Environment's way in: its gateway, its certificate and Istio's sidecar injection.
 
-use std::collections::BTreeSet;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{ResourceExt, api::DynamicObject};
+use serde_json::json;
 
-use kube::api::DynamicObject;
-use serde_json::{Value, json};
-
-use super::{Environment, RoutingApi};
+use super::{Environment, types::Facts};
 use crate::{
-    frame::{Child, api::Address, lineage::Owner},
-    kinds::{bootstrap, workload},
-    third_party::{CERTIFICATE, GATEWAY, HTTP_ROUTE, ISTIO_GATEWAY},
-    types::ObjectName,
+    cli::Settings,
+    frame::{Contender, Halt, MANAGER, Outcome, Pass, Progress, api},
+    kinds::bootstrap::{self, INJECTION_LABEL},
+    routing::{
+        self, CertificateNames, Gateway, SHARED_POD_NAMESPACE, Site,
+        issuance::{self, Issuer, PrivateCa},
+    },
+    types::{ObjectName, gateway::GatewayStatus},
 };
 
-const HTTPS_LISTENER: &str = "https";
-const EXTERNAL_DNS: &str = "external-dns.alpha.kubernetes.io";
-
 impl Environment {
-    /// The Gateway that routes attach to.
-    pub fn gateway(&self) -> Address {
-        let kind = if self.spec.gateway.api == RoutingApi::Istio { ISTIO_GATEWAY } else { GATEWAY };
-        kind.named(&self.spec.gateway.existing.as_ref().map_or(ObjectName::of(self), |existing| existing.resolve(self)))
-    }
-
-    /// Where the gateway's pods run, and so where its TLS Secret must be. Istio's Gateway only configures the
-    /// shared pods, whereas Gateway API's gets pods of its own.
-    pub fn gateway_pod_namespace(&self) -> String {
-        let gateway = &self.spec.gateway;
-        match gateway.pod_namespace.as_ref().filter(|_| gateway.existing.is_some()) {
-            Some(namespace) => namespace.to_string(),
-            None if self.uses_shared_pods() => bootstrap::NAMESPACE.into(),
-            None => self.gateway().object.namespace,
+    pub fn site(&self, settings: &Settings) -> Site {
+        let (name, spec) = (ObjectName::of(self), &self.spec);
+        let listed = spec.allowed_namespaces.as_ref().map(|names| names.iter().map(ToString::to_string));
+        Site {
+            domain: spec.domain.to_string(),
+            spec: spec.gateway.or(&settings.default_gateway()),
+            admitted: listed.map(|names| names.chain([name.namespace.clone()]).collect()),
+            dns: spec.dns.clone(),
+            own_secret: spec.tls.secret_name.as_ref().map(ToString::to_string),
+            name,
         }
     }
 
-    pub(super) fn uses_shared_pods(&self) -> bool {
-        self.spec.gateway.api == RoutingApi::Istio && self.spec.gateway.existing.is_none()
+    /// Succeeds if requests for `host` get through the gateway, as far as this Environment's last pass could tell.
+    pub fn check_serves(&self, host: &str) -> Outcome {
+        let (name, gateway) = (ObjectName::of(self), self.status.as_ref().and_then(|it| it.facts.gateway.as_ref()));
+        let why = match gateway {
+            None => "the operator has not looked at its gateway yet",
+            Some(GatewayStatus { ready: false, message, .. }) => message,
+            Some(GatewayStatus { certificate_names: Some(names), .. })
+                if !names.iter().any(|name| routing::certifies(name, host)) =>
+            {
+                let message =
+                    format!("the certificate of Environment {name} is for {}, not for {host}", names.join(", "));
+                return Err(Halt::waiting("BadCertificate", message));
+            }
+            Some(_) => return Ok(()),
+        };
+        Err(Halt::waiting("GatewayNotReady", format!("Environment {name} is not ready: {why}")))
     }
 
-    /// A route that named none would also be served on port 80, without TLS.
-    pub fn listener(&self) -> &str {
-        self.spec.gateway.listener.as_deref().filter(|_| self.spec.gateway.existing.is_some()).unwrap_or(HTTPS_LISTENER)
-    }
-
-    pub fn tls_secret(&self) -> ObjectName {
-        let name = self.spec.tls.secret_name.as_ref().map_or(self.certificate_name().name, ToString::to_string);
-        ObjectName::new(&self.gateway_pod_namespace(), &name)
-    }
-
-    fn certificate_name(&self) -> ObjectName {
-        ObjectName::of(self).with_suffix("tls")
-    }
-
-    /// What external-dns reads from a route for `host`, or with `None` from a Gateway.
-    pub fn dns_annotations(&self, host: Option<&str>) -> Value {
-        let Some(dns) = &self.spec.dns else { return Value::Null };
-        json!({
-            format!("{EXTERNAL_DNS}/hostname"): host,
-            format!("{EXTERNAL_DNS}/target"): dns.target,
-            format!("{EXTERNAL_DNS}/ttl"): dns.ttl.map(|seconds| seconds.to_string()),
-        })
-    }
-
-    fn admitted(&self) -> Option<BTreeSet<&str>> {
-        let listed = self.spec.allowed_namespaces.as_ref()?.iter().map(|name| &**name);
-        Some(listed.chain(self.metadata.namespace.as_deref()).collect())
-    }
-}
-
-/// Every address that [`certificate`] and [`gateway`] can give, whatever the spec.
-pub fn addresses(environment: &Environment) -> [Address; 4] {
-    let (name, certificate) = (ObjectName::of(environment), environment.certificate_name());
-    [
-        CERTIFICATE.at(bootstrap::NAMESPACE, &certificate.name),
-        CERTIFICATE.named(&certificate),
-        ISTIO_GATEWAY.named(&name),
-        GATEWAY.named(&name),
-    ]
-}
-
-pub fn certificate(environment: &Environment, owner: &Owner) -> Option<Child> {
-    let spec = &environment.spec;
-    let issuer = spec.tls.issuer.as_ref().filter(|_| spec.gateway.existing.is_none())?;
-    let secret = environment.tls_secret();
-    let spec = json!({
-        "secretName": secret.name,
-        "secretTemplate": {"labels": owner.labels()},
-        "dnsNames": [environment.host("*")],
-        "issuerRef": {"kind": "ClusterIssuer", "name": issuer},
-        "privateKey": {"rotationPolicy": "Always"},
-    });
-    Some(Child::new(CERTIFICATE.named(&secret), json!({"spec": spec})))
-}
-
-pub fn gateway(environment: &Environment) -> Option<Child> {
-    if environment.spec.gateway.existing.is_some() {
-        return None;
-    }
-    let (wildcard, secret) = (environment.host("*"), environment.tls_secret().name);
-    let spec = match environment.spec.gateway.api {
-        RoutingApi::Istio => {
-            let hosts = match environment.admitted() {
-                Some(namespaces) => namespaces.iter().map(|namespace| format!("{namespace}/{wildcard}")).collect(),
-                None => vec![wildcard],
-            };
-            json!({
-                "selector": {"istio": bootstrap::GATEWAY_LABEL},
-                "servers": [
-                    {"hosts": hosts, "port": {"name": "http", "number": 80, "protocol": "HTTP"}, "tls": {"httpsRedirect": true}},
-                    {
-                        "hosts": hosts, "port": {"name": "https", "number": 443, "protocol": "HTTPS"},
-                        "tls": {"mode": "SIMPLE", "credentialName": secret},
-                    },
-                ],
-            })
+    /// Keeps the gateway and the certificate, and records for the HttpServices whether requests get in.
+    pub(super) async fn keep_ingress(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
+        let gateway = Gateway::of(pass, self.site(pass.settings())).await?;
+        if let Err(halt) = self.check_domain_is_free(pass, &gateway.site).await {
+            if !halt.is_passing() {
+                facts.note_gateway(&Err(halt.clone()));
+                self.remove_ingress(pass).await?;
+            }
+            return Err(halt);
         }
-        RoutingApi::GatewayApi => {
-            let namespaces = match environment.admitted() {
-                Some(names) => json!({"from": "Selector", "selector": workload::namespace_selector(&names)}),
-                None => json!({"from": "All"}),
-            };
-            json!({
-                "gatewayClassName": environment.spec.gateway.class_name.as_deref().unwrap_or("istio"),
-                "listeners": [
-                    {"name": "http", "hostname": wildcard, "port": 80, "protocol": "HTTP"},
-                    {
-                        "name": HTTPS_LISTENER, "hostname": wildcard, "port": 443, "protocol": "HTTPS",
-                        "tls": {"mode": "Terminate", "certificateRefs": [{"name": secret}]},
-                        "allowedRoutes": {"namespaces": namespaces},
-                    },
-                ],
-            })
+        let issued = self.keep_certificate(pass, &gateway.site).await;
+        let serving = async {
+            gateway.apply(pass).await?;
+            gateway.check(pass).await
         }
-    };
-    Some(Child::new(
-        environment.gateway(),
-        json!({"metadata": {"annotations": environment.dns_annotations(None)}, "spec": spec}),
-    ))
+        .await;
+        let serving = match (serving, &issued) {
+            // A Secret that is missing or has expired is only the symptom of a certificate that cannot be issued.
+            (Err(halt), Err(cause)) if halt.reason == "BadCertificate" => Err(cause.clone()),
+            (Err(halt), Err(cause)) => Progress::join([Err(cause.clone()), Err(halt)]).map(|()| None),
+            (serving, _) => serving,
+        };
+        facts.note_gateway(&serving);
+        serving.and(issued)
+    }
+
+    pub(super) async fn remove_ingress(&self, pass: &Pass) -> Outcome {
+        let site = self.site(pass.settings());
+        issuance::remove_others(pass, &site, None).await?;
+        routing::remove_gateway(pass, &site).await
+    }
+
+    async fn keep_certificate(&self, pass: &Pass, site: &Site) -> Outcome {
+        let Some(name) = self.spec.tls.issuer.as_deref().filter(|_| site.spec.existing.is_none()) else {
+            return issuance::remove_others(pass, site, None).await;
+        };
+        let private_ca = match name {
+            bootstrap::PRIVATE_CA => Some(PrivateCa { certificate: bootstrap::ca_certificate(pass).await? }),
+            _ => None,
+        };
+        issuance::keep(pass, site, &Issuer { name, private_ca }).await
+    }
+
+    /// Of two Gateways for one domain on the same pods, Istio silently drops one.
+    async fn check_domain_is_free(&self, pass: &Pass, site: &Site) -> Outcome {
+        if !site.uses_shared_pods() {
+            return Ok(());
+        }
+        let (domain, settings, mut contenders) = (&self.spec.domain, pass.settings(), Vec::new());
+        let is_rival = |other: &Self| other.spec.domain == *domain && other.site(settings).uses_shared_pods();
+        for other in self.with_rivals(pass, is_rival).await? {
+            let holds = routing::holds_domain(pass, &other.site(settings)).await?;
+            contenders.push(Contender { holds, rank: ObjectName::rank(&other) });
+        }
+        match pass.contest(&format!("domain/{domain}"), &contenders).await? {
+            holder if holder == ObjectName::of(self) => Ok(()),
+            holder => {
+                let cure = "to share it, name its Gateway in gateway.existing";
+                Err(Halt::stalled("Conflict", format!("{domain} belongs to Environment {holder}; {cure}")))
+            }
+        }
+    }
+
+    /// Labels the namespace for injection while an Environment in it uses Istio and has not switched that off.
+    pub(super) async fn keep_injection(&self, pass: &Pass) -> Outcome {
+        let (own, mut switched_off) = (ObjectName::of(self).namespace, false);
+        let namespace = api::of::<Namespace>().cluster_wide(&own);
+        for neighbour in self.with_rivals(pass, |other| other.metadata.namespace == self.metadata.namespace).await? {
+            if neighbour.spec.sidecar_injection == Some(false) {
+                switched_off = true;
+            } else if Gateway::of(pass, neighbour.site(pass.settings())).await?.is_istio() {
+                return pass.label(&namespace, &[(INJECTION_LABEL, "enabled".into())].into()).await;
+            }
+        }
+        let live = pass.require(&namespace).await?;
+        let is_enabled = live.labels().get(INJECTION_LABEL).is_some_and(|value| value == "enabled");
+        let is_bootstraps = own == SHARED_POD_NAMESPACE && pass.settings().bootstrap.installs_istio();
+        // A label that someone else set is their choice, unless an Environment says otherwise in so many words.
+        if is_enabled && !is_bootstraps && (switched_off || we_set_injection(&live)) {
+            pass.merge(&namespace, json!({"metadata": {"labels": {INJECTION_LABEL: null}}})).await?;
+        }
+        Ok(())
+    }
 }
 
-/// Gateway API redirects with a route, where Istio has a setting.
-pub fn redirect(environment: &Environment) -> (Address, Option<Child>) {
-    let (name, gateway) = (ObjectName::of(environment), &environment.spec.gateway);
-    let address = HTTP_ROUTE.named(&name.with_suffix("https-redirect"));
-    let spec = json!({
-        "parentRefs": [{"name": name.name, "sectionName": "http"}],
-        "rules": [{"filters": [{"type": "RequestRedirect", "requestRedirect": {"scheme": "https", "statusCode": 301}}]}],
-    });
-    let wanted = gateway.api == RoutingApi::GatewayApi && gateway.existing.is_none();
-    (address.clone(), wanted.then(|| Child::new(address, json!({"spec": spec}))))
+fn we_set_injection(namespace: &DynamicObject) -> bool {
+    let ours = namespace.managed_fields().iter().filter(|entry| entry.manager.as_deref() == Some(MANAGER));
+    let mut fields = ours.filter_map(|entry| entry.fields_v1.as_ref());
+    fields.any(|fields| fields.0["f:metadata"]["f:labels"][format!("f:{INJECTION_LABEL}")].is_object())
 }
 
-/// Whether an Istio Gateway is for this domain. Its hosts may have a namespace in front.
-pub fn serves(gateway: &DynamicObject, domain: &str) -> bool {
-    let (wildcard, servers) = (format!("*.{domain}"), gateway.data["spec"]["servers"].as_array());
-    let hosts = servers.into_iter().flatten().filter_map(|server| server["hosts"].as_array()).flatten();
-    hosts.filter_map(Value::as_str).any(|host| host.rsplit('/').next() == Some(&wildcard))
+impl Facts {
+    /// A failed try says nothing about the gateway, so it leaves the last finding as it is.
+    pub(super) fn note_gateway(&mut self, serving: &Outcome<CertificateNames>) {
+        self.gateway = match serving {
+            Ok(names) => Some(GatewayStatus { ready: true, certificate_names: names.clone(), ..Default::default() }),
+            Err(halt) if halt.is_passing() && self.gateway.as_ref().is_some_and(|it| it.ready) => return,
+            Err(halt) => Some(GatewayStatus { message: halt.message.clone(), ..Default::default() }),
+        };
+    }
 }

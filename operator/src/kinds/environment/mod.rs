@@ -4,13 +4,11 @@ mod ingress;
 mod plan;
 mod types;
 
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+pub use types::Environment;
 use types::Facts;
-pub use types::{Environment, RoutingApi};
 
 use crate::{
-    frame::{Contender, Halt, Kind, Outcome, Pass, Progress, api, crd::Naming, holds, lineage::Owner, readiness},
-    third_party::CLUSTER_ISSUER,
+    frame::{Contender, Halt, Kind, Outcome, Pass, Progress, crd::Naming, lineage::Owner, readiness},
     types::ObjectName,
 };
 
@@ -20,19 +18,26 @@ impl Kind for Environment {
     const NAMING: Naming = Naming::Service(35);
 
     async fn reconcile(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
-        let name = ObjectName::of(self);
-        pass.belongs_to(name.clone());
+        pass.belongs_to(ObjectName::of(self));
         // The class's name is cluster-wide. If another Environment has it, this one's data must not go there.
-        self.check_name_is_free(pass).await?;
-        self.keep_storage_class(pass, facts).await?;
+        let class = async {
+            self.check_name_is_free(pass).await?;
+            self.keep_storage_class(pass, facts).await
+        };
+        if let Err(halt) = class.await {
+            // The pass ends here, so nothing will look at the gateway. A class that is being replaced is back at once.
+            if halt.is_stalled() || facts.gateway.is_none() {
+                facts.note_gateway(&Err(halt.clone()));
+            }
+            return Err(halt);
+        }
         facts.sign_on_url = self.sign_on().map(|(_, subdomain)| format!("https://{}", self.host(subdomain)));
 
         // No part waits for another, so storage and Postgres work without Istio, Flux or cert-manager.
         let mut progress = Progress::default();
-        let namespace = api::of::<Namespace>().cluster_wide(&name.namespace);
-        progress.note(pass.label(&namespace, &[("istio-injection", "enabled".into())].into()).await);
+        progress.note(self.keep_injection(pass).await);
         progress.note(pass.apply_or_remove(plan::quota(self)).await);
-        self.keep_ingress(pass, &mut progress).await;
+        progress.note(self.keep_ingress(pass, facts).await);
         for (address, service) in plan::services(self) {
             let live = pass.apply_or_remove((address.clone(), service)).await;
             progress.note(live.and_then(|live| live.map_or(Ok(()), |live| readiness(&address, &live))));
@@ -45,9 +50,7 @@ impl Kind for Environment {
     }
 
     async fn clean_up(&self, pass: &Pass, _: &Facts) -> Outcome {
-        for address in ingress::addresses(self) {
-            pass.remove(&address).await?;
-        }
+        self.remove_ingress(pass).await?;
         pass.remove(&self.storage_class()).await
     }
 }
@@ -104,63 +107,5 @@ impl Environment {
             pass.announce("StorageLocationChanged", note, true).await;
         }
         Ok(())
-    }
-
-    /// Of two Gateways for one domain on the same pods, Istio silently drops one.
-    async fn check_domain_is_free(&self, pass: &Pass) -> Outcome {
-        if !self.uses_shared_pods() {
-            return Ok(());
-        }
-        let (domain, mut contenders) = (&self.spec.domain, Vec::new());
-        for other in self.with_rivals(pass, |other| other.uses_shared_pods() && other.spec.domain == *domain).await? {
-            let holds = pass.read(&other.gateway()).await?.is_some_and(|live| ingress::serves(&live, domain));
-            contenders.push(Contender { holds, rank: ObjectName::rank(&other) });
-        }
-        match pass.contest(&format!("domain/{domain}"), &contenders).await? {
-            holder if holder == ObjectName::of(self) => Ok(()),
-            holder => {
-                let cure = "to share it, name its Gateway in gateway.existing";
-                Err(Halt::stalled("Conflict", format!("{domain} belongs to Environment {holder}; {cure}")))
-            }
-        }
-    }
-
-    async fn keep_ingress(&self, pass: &Pass, progress: &mut Progress) {
-        let taken = match self.check_domain_is_free(pass).await {
-            Err(halt) if halt.is_passing() => {
-                progress.note::<()>(Err(halt));
-                return;
-            }
-            checked => progress.note(checked).is_none(),
-        };
-        let (certificate, gateway) =
-            if taken { (None, None) } else { (ingress::certificate(self, &pass.owner()), ingress::gateway(self)) };
-        for address in ingress::addresses(self) {
-            if !certificate.iter().chain(&gateway).any(|child| child.address == address) {
-                progress.note(pass.remove(&address).await);
-            }
-        }
-        if taken {
-            return;
-        }
-        if let Some((certificate, issuer)) = certificate.zip(self.spec.tls.issuer.as_ref()) {
-            if let Some(live) = progress.note(pass.apply(&certificate).await) {
-                // The issuer's trouble is the cause of the certificate's, so it is the one to report.
-                let issuer = CLUSTER_ISSUER.cluster_wide(issuer);
-                let issuer_ready = pass.require(&issuer).await.and_then(|live| readiness(&issuer, &live));
-                progress.note(issuer_ready.and(readiness(&certificate.address, &live)));
-            }
-        } else if gateway.is_some() {
-            progress.note(pass.require(&api::of::<Secret>().named(&self.tls_secret())).await);
-        }
-        let live = match &gateway {
-            Some(gateway) => pass.apply(gateway).await,
-            None => pass.require(&self.gateway()).await,
-        };
-        // Istio's own Gateway has no status.
-        if let Some(live) = progress.note(live).filter(|_| self.spec.gateway.api == RoutingApi::GatewayApi) {
-            progress.note(holds("Programmed", &self.gateway(), &live, &live.data["status"]["conditions"]));
-        }
-        progress.note(pass.apply_or_remove(ingress::redirect(self)).await);
     }
 }

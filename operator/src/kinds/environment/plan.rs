@@ -65,7 +65,7 @@ pub fn storage_class(environment: &Environment, settings: &Settings) -> Child {
         "parameters": {"storageLocation": environment.storage_location(settings)},
         "reclaimPolicy": "Retain",
         "allowVolumeExpansion": true,
-        "volumeBindingMode": "WaitForFirstConsumer",
+        "volumeBindingMode": settings.volume_binding_mode,
     });
     Child::new(environment.storage_class(), body).replaceable(Replace::Outright)
 }

@@ -9,6 +9,7 @@ use crate::{
     kinds::{authentik_server, postgres_cluster::ServerOptions, redis_server::RedisServerSpec},
     types::{
         Amount, Ref,
+        gateway::{Dns, GatewaySpec, GatewayStatus},
         names::{Domain, Host, HostPath, Label, Name},
         on,
     },
@@ -35,7 +36,11 @@ pub struct EnvironmentSpec {
     pub storage: Storage,
     /// How requests come in.
     #[serde(default)]
-    pub gateway: Gateway,
+    pub gateway: GatewaySpec,
+    /// Whether pods in the environment's namespace get Istio's sidecar. It is on by default if the gateway is Istio,
+    /// and never otherwise. Routing works without it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sidecar_injection: Option<bool>,
     /// If set, routes get the annotations from which external-dns makes records.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dns: Option<Dns>,
@@ -94,52 +99,13 @@ pub struct Authentik {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Tls {
-    /// The cert-manager ClusterIssuer that issues it.
+    /// The cert-manager ClusterIssuer that issues it: `homelab-ca` for the private CA, `cluster-issuer` for Let's
+    /// Encrypt, or one of your own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub issuer: Option<Name>,
     /// Instead of `issuer`: a TLS Secret for `*.<domain>` in the namespace of the gateway's pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_name: Option<Name>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Gateway {
-    /// Istio's Gateway and VirtualService, or Gateway API's Gateway and HTTPRoute.
-    #[serde(default)]
-    pub api: RoutingApi,
-    /// A Gateway of that API to use, instead of making one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub existing: Option<Ref>,
-    /// The namespace of the existing gateway's pods, if it is not that of its Gateway.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pod_namespace: Option<Label>,
-    /// With an existing Gateway of Gateway API, the listener that routes attach to; by default `https`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub listener: Option<Name>,
-    /// With Gateway API, the GatewayClass; by default `istio`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub class_name: Option<Name>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum RoutingApi {
-    #[default]
-    Istio,
-    #[serde(rename = "GatewayAPI")]
-    GatewayApi,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Dns {
-    /// The address or name that records point to; by default the gateway's own address.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 253), pattern(r"^[0-9A-Za-z][-0-9A-Za-z.:]*$"))]
-    pub target: Option<String>,
-    /// The records' lifetime in seconds.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1, max = 604_800))]
-    pub ttl: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -163,4 +129,7 @@ pub struct Facts {
     /// Where people sign in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sign_on_url: Option<String>,
+    /// Whether the gateway serves the domain. The environment's HttpServices are Ready only if it does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<GatewayStatus>,
 }

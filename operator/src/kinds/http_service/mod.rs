@@ -3,16 +3,15 @@
 mod plan;
 mod types;
 
-use k8s_openapi::api::core::v1::Service;
-use kube::{ResourceExt, api::DynamicObject};
-use types::Facts;
+use k8s_openapi::api::core::v1::{Service, ServicePort};
+use kube::ResourceExt;
 pub use types::HttpService;
+use types::{Facts, Port};
 
-use self::plan::Backend;
 use super::{authentik_server::AuthentikServer, environment::Environment};
 use crate::{
-    frame::{Child, Contender, Halt, Kind, Outcome, Pass, crd::Naming, holds},
-    third_party::HTTP_ROUTE,
+    frame::{Contender, Halt, Kind, Outcome, Pass, Progress, crd::Naming},
+    routing::{self, Backend, Gateway},
     types::ObjectName,
 };
 
@@ -30,22 +29,27 @@ impl Kind for HttpService {
             Err(halt) => !halt.is_passing(),
         };
         if outdated {
-            self.keep_only(pass, &[]).await?;
+            routing::remove_route(pass, &ObjectName::of(self)).await?;
             facts.host = None;
         }
         let (environment, backend) = claimed?;
-        let children = plan::children(self, &environment, &backend, self.port(pass, &backend).await?);
-        let mut accepted = Ok(());
-        for child in &children {
-            let live = pass.apply(child).await?;
-            if child.address.kind == HTTP_ROUTE {
-                accepted = route_accepted(child, &live);
-            }
+        let (host, wanted) = (environment.host(&self.spec.subdomain), &self.spec.destination.port);
+        let gateway = Gateway::of(pass, environment.site(pass.settings())).await?;
+        let found = self.port(pass, &gateway, &environment, &backend).await;
+        // Where the port's number is known, the route is made all the same, and works the moment the backend does.
+        let number = wanted.number.or(backend.service.is_none().then_some(wanted.protocol.default_port().1));
+        let port = match &found {
+            Err(halt) if halt.is_passing() => Err(halt.clone()),
+            found => found.clone().or_else(|halt| number.map(numbered).ok_or(halt)),
+        };
+        let accepted = gateway.apply_route(pass, &plan::route(self, &environment, backend, port?)).await?;
+        facts.host = Some(host.clone());
+        let causes = Progress::join([found.map(drop), environment.check_serves(&host)]);
+        match accepted {
+            // While the backend or the gateway is in trouble, the gateway's verdict on the route would only repeat that.
+            Err(halt) if halt.is_stalled() => Progress::join([Err(halt), causes]),
+            accepted => causes.and(accepted),
         }
-        facts.host = Some(environment.host(&self.spec.subdomain));
-        self.keep_only(pass, &children).await?;
-        pass.require(&environment.gateway()).await?;
-        accepted
     }
 }
 
@@ -135,29 +139,38 @@ impl HttpService {
         Ok(rivals)
     }
 
-    async fn port(&self, pass: &Pass, backend: &Backend) -> Outcome<u16> {
+    /// The backend's port, once it is known to exist.
+    async fn port(
+        &self,
+        pass: &Pass,
+        gateway: &Gateway,
+        environment: &Environment,
+        backend: &Backend,
+    ) -> Outcome<ServicePort> {
         let wanted = &self.spec.destination.port;
-        match (wanted.number, &backend.service) {
-            (Some(number), _) => Ok(number),
-            (None, None) => Ok(wanted.protocol.default_port().1),
-            (None, Some(name)) => {
-                let ports = pass.need::<Service>(name).await?.spec.and_then(|spec| spec.ports).unwrap_or_default();
-                plan::pick_port(wanted, name, &ports)
+        let Some(name) = &backend.service else {
+            let port = numbered(wanted.number.unwrap_or(wanted.protocol.default_port().1));
+            return gateway.check_outside_host(pass, &backend.host, port.port).await.map(|()| port);
+        };
+        let spec = pass.need::<Service>(name).await?.spec.unwrap_or_default();
+        let ports = spec.ports.unwrap_or_default();
+        let Some(alias) = &spec.external_name else { return plan::pick_port(wanted, name, &ports) };
+        // An ExternalName Service need not list its ports. The host that it stands for must have this one.
+        let port =
+            wanted.number.map_or_else(|| plan::pick_port(wanted, name, &ports), |number| Ok(numbered(number)))?;
+        let target = plan::resolve(self, alias.trim_end_matches('.'), environment, pass.settings())?;
+        match &target.service {
+            Some(target) => {
+                let spec = pass.need::<Service>(target).await?.spec.unwrap_or_default();
+                let same = Port { number: port.port.try_into().ok(), ..Port::default() };
+                plan::pick_port(&same, target, &spec.ports.unwrap_or_default())?;
             }
+            None => gateway.check_outside_host(pass, &target.host, port.port).await?,
         }
-    }
-
-    async fn keep_only(&self, pass: &Pass, wanted: &[Child]) -> Outcome {
-        for address in plan::addresses(self) {
-            if !wanted.iter().any(|child| child.address == address) {
-                pass.remove(&address).await?;
-            }
-        }
-        Ok(())
+        Ok(port)
     }
 }
 
-fn route_accepted(route: &Child, live: &DynamicObject) -> Outcome {
-    let conditions = &live.data["status"]["parents"][0]["conditions"];
-    ["Accepted", "ResolvedRefs"].iter().try_for_each(|goal| holds(goal, &route.address, live, conditions))
+fn numbered(number: u16) -> ServicePort {
+    ServicePort { port: number.into(), ..ServicePort::default() }
 }

@@ -1,27 +1,17 @@
 //! From a destination to a route.
 
-use k8s_openapi::api::core::v1::ServicePort;
-use serde_json::json;
-
 use super::{
     HttpService,
     types::{Port, Protocol},
 };
 use crate::{
     cli::Settings,
-    frame::{Child, Halt, Outcome, api::Address},
-    kinds::environment::{Environment, RoutingApi},
-    third_party::{DESTINATION_RULE, HTTP_ROUTE, VIRTUAL_SERVICE},
-    types::ObjectName,
+    frame::{Halt, Outcome},
+    kinds::environment::Environment,
+    routing::{Backend, BackendTls, Route},
+    types::{ObjectName, gateway::RoutingApi},
 };
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Backend {
-    /// In full.
-    pub host: String,
-    /// `None` for a host outside the cluster.
-    pub service: Option<ObjectName>,
-}
+use k8s_openapi::api::core::v1::ServicePort;
 
 pub fn backend(route: &HttpService, environment: &Environment, settings: &Settings) -> Outcome<Backend> {
     resolve(route, &route.spec.destination.host, environment, settings)
@@ -51,7 +41,7 @@ pub fn resolve(route: &HttpService, written: &str, environment: &Environment, se
         );
         return Err(Halt::stalled("NotAllowed", message));
     }
-    if service.is_none() && environment.spec.gateway.api == RoutingApi::GatewayApi {
+    if service.is_none() && environment.site(settings).spec.api() == RoutingApi::GatewayApi {
         return Err(Halt::stalled(
             "InvalidSpec",
             format!("an HTTPRoute can only lead to a Service, and {host} is none"),
@@ -69,72 +59,44 @@ impl Protocol {
     }
 }
 
-/// Routes take only numbers, so a name is looked up among the Service's ports.
-pub fn pick_port(wanted: &Port, service: &ObjectName, ports: &[ServicePort]) -> Outcome<u16> {
+/// Finds the wanted port among those of the Service. Routes take only numbers, so this also looks a name up.
+pub fn pick_port(wanted: &Port, service: &ObjectName, ports: &[ServicePort]) -> Outcome<ServicePort> {
+    let ports: Vec<_> = ports.iter().filter(|port| port.protocol.as_deref().is_none_or(|it| it == "TCP")).collect();
     let named = |name: &str| ports.iter().find(|port| port.name.as_deref() == Some(name));
-    let (found, problem) = match (&wanted.name, ports) {
-        (Some(name), _) => (named(name), format!("has no port named {name:?}")),
-        (None, [only]) => (Some(only), String::new()),
-        (None, _) => {
-            (named(wanted.protocol.default_port().0), "has not exactly one port; give destination.port".into())
+    let (found, problem) = match (wanted.number, &wanted.name, &ports[..]) {
+        (Some(number), ..) => {
+            (ports.iter().find(|port| port.port == i32::from(number)), format!("has no port {number}"))
         }
+        (None, Some(name), _) => (named(name), format!("has no port named {name:?}")),
+        (None, None, [only]) => (Some(only), String::new()),
+        (None, None, _) => (named(wanted.protocol.default_port().0), "needs a destination.port".into()),
     };
-    found
-        .and_then(|port| port.port.try_into().ok())
-        .ok_or_else(|| Halt::waiting("NoSuchPort", format!("Service {service} {problem}")))
+    found.map(|port| (*port).clone()).ok_or_else(|| {
+        let describe = |port: &&ServicePort| match &port.name {
+            Some(name) => format!("{} ({name})", port.port),
+            None => port.port.to_string(),
+        };
+        let offered = if ports.is_empty() { vec!["none".into()] } else { ports.iter().map(describe).collect() };
+        Halt::waiting("NoSuchPort", format!("Service {service} {problem}; its TCP ports are: {}", offered.join(", ")))
+    })
 }
 
-/// The VirtualService, the HTTPRoute and the DestinationRule.
-pub fn addresses(route: &HttpService) -> [Address; 3] {
-    let name = ObjectName::of(route);
-    [
-        VIRTUAL_SERVICE.named(&name.with_suffix("virtual-service")),
-        HTTP_ROUTE.named(&name.with_suffix("route")),
-        DESTINATION_RULE.named(&name.with_suffix("destination-rule")),
-    ]
-}
-
-pub fn children(route: &HttpService, environment: &Environment, backend: &Backend, port: u16) -> Vec<Child> {
-    let [virtual_service, http_route, destination_rule] = addresses(route);
-    let (host, gateway) = (environment.host(&route.spec.subdomain), environment.gateway().object);
-    let (address, spec) = match (environment.spec.gateway.api, &backend.service) {
-        (RoutingApi::GatewayApi, Some(service)) => {
-            let listener = environment.listener();
-            let spec = json!({
-                "parentRefs": [{"name": gateway.name, "namespace": gateway.namespace, "sectionName": listener}],
-                "hostnames": [host],
-                "rules": [{"backendRefs": [{"name": service.name, "namespace": service.namespace, "port": port}]}],
-            });
-            (http_route, spec)
-        }
-        _ => {
-            let destination = json!({"host": backend.host, "port": {"number": port}});
-            (
-                virtual_service,
-                json!({"hosts": [host], "gateways": [gateway.to_string()], "http": [{"route": [{"destination": destination}]}]}),
-            )
-        }
-    };
-    let metadata = json!({"annotations": environment.dns_annotations(Some(&host))});
-    let mut children = Vec::new();
-    // A plain backend gets no rule at all, which leaves the mesh's mutual TLS as it is.
-    if route.spec.destination.port.protocol == Protocol::Https {
-        let verify = route.spec.destination.verify_certificate.unwrap_or(backend.service.is_none());
-        let tls = json!({"mode": "SIMPLE", "sni": backend.host, "insecureSkipVerify": !verify});
-        let spec = json!({
-            "host": backend.host,
-            // Only the gateway starts TLS. Other clients speak it themselves, and would be encrypted twice.
-            "exportTo": [environment.gateway_pod_namespace()],
-            "trafficPolicy": {"portLevelSettings": [{"port": {"number": port}, "tls": tls}]},
-        });
-        children.push(Child::new(destination_rule, json!({"spec": spec})));
+pub fn route(object: &HttpService, environment: &Environment, backend: Backend, port: ServicePort) -> Route {
+    let destination = &object.spec.destination;
+    let verify = destination.verify_certificate.unwrap_or(backend.service.is_none());
+    Route {
+        name: ObjectName::of(object),
+        host: environment.host(&object.spec.subdomain),
+        tls: (destination.port.protocol == Protocol::Https).then_some(BackendTls { verify }),
+        backend,
+        port,
     }
-    children.push(Child::new(address, json!({"metadata": metadata, "spec": spec})));
-    children
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::kinds::example;
 

@@ -89,7 +89,7 @@ pub fn services(owner: &Owner) -> [Child; 2] {
 
 pub fn network_policy(cluster: &PostgresCluster, owner: &Owner, operator_namespace: &str, users: &[String]) -> Child {
     let operator = json!({
-        "namespaceSelector": workload::namespace_selector(&[operator_namespace].into()),
+        "namespaceSelector": crate::types::namespace_selector(&[operator_namespace]),
         "podSelector": {"matchLabels": {"app.kubernetes.io/name": "homelab-operator"}},
     });
     let backups = json!({"podSelector": {"matchLabels": BTreeMap::from(owner.identity())}});

@@ -52,7 +52,7 @@ pub fn deployment(redis: &RedisServer, owner: &Owner, password: Option<&str>) ->
     let ping = json!({"command": ["redis-cli", "-e", "ping"]});
     let container = json!({
         "name": "redis",
-        "image": IMAGE,
+        "image": redis.spec.image.as_deref().unwrap_or(IMAGE),
         "command": command,
         "env": [variable],
         "ports": [{"name": "redis", "containerPort": PORT, "protocol": "TCP"}],

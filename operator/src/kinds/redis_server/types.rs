@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     frame::Status,
-    types::{Resources, Storage, names::Label},
+    types::{
+        Resources, Storage,
+        names::{Image, Label},
+    },
 };
 
 /// One Redis server, at port 6379 of the Service of the same name.
@@ -23,6 +26,9 @@ pub struct RedisServerSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub allowed_namespaces: Vec<Label>,
+    /// An image with `redis-server` and `redis-cli` on its PATH; by default the official one for Redis 7.4.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
     /// The server's CPU and memory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<Resources>,

@@ -1,0 +1,61 @@
+//! The private CA, for a domain that no public CA would certify.
+//!
+//! The operator makes its key pair once and keeps it in the keyring, so that browsers go on trusting it after a
+//! rebuild. cert-manager signs with it through an ordinary CA issuer.
+
+use std::time::{Duration, SystemTime};
+
+use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair, KeyUsagePurpose};
+use serde_json::json;
+
+use super::{PRIVATE_CA, types::Facts};
+use crate::{
+    frame::{Child, Halt, Outcome, Pass},
+    routing::tls::{CERTIFICATE, KEY},
+    secret,
+    third_party::CLUSTER_ISSUER,
+    types::ObjectName,
+};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const LIFETIME_DAYS: u32 = 20 * 365;
+
+/// `namespace` is where cert-manager looks for the Secrets of ClusterIssuers.
+pub async fn keep(pass: &Pass, namespace: &str, facts: &mut Facts) -> Outcome {
+    pass.ensure_namespace(namespace).await?;
+    let name = ObjectName::new(namespace, PRIVATE_CA);
+    let lasting = pass.lasting_secret(&name).await?;
+    let (certificate, key, is_new) = match (lasting.values.text(CERTIFICATE)?, lasting.values.text(KEY)?) {
+        (Some(certificate), Some(key)) => (certificate.into(), key.into(), false),
+        (None, None) => {
+            lasting.begin_generating()?;
+            let made = generate().map_err(|error| Halt::failed("NoCa", format!("cannot make a CA: {error}")))?;
+            (made.0, made.1, true)
+        }
+        _ => {
+            let message = format!("Secret {name} needs both {CERTIFICATE} and {KEY}; delete it to get a new CA");
+            return Err(Halt::stalled("InvalidSecret", message));
+        }
+    };
+    let values = [(CERTIFICATE, &certificate), (KEY, &key)];
+    lasting.record(values, []).await?;
+    pass.apply(&secret::tls_child(&name, values).kept()).await?;
+    facts.ca_certificate = Some(certificate);
+    if is_new {
+        pass.announce("CaCreated", format!("Made a new private CA, in Secret {name}"), false).await;
+    }
+    let issuer = json!({"spec": {"ca": {"secretName": PRIVATE_CA}}});
+    pass.apply_and_await(&Child::new(CLUSTER_ISSUER.cluster_wide(PRIVATE_CA), issuer)).await
+}
+
+/// Returns a certificate and its key, in PEM form.
+fn generate() -> Result<(String, String), rcgen::Error> {
+    let (mut params, key) = (CertificateParams::default(), KeyPair::generate()?);
+    // Browsers look a CA up by its name, so two clusters must not have the same one.
+    params.distinguished_name.push(DnType::CommonName, format!("homelab CA {:08x}", rand::random::<u32>()));
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+    params.not_before = (SystemTime::now() - DAY).into();
+    params.not_after = params.not_before + DAY * LIFETIME_DAYS;
+    Ok((params.self_signed(&key)?.pem(), key.serialize_pem()))
+}

@@ -1,0 +1,87 @@
+//! What routing needs to know of an Environment.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::{
+    frame::api::Address,
+    third_party::{GATEWAY, HTTP_ROUTE, ISTIO_GATEWAY},
+    types::{
+        ObjectName,
+        gateway::{Dns, GatewaySpec, RoutingApi},
+    },
+};
+
+/// The namespace of the Istio gateway pods that all Environments with Istio's own API share.
+pub const SHARED_POD_NAMESPACE: &str = "homelab";
+/// The value of the `istio` label on those pods.
+pub const SHARED_POD_LABEL: &str = "homelab-istio-gateway";
+
+pub(super) const HTTP_LISTENER: &str = "http";
+pub(super) const HTTPS_LISTENER: &str = "https";
+const EXTERNAL_DNS: &str = "external-dns.alpha.kubernetes.io";
+
+/// A domain and the gateway that is chosen for it.
+pub struct Site {
+    /// The Environment, after which the site's objects are named.
+    pub name: ObjectName,
+    pub domain: String,
+    /// The Environment's choice, completed by the default one.
+    pub spec: GatewaySpec,
+    /// The namespaces whose routes the gateway takes, or `None` for all.
+    pub admitted: Option<BTreeSet<String>>,
+    pub dns: Option<Dns>,
+    /// The user's own TLS Secret, if cert-manager is not to make one.
+    pub own_secret: Option<String>,
+}
+
+impl Site {
+    /// The Gateway that routes attach to.
+    pub fn gateway(&self) -> Address {
+        let kind = if self.spec.api() == RoutingApi::Istio { ISTIO_GATEWAY } else { GATEWAY };
+        let existing = self.spec.existing.as_ref().map(|existing| existing.resolve_in(&self.name.namespace));
+        kind.named(existing.as_ref().unwrap_or(&self.name))
+    }
+
+    /// Istio's Gateway only configures pods that are shared, whereas Gateway API's stands for itself.
+    pub fn uses_shared_pods(&self) -> bool {
+        self.spec.api() == RoutingApi::Istio && self.spec.existing.is_none()
+    }
+
+    /// The Secret of a Gateway that we make. It must be in the namespace where the gateway looks for it.
+    pub fn tls_secret(&self) -> ObjectName {
+        let namespace = if self.uses_shared_pods() { SHARED_POD_NAMESPACE } else { &self.name.namespace };
+        ObjectName::new(namespace, self.own_secret.as_ref().unwrap_or(&self.name.with_suffix("tls").name))
+    }
+
+    pub(super) fn wildcard(&self) -> String {
+        format!("*.{}", self.domain)
+    }
+
+    /// The listener that routes attach to. A route that named none would also be served on port 80, without TLS.
+    pub(super) fn listener(&self) -> &str {
+        self.spec.listener.as_deref().filter(|_| self.spec.existing.is_some()).unwrap_or(HTTPS_LISTENER)
+    }
+
+    pub(super) fn redirect(&self) -> Address {
+        HTTP_ROUTE.named(&self.name.with_suffix("https-redirect"))
+    }
+
+    /// Every object that can be made for the site's Gateway, whatever its settings.
+    pub(super) fn gateway_addresses(&self) -> [Address; 3] {
+        [ISTIO_GATEWAY.named(&self.name), GATEWAY.named(&self.name), self.redirect()]
+    }
+
+    /// The metadata that external-dns reads from a route for `host`, or with `None` from a Gateway.
+    pub(super) fn dns_metadata(&self, host: Option<&str>) -> Value {
+        let annotations = self.dns.as_ref().map(|dns| {
+            json!({
+                format!("{EXTERNAL_DNS}/hostname"): host,
+                format!("{EXTERNAL_DNS}/target"): dns.target,
+                format!("{EXTERNAL_DNS}/ttl"): dns.ttl.map(|seconds| seconds.to_string()),
+            })
+        });
+        json!({"annotations": annotations})
+    }
+}

@@ -1,0 +1,47 @@
+//! What Traefik needs beyond Gateway API.
+//!
+//! An HTTPRoute cannot say whether its backend speaks TLS. Traefik guesses from the Service's port, and then insists
+//! on a trusted certificate for the pod's address. Its own kinds can state both, and an HTTPRoute can lead to them.
+
+use k8s_openapi::api::core::v1::ServicePort;
+use serde_json::{Value, json};
+
+use super::Route;
+use crate::{
+    frame::{Child, api::Address},
+    third_party::{SERVERS_TRANSPORT, TRAEFIK_SERVICE},
+    types::{ObjectName, gateway::Ports, names::digest},
+};
+
+/// A listener's port must be that of an entry point in Traefik's pod, not the one that its Service publishes.
+pub const ENTRY_POINTS: Ports = Ports { http: 8000, https: 8443 };
+
+/// Traefik joins namespace and name with a hyphen, so without the hash `a-b/c` could take the place of `a/b-c`.
+pub fn addresses(route: &ObjectName) -> [Address; 2] {
+    let name = route.with_suffix(&digest(route.to_string()));
+    [TRAEFIK_SERVICE.named(&name), SERVERS_TRANSPORT.named(&name)]
+}
+
+pub fn guesses_https(port: &ServicePort) -> bool {
+    match &port.app_protocol {
+        Some(protocol) => ["https", "kubernetes.io/wss"].contains(&protocol.to_ascii_lowercase().as_str()),
+        None => port.port == 443 || port.name.as_ref().is_some_and(|name| name.starts_with("https")),
+    }
+}
+
+/// Returns the HTTPRoute's backendRef, and the objects that it leads to. The Service is in the route's namespace.
+pub fn backend(route: &Route, service: &ObjectName) -> (Value, Vec<Child>) {
+    let [address, transport] = addresses(&route.name);
+    let reference = json!({"group": "traefik.io", "kind": address.kind.kind, "name": address.object.name});
+    let target = json!({
+        "name": service.name,
+        "port": route.port.port,
+        "scheme": if route.tls.is_some() { "https" } else { "http" },
+        "serversTransport": route.tls.map(|_| &transport.object.name),
+    });
+    let transport = route.tls.map(|tls| {
+        Child::new(transport, json!({"spec": {"serverName": route.backend.host, "insecureSkipVerify": !tls.verify}}))
+    });
+    let service = Child::new(address, json!({"spec": {"weighted": {"services": [target]}}}));
+    (reference, transport.into_iter().chain([service]).collect())
+}
