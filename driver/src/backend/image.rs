@@ -100,7 +100,8 @@ pub fn make(parent: &Dir, name: &str, layout: Layout, capacity: u64, key: Key) -
 fn format(image: &Image) -> Result<()> {
     let device = image.attach(BLOCK as u32, false)?;
     match image.layout {
-        Layout::Xfs => tools::run("mkfs.xfs", &["-q"], &device.device, 0)?,
+        // Newer releases of mkfs would switch on large extent counters, which only Linux 5.19 and later can mount.
+        Layout::Xfs => tools::run("mkfs.xfs", &["-q", "-inrext64=0"], &device.device, 0)?,
         // mkfs would tune a small image for staying small, and it may grow.
         _ => tools::run("mkfs.ext4", &["-q", "-m0", "-b4096", "-I256", "-i16384"], &device.device, 0)?,
     }
