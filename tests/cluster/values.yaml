@@ -4,7 +4,8 @@ operator:
   abandonAfterSeconds: 10
   logLevel: trace
 bootstrap:
-  istio: {version: 1.29.2}
-  issuer: {email: admin@lab.test}
+  istio: {version: 1.31.0}
+  # These two are in outside.yaml.
+  issuer: {email: admin@lab.test, server: "https://acme.outside.test:14000/dir", nameservers: ["10.96.0.53:53"]}
 snapshots:
   enabled: true

@@ -90,11 +90,11 @@ fn groups_fail_closed(namespace: &Namespace, authentik: &StandInAuthentik) {
         .to_vec();
     namespace.await_ready(APP);
     let bound = || {
-        authentik
-            .all(BINDINGS, "target", application()["pk"].clone())
-            .iter()
-            .map(|it| it["group"].clone())
-            .collect::<Vec<_>>()
+        let bindings = authentik.all(BINDINGS, "target", application()["pk"].clone());
+        let mut groups: Vec<_> = bindings.iter().map(|it| it["group"].clone()).collect();
+        // A pass may bind some groups before the others exist. Their ids are in the order of their creation.
+        groups.sort_by_key(Value::to_string);
+        groups
     };
     assert_eq!((bound(), application()["provider"].is_number()), (groups.clone(), true));
 
@@ -171,4 +171,25 @@ fn deletion_waits_for_a_server_that_is_away_but_not_for_ever() {
     namespace.delete("authentikserver/sso");
     namespace.delete(&objects[2]);
     authentik.set_fault(Fault::None);
+}
+
+/// The lab resyncs every ten seconds, so only a retry is this prompt in each round.
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn alone_clients_and_servers_are_ready_within_seconds_of_authentik_coming_back() {
+    let (namespace, authentik) = sign_on("prompt", json!({}));
+    for round in 0..3 {
+        authentik.set_fault(Fault::NoFlowsYet);
+        let client_object = format!("authentikclient/app-{round}");
+        namespace.apply(&client(&format!("app-{round}"), "sso"));
+        namespace.await_waiting(&client_object, "Authentik has no flow");
+        authentik.set_fault(Fault::None);
+        within(Duration::from_secs(5), || namespace.condition(&client_object, "Ready", None));
+
+        authentik.set_fault(Fault::Unavailable);
+        namespace.annotate("authentikserver/sso", "look", &round.to_string());
+        namespace.await_waiting("authentikserver/sso", "HTTP 503");
+        authentik.set_fault(Fault::None);
+        within(Duration::from_secs(5), || namespace.condition("authentikserver/sso", "Ready", None));
+    }
 }

@@ -83,3 +83,15 @@ fn a_server_keeps_its_version_and_keys_and_is_ready_only_with_a_working_token() 
     namespace.await_ready("authentikserver/sso");
     namespace.delete("redisserver/cache");
 }
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn the_base_url_follows_a_change_of_domain() {
+    let (namespace, authentik) = sign_on("moving", json!({}));
+    assert_eq!(authentik.base_url(), "https://id.moving.example.com");
+    namespace.patch("environment/moving", json!({"spec": {"domain": "arrived.example.com"}}));
+    becomes("https://id.arrived.example.com", || authentik.base_url());
+    let own = json!({"authentik": {"web": {"base_url": "https://public.example.net/"}}});
+    namespace.patch("authentikserver/sso", json!({"spec": {"values": own}}));
+    becomes("https://public.example.net", || authentik.base_url());
+}

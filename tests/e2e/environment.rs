@@ -2,15 +2,13 @@ use crate::prelude::*;
 
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn an_environment_keeps_its_class_and_label_and_leaves_its_data() {
+fn an_environment_keeps_its_class_and_leaves_its_data() {
     let postgres = Postgres::start("keeper");
     let namespace = &postgres.namespace;
     let class = namespace.get("storageclass/keeper-retain");
     assert_eq!(class["reclaimPolicy"], "Retain");
     assert_eq!(class["parameters"], json!({"storageLocation": "/data/volumes/keeper"}));
 
-    namespace.kubectl(&["label", "namespace/keeper", "istio-injection-"]);
-    becomes("enabled", || namespace.field("namespace/keeper", "/metadata/labels/istio-injection"));
     namespace.delete("storageclass/keeper-retain");
     assert_eq!(namespace.get("storageclass/keeper-retain")["parameters"], class["parameters"]);
 
@@ -81,14 +79,14 @@ fn an_environment_keeps_its_gateway_certificate_and_quota() {
     );
     namespace.await_waiting("environment/ingress", "Secret homelab/own-tls does not exist");
     assert_eq!((home.try_get("certificate/ingress-tls"), namespace.try_get("resourcequota/ingress")), (None, None));
-    home.kubectl(&["create", "secret", "generic", "own-tls"]);
+    home.apply(&tls_secret("own-tls", "*.ingress.example.com", 2099));
     namespace.await_ready("environment/ingress");
     assert_eq!(
         namespace.field("gateways.networking.istio.io/ingress", "/spec/servers/1/tls/credentialName"),
         "own-tls"
     );
 
-    namespace.patch("environment/ingress", json!({"spec": {"tls": {"issuer": "cluster-issuer", "secretName": null}}}));
+    namespace.patch("environment/ingress", json!({"spec": {"tls": {"issuer": "homelab-ca", "secretName": null}}}));
     home.get("certificate/ingress-tls");
     namespace.delete("environment/ingress");
     assert_eq!(home.try_get("certificate/ingress-tls"), None);
@@ -104,6 +102,7 @@ fn only_allowed_namespaces_get_services_and_only_those_with_a_database_reach_pos
     let (friend, stranger) = (Namespace::create("friend"), Namespace::create("stranger"));
     for app in [&friend, &stranger] {
         app.apply(&database("app", "gated/gated"));
+        app.apply(&destination("app"));
         app.apply(&route("app", "gated/gated", &app.name));
     }
     for kind in ["postgresdatabase/app", "httpservice/app"] {
@@ -123,4 +122,34 @@ fn only_allowed_namespaces_get_services_and_only_those_with_a_database_reach_pos
     namespace.patch("environment/gated", json!({"spec": {"postgres": {"enabled": false}}}));
     namespace.await_gone("statefulset/gated-postgres-cluster");
     assert_eq!(namespace.field("pvc/gated-postgres-cluster-gated-postgres-cluster-0", "/status/phase"), "Bound");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn a_namespace_gets_sidecars_only_while_an_environment_in_it_uses_istio_and_wants_them() {
+    let namespace = bare_environment("mesh", json!({"sidecarInjection": null}));
+    let label = || namespace.field("namespace/mesh", "/metadata/labels/istio-injection");
+    let change = |spec: Value| {
+        namespace.patch("environment/mesh", json!({"spec": spec}));
+        namespace.await_ready("environment/mesh");
+        label()
+    };
+    becomes("enabled", label);
+    namespace.kubectl(&["label", "namespace/mesh", "istio-injection-"]);
+    becomes("enabled", label);
+    assert_eq!(change(json!({"sidecarInjection": false})), Value::Null);
+    assert_eq!(change(json!({"sidecarInjection": true})), "enabled");
+    assert_eq!(change(json!({"gateway": Via::Traefik.spec()})), Value::Null);
+
+    // A label that the user set is theirs, until the Environment says no in so many words.
+    namespace.kubectl(&["label", "namespace/mesh", "istio-injection=enabled"]);
+    assert_eq!(change(json!({"sidecarInjection": null})), "enabled");
+    assert_eq!(change(json!({"sidecarInjection": false})), Value::Null);
+
+    let neighbour = json!({"postgres": {"enabled": false}, "sidecarInjection": null});
+    namespace.apply(&with(environment("mesh-neighbour"), neighbour));
+    becomes("enabled", label);
+    assert_eq!(change(json!({"domain": "renamed-mesh.example.com"})), "enabled");
+    namespace.delete("environment/mesh-neighbour");
+    becomes(Value::Null, label);
 }

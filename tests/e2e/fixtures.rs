@@ -7,7 +7,7 @@ pub fn environment(name: &str) -> Value {
     resource(
         "Environment",
         name,
-        json!({"domain": format!("{name}.example.com"), "tls": {"issuer": "cluster-issuer"}, "redis": {"enabled": false}, "authentik": {"enabled": false}}),
+        json!({"domain": format!("{name}.example.com"), "tls": {"issuer": "homelab-ca"}, "sidecarInjection": false, "redis": {"enabled": false}, "authentik": {"enabled": false}}),
     )
 }
 
@@ -34,10 +34,71 @@ pub fn bare_environment(name: &str, patch: Value) -> Namespace {
     namespace
 }
 
-/// Installs the third-party CRDs and starts the stand-ins for their controllers.
+/// Installs cert-manager and Istio, and starts the stand-in for Authentik.
 pub fn platform() -> &'static Platform {
     static PLATFORM: LazyLock<Platform> = LazyLock::new(Platform::start);
     &PLATFORM
+}
+
+/// The gateways that run in the lab.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Via {
+    Traefik,
+    Istio,
+    IstioGatewayApi,
+}
+
+impl Via {
+    /// An Environment's `gateway`.
+    pub fn spec(self) -> Value {
+        match self {
+            Self::Traefik => json!({"className": "traefik"}),
+            Self::Istio => json!({"api": "Istio"}),
+            Self::IstioGatewayApi => json!({"api": "GatewayAPI"}),
+        }
+    }
+
+    /// The way in to an Environment that is named after its namespace. Requests trust the private CA.
+    pub fn entrance(self, environment: &str) -> Entrance {
+        let ca = save_ca(&format!("private-ca-{environment}"), &private_ca());
+        match self {
+            Self::Traefik => Entrance::of("kube-system", "traefik", ca),
+            Self::Istio => Entrance::of("homelab", "homelab-istio-gateway", ca),
+            Self::IstioGatewayApi => Entrance::of(environment, &format!("{environment}-istio"), ca),
+        }
+    }
+}
+
+/// It leads to the pods with the label `app: <name>`.
+pub fn service(name: &str, ports: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": {"selector": {"app": name}, "ports": ports}})
+}
+
+/// The Service that a [`route`] of this name leads to.
+pub fn destination(name: &str) -> Value {
+    service(name, json!([{"port": 8080}]))
+}
+
+/// Starts the echo app, which gives its namespace as its name. Only its Service's port 8443 speaks https.
+pub fn start_echo_app(namespace: &Namespace, name: &str) {
+    let container =
+        json!({"name": "app", "image": "localhost/echo-app:1", "env": [{"name": "APP", "value": namespace.name}]});
+    let spec = json!({"terminationGracePeriodSeconds": 1, "containers": [container]});
+    start(
+        namespace,
+        &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}}, "spec": spec}),
+    );
+    let ports = json!([{"name": "http", "port": 8080}, {"name": "secure", "port": 8443}, {"name": "web", "port": 443, "targetPort": 8080}]);
+    namespace.apply(&service(name, ports));
+}
+
+/// A Secret with a self-signed certificate for one host name, which expires as that year begins.
+pub fn tls_secret(name: &str, host: &str, expiry_year: i32) -> Value {
+    let (mut params, key) =
+        (rcgen::CertificateParams::new([host.to_owned()]).unwrap(), rcgen::KeyPair::generate().unwrap());
+    params.not_after = rcgen::date_time_ymd(expiry_year, 1, 1);
+    let data = json!({"tls.crt": params.self_signed(&key).unwrap().pem(), "tls.key": key.serialize_pem()});
+    json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls", "metadata": {"name": name}, "stringData": data})
 }
 
 pub fn route(name: &str, environment: &str, subdomain: &str) -> Value {

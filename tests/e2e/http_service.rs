@@ -1,13 +1,10 @@
 use crate::prelude::*;
 
-fn service(name: &str, ports: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": {"ports": ports}})
-}
-
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn alone_named_ports_are_looked_up_and_only_https_gets_a_rule() {
-    let _environment = bare_environment("routes", json!({"dns": {"target": "203.0.113.7", "ttl": 60}}));
+    let home = bare_environment("routes", json!({"dns": {"target": "203.0.113.7", "ttl": 60}}));
+    home.await_ready("environment/routes");
     let app = Namespace::create("routed");
     let port = json!({"number": null, "name": "secure", "protocol": "https"});
     app.apply(&with(route("web", "routes/routes", "web"), json!({"destination": {"port": port}})));
@@ -58,6 +55,7 @@ fn alone_named_ports_are_looked_up_and_only_https_gets_a_rule() {
 #[ignore = "needs a cluster: make test"]
 fn alone_the_older_route_keeps_a_host_name() {
     let (older, newer) = (Namespace::create("z-older"), Namespace::create("a-newer"));
+    [&older, &newer].iter().for_each(|namespace| namespace.apply(&destination("web")));
     older.apply(&route("web", "contest/contest", "shared"));
     older.apply(&route("oldest", "contest/contest", "authentik"));
     // Creation times have whole seconds.
@@ -87,6 +85,7 @@ fn alone_the_older_route_keeps_a_host_name() {
 #[ignore = "needs a cluster: make test"]
 fn an_environment_can_switch_to_gateway_api_and_to_an_existing_gateway() {
     let namespace = bare_environment("switch", json!({"allowedNamespaces": ["guest"]}));
+    namespace.apply(&destination("web"));
     namespace.apply(&route("web", "switch", "web"));
     namespace.await_ready("httpservice/web");
     let (istio, standard) = ("gateways.networking.istio.io/switch", "gateways.gateway.networking.k8s.io/switch");
@@ -95,7 +94,7 @@ fn an_environment_can_switch_to_gateway_api_and_to_an_existing_gateway() {
         json!(["guest/*.switch.example.com", "switch/*.switch.example.com"])
     );
 
-    namespace.patch("environment/switch", json!({"spec": {"gateway": {"api": "GatewayAPI", "className": "other"}}}));
+    namespace.patch("environment/switch", json!({"spec": {"gateway": {"api": "GatewayAPI", "className": "traefik"}}}));
     namespace.await_ready("environment/switch");
     namespace.await_gone("virtualservice/web-virtual-service");
     namespace.await_ready("httpservice/web");
@@ -103,7 +102,7 @@ fn an_environment_can_switch_to_gateway_api_and_to_an_existing_gateway() {
         (namespace.try_get(istio), Namespace::existing("homelab").try_get("certificate/switch-tls")),
         (None, None)
     );
-    assert_eq!(namespace.field(standard, "/spec/gatewayClassName"), "other");
+    assert_eq!(namespace.field(standard, "/spec/gatewayClassName"), "traefik");
     assert_eq!(
         namespace.field(standard, "/spec/listeners/1/tls/certificateRefs/0/name"),
         namespace.field("certificate/switch-tls", "/spec/secretName")
@@ -122,7 +121,8 @@ fn an_environment_can_switch_to_gateway_api_and_to_an_existing_gateway() {
         json!({"spec": {"tls": null, "gateway": {"api": "Istio", "existing": "default/edge"}}}),
     );
     namespace.await_waiting("environment/switch", "Gateway default/edge does not exist");
-    let servers = json!([{"hosts": ["*"], "port": {"name": "http", "number": 80, "protocol": "HTTP"}}]);
+    let servers =
+        json!([{"hosts": ["*.switch.example.com"], "port": {"name": "http", "number": 80, "protocol": "HTTP"}}]);
     let edge = json!({"apiVersion": "networking.istio.io/v1", "kind": "Gateway", "metadata": {"name": "edge"}, "spec": {"servers": servers}});
     Namespace::existing("default").apply(&edge);
     namespace.await_ready("environment/switch");

@@ -58,11 +58,13 @@ fn alone_while_it_is_away_only_generation_waits_and_with_a_key_it_is_unreadable(
     let (home, namespace) = (Namespace::existing("homelab"), bare_environment("keyless", json!({})));
     namespace.apply(&keys("old"));
     let old = json!(namespace.secret("old"));
+    namespace.await_ready("environment/keyless");
     home.kubectl(&["scale", "statefulset/homelab-keyring", "--replicas=0"]);
     home.await_gone("pod/homelab-keyring-0");
     namespace.apply(&keys("new"));
     namespace.await_waiting("generatesecret/new", "the keyring is not available");
     assert_eq!(namespace.try_get("secret/new"), None);
+    namespace.apply(&destination("web"));
     namespace.apply(&route("web", "keyless", "web"));
     namespace.await_ready("httpservice/web");
     namespace

@@ -1,13 +1,17 @@
 //! The chart on a real two-node cluster, under its own RBAC. Each test keeps to namespaces of its own, and one
 //! that disturbs the whole cluster, or tells a watch from a resync by the clock, has a name that starts with `alone_`.
+//! The one whose name starts with `first_` needs a cluster in which nothing has been installed through Flux yet.
 
 mod admission;
 mod authentik_client;
 mod authentik_server;
 mod backups;
+mod bootstrap;
+mod certificates;
 mod environment;
 mod external_postgres;
 mod fixtures;
+mod gateways;
 mod generate_secret;
 mod http_service;
 mod keyring;
@@ -16,6 +20,7 @@ mod operator;
 mod platform;
 mod postgres_cluster;
 mod postgres_database;
+mod reachability;
 mod rebuild;
 mod redis_server;
 mod status;
@@ -29,7 +34,7 @@ mod prelude {
         time::Duration,
     };
 
-    pub use homelab_tests::{lab::*, operator::*, stand_in::*, *};
+    pub use homelab_tests::{gateway::*, lab::*, operator::*, stand_in::*, *};
     pub use serde_json::{Value, json};
 
     pub use crate::fixtures::*;

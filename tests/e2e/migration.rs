@@ -97,7 +97,11 @@ fn original_services(namespace: &Namespace) {
 
     let server = json!({"environment": "old/old", "postgresCluster": POSTGRES, "redisServer": "old-redis-server", "subdomain": "authentik"});
     for manifest in [
-        resource("Environment", "old", json!({"domain": "old.example.com", "tls": {"issuer": "cluster-issuer"}})),
+        resource(
+            "Environment",
+            "old",
+            json!({"domain": "old.example.com", "tls": {"issuer": "homelab-ca"}, "sidecarInjection": false}),
+        ),
         resource("PostgresCluster", POSTGRES, json!({"environment": "old/old"})),
         resource("RedisServer", "old-redis-server", json!({})),
         resource("AuthentikServer", AUTHENTIK, server),

@@ -44,7 +44,7 @@ fn alone_crds_are_upgraded_at_start_and_an_undecodable_object_stops_no_other() {
 fn alone_a_second_instance_stands_by_until_the_first_is_gone() {
     LazyLock::force(&COMMON);
     let namespace = Namespace::create("standby");
-    let mut second = LocalOperator::start(&[LAB_BOOTSTRAP]);
+    let mut second = LocalOperator::start(&[&lab_bootstrap(json!({}))]);
     becomes(true, || second.log().contains("standing by"));
     namespace.apply(&database("first", "common/common"));
     namespace.await_ready("postgresdatabase/first");

@@ -1,4 +1,4 @@
-//! The whole platform: the original's manifest, the bootstrap, and what holds for every kind.
+//! The whole platform: the original's manifest, and what holds for every kind.
 
 use nix::sys::signal::Signal;
 
@@ -16,15 +16,14 @@ fn manifest_objects() -> Vec<Value> {
 /// One story, since each step needs the cluster in the state that the last one left.
 #[test]
 #[ignore = "needs a cluster: make test"]
-fn alone_the_originals_manifest_becomes_ready_whatever_arrives_first() {
-    platform();
-    remove_crds();
+fn first_the_originals_manifest_becomes_ready_whatever_arrives_first() {
     let (dev, app) = (Namespace::create("dev"), Namespace::create("photo-album"));
 
     // The app comes before its environment, and both before any third-party CRD.
     for object in manifest_objects().iter().filter(|object| object["metadata"]["namespace"] == "photo-album") {
         app.apply(object);
     }
+    app.apply(&destination("my-app"));
     app.await_ready("generatesecret/my-app");
     app.await_waiting("httpservice/my-app", "Environment dev/dev does not exist");
     app.await_waiting("authentikclient/my-app", "AuthentikServer dev/dev-authentik-server does not exist");
@@ -36,14 +35,21 @@ fn alone_the_originals_manifest_becomes_ready_whatever_arrives_first() {
     }
     Namespace::existing("kube-system").await_waiting("bootstrap/homelab", "Flux is not installed");
 
-    install_crds();
-    within(PROMPT, || app.condition("httpservice/my-app", "Ready", None));
-    app.await_ready("authentikclient/my-app");
+    std::thread::scope(|scope| {
+        scope.spawn(platform);
+        let crd = "crd/virtualservices.networking.istio.io";
+        becomes(true, || dev.field(crd, "/status/acceptedNames/kind") == "VirtualService");
+        let route = ["get", "virtualservice/my-app-virtual-service"];
+        within(PROMPT, || app.try_kubectl(&route, ""));
+    });
+    app.await_waiting("httpservice/my-app", "ClusterIssuer letsencrypt-prod does not exist");
     becomes(Ok("ClusterIssuer letsencrypt-prod does not exist".to_owned()), || {
         dev.condition("environment/dev", "Reconciling", None)
     });
-    dev.apply(&json!({"apiVersion": "cert-manager.io/v1", "kind": "ClusterIssuer", "metadata": {"name": "letsencrypt-prod"}, "spec": {"selfSigned": {}}}));
+    dev.apply(&json!({"apiVersion": "cert-manager.io/v1", "kind": "ClusterIssuer", "metadata": {"name": "letsencrypt-prod"}, "spec": {"ca": {"secretName": "homelab-ca"}}}));
+    Namespace::existing("homelab").kubectl(&["wait", "certificate/dev-tls", "--for=condition=Ready", "--timeout=100s"]);
     within(PROMPT, || dev.condition("environment/dev", "Ready", None));
+    app.await_ready("authentikclient/my-app");
 
     let path = repository().join("manifests/environment.yaml");
     run(std::process::Command::new("kubectl").args(["apply", "--filename"]).arg(path));
@@ -75,8 +81,11 @@ fn assert_contract(dev: &Namespace, app: &Namespace) {
     );
     assert_eq!(gateway["servers"][1]["tls"], json!({"mode": "SIMPLE", "credentialName": "dev-tls"}));
     let destination = json!({"host": "my-app.photo-album.svc.cluster.local", "port": {"number": 8080}});
+    let mut route = app.get("virtualservice/my-app-virtual-service")["spec"].take();
+    let headers = route["http"][0].as_object_mut().unwrap().remove("headers").unwrap();
+    assert_has(&headers["request"]["remove"].to_string(), "x-forwarded-host");
     assert_eq!(
-        app.get("virtualservice/my-app-virtual-service")["spec"],
+        route,
         json!({"hosts": ["photos.lab.example.com"], "gateways": ["dev/dev"], "http": [{"route": [{"destination": destination}]}]})
     );
     assert_eq!(app.try_get("destinationrule/my-app-destination-rule"), None);
@@ -140,6 +149,8 @@ fn assert_no_credential_is_told(dev: &Namespace, app: &Namespace) {
         operator_logs() + &dev.kubectl(&["get", "events,homelab,helmreleases", "--all-namespaces", "--output=json"]);
     assert_has(&told, "applied Secret dev/dev-authentik-server-init");
     let init = dev.secret("dev-authentik-server-init");
+    let key_material =
+        |namespace, name| Namespace::existing(namespace).secret(name)["tls.key"].lines().nth(2).unwrap().to_owned();
     for credential in [
         &init["AUTHENTIK_BOOTSTRAP_TOKEN"],
         &init["AUTHENTIK_BOOTSTRAP_PASSWORD"],
@@ -149,71 +160,11 @@ fn assert_no_credential_is_told(dev: &Namespace, app: &Namespace) {
         &app.secret("my-app-postgres-database")["password"],
         &app.secret("authentik-client-my-app")["clientSecret"],
         &app.secret("my-app")["cookie-key"],
+        &key_material("cert-manager", "homelab-ca"),
+        &key_material("homelab", "dev-tls"),
     ] {
         assert!(!told.contains(credential));
     }
-}
-
-#[test]
-#[ignore = "needs a cluster: make test"]
-fn the_bootstrap_installs_in_order_and_upgrades_nothing_unasked() {
-    platform();
-    let (system, home) = (Namespace::existing("kube-system"), Namespace::existing("homelab"));
-    system.await_ready("bootstrap/homelab");
-    assert_eq!(home.field("namespace/homelab", "/metadata/labels/istio-injection"), "enabled");
-    assert_eq!(home.field("helmrepository/authentik", "/spec/url"), "https://charts.goauthentik.io");
-    assert_eq!(home.field("clusterissuer/cluster-issuer", "/spec/acme/email"), "admin@lab.test");
-    // The chart's values ask for an Istio version, and none for cert-manager.
-    for (name, chart, version, namespace, after) in [
-        ("cert-manager", "cert-manager", "v1.21.1", "cert-manager", Value::Null),
-        ("istio-base", "base", "1.29.2", "istio-system", Value::Null),
-        ("istiod", "istiod", "1.29.2", "istio-system", json!("istio-base")),
-        ("istio-gateway", "gateway", "1.29.2", "homelab", json!("istiod")),
-    ] {
-        let spec = home.get(&format!("helmrelease/{name}"))["spec"].clone();
-        let found = json!([
-            spec["chart"]["spec"]["chart"],
-            spec["chart"]["spec"]["version"],
-            spec["targetNamespace"],
-            spec["dependsOn"][0]["name"]
-        ]);
-        assert_eq!(found, json!([chart, version, namespace, after]));
-        assert!(home.try_get(&format!("namespace/{namespace}")).is_some());
-    }
-
-    assert_undone(&home, "helmrelease/istiod", "/spec/chart/spec/version", json!("1.24.3"));
-    assert_undone(&home, "helmrepository/istio", "/spec/url", json!("https://example.com"));
-    home.patch("helmrelease/cert-manager", json!({"spec": {"chart": {"spec": {"version": "v1.18.2"}}}}));
-    becomes("v1.18.2", || system.field("bootstrap/homelab", "/status/versions/cert-manager"));
-    assert_comes_back(&home, "helmrelease/cert-manager");
-
-    let release = home.uid("helmrelease/cert-manager");
-    system.delete("bootstrap/homelab");
-    system.await_ready("bootstrap/homelab");
-    assert_eq!(home.uid("helmrelease/cert-manager"), release);
-    assert_eq!(home.field("helmrelease/cert-manager", "/spec/chart/spec/version"), "v1.18.2");
-}
-
-#[test]
-#[ignore = "needs a cluster: make test"]
-fn alone_the_cluster_domain_and_the_bootstraps_switches_reach_what_they_should() {
-    platform();
-    let home = Namespace::existing("homelab");
-    home.get("helmrelease/istio-gateway");
-    let namespace = bare_environment("suffix", json!({}));
-    let _paused = pause_operator();
-    home.delete("helmrelease/istio-gateway");
-    let switches = LAB_BOOTSTRAP.replacen('{', r#"{"gateway":{"enabled":false},"#, 1);
-    let mut operator = LocalOperator::start(&["--cluster-domain=lab.test", &switches]);
-    namespace.apply(&route("web", "suffix", "web"));
-    assert_eq!(
-        namespace.get("virtualservice/web-virtual-service")["spec"]["http"][0]["route"][0]["destination"]["host"],
-        "web.suffix.svc.lab.test"
-    );
-    becomes("lab.test", || home.field("helmrelease/istiod", "/spec/values/global/proxy/clusterDomain"));
-    Namespace::existing("kube-system").await_ready("bootstrap/homelab");
-    assert_eq!(home.try_get("helmrelease/istio-gateway"), None);
-    operator.stop(Signal::SIGTERM);
 }
 
 #[test]
@@ -233,6 +184,7 @@ fn alone_killing_the_operator_half_way_loses_nothing_and_changes_no_credential()
     let mut objects = vec![
         with(environment("crash"), json!({"redis": {"enabled": true, "auth": true}, "authentik": {"enabled": true}})),
         route("app", "crash", "app"),
+        destination("app"),
         client("app", "crash-authentik-server"),
     ];
     for number in 0..10 {
@@ -247,7 +199,7 @@ fn alone_killing_the_operator_half_way_loses_nothing_and_changes_no_credential()
         if life == 12 {
             namespace.await_ready("pod/crash-postgres-cluster-0");
         }
-        let mut operator = LocalOperator::start(&["--identity=doomed", LAB_BOOTSTRAP]);
+        let mut operator = LocalOperator::start(&["--identity=doomed", &lab_bootstrap(json!({}))]);
         let writes = |log: String| {
             log.lines()
                 .filter(|line| line.contains("crash") && (line.contains(" applied ") || line.contains(" changing ")))

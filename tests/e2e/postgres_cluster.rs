@@ -10,10 +10,12 @@ fn pgdata(postgres: &Postgres) -> PathBuf {
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn the_demo_and_then_the_guides_app_work() {
-    let output = run(std::process::Command::new(repository().join("tests/demo")).arg("--in").arg(directory()));
-    assert_has(&output, "\npancakes, saved at");
-
     platform();
+    let output = run(std::process::Command::new(repository().join("tests/demo")).arg("--in").arg(directory()));
+    assert_has(&output, "\nVisits in the database: 2\nVisits on the volume: 2");
+
+    // The demo does without Authentik.
+    Namespace::existing("home").patch("environment/home", json!({"spec": {"authentik": null}}));
     let grafana = Namespace::existing("grafana");
     grafana.kubectl(&["apply", "--filename", repository().join("manifests/grafana.yaml").to_str().unwrap()]);
     grafana.kubectl(&["wait", "homelab", "--all", "--for=condition=Ready", "--timeout=100s"]);

@@ -26,7 +26,8 @@ fn apps_reach_their_own_database_and_no_other() {
     }
 
     psql(&urls[0], "GRANT CONNECT ON DATABASE \"neighbours_my-app\" TO PUBLIC").unwrap();
-    becomes(true, || psql(&format!("{login}/neighbours_my-app"), "SELECT 1").is_err());
+    let is_refused = |error: String| error.contains("permission denied for database");
+    becomes(true, || psql(&format!("{login}/neighbours_my-app"), "SELECT 1").is_err_and(is_refused));
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, fs, process::Command};
 
 use crate::prelude::*;
 
-const SECRETS: [&str; 6] = [
+const SECRETS: [&str; 7] = [
+    "phoenix-tls",
     "phoenix-postgres-cluster",
     "phoenix-authentik-server-init",
     "phoenix-authentik-server-postgres-database",
@@ -13,15 +14,12 @@ const SECRETS: [&str; 6] = [
     "app",
 ];
 const RELEASE: &str = "helmrelease/phoenix-authentik-server";
+const USE_TRAEFIK: &str = "operator.defaultGateway.className=traefik";
 
-/// What the user has in Git. It names no node, no version and no credential.
+/// What the user has in Git. It names no node, no version, no gateway and no credential.
 fn apply_manifests(namespace: &Namespace) {
     let items = json!([
-        resource(
-            "Environment",
-            "phoenix",
-            json!({"domain": "phoenix.example.com", "tls": {"issuer": "cluster-issuer"}})
-        ),
+        resource("Environment", "phoenix", json!({"domain": "phoenix.example.com", "tls": {"issuer": "homelab-ca"}})),
         database("app", "phoenix"),
         client("app", "phoenix-authentik-server"),
         resource(
@@ -30,6 +28,7 @@ fn apply_manifests(namespace: &Namespace) {
             json!({"fields": [{"name": "cookie"}, {"name": "pin", "encoding": "numeric"}]})
         ),
         route("a-rival", "phoenix", "app"),
+        destination("a-rival"),
         claim("one", "homelab", "1Gi"),
         claim("two", "homelab", "1Gi"),
     ]);
@@ -45,7 +44,13 @@ fn node_of(namespace: &Namespace, pod: &str) -> Value {
     namespace.field(pod, "/spec/nodeName")
 }
 
-/// Checksums, rows, Secret values and Authentik's version.
+/// The app behind the host name that two routes want.
+fn apply_holder(namespace: &Namespace) {
+    namespace.apply(&route("holder", "phoenix", "app"));
+    start_echo_app(namespace, "holder");
+}
+
+/// Checksums, rows, Secret values, Authentik's version and the private CA.
 fn observe(namespace: &Namespace) -> BTreeMap<&'static str, Value> {
     for object in ["environment/phoenix", "authentikclient/app", "generatesecret/app", "httpservice/holder"] {
         namespace.await_ready(object);
@@ -60,20 +65,25 @@ fn observe(namespace: &Namespace) -> BTreeMap<&'static str, Value> {
     let sql = "SELECT count(*), md5(string_agg(note, '' ORDER BY id)) FROM notes";
     let query = ["env", "PGCONNECT_TIMEOUT=5", "psql", &url, "-qAtc", sql];
     state.insert("rows", json!(eventually(|| namespace.exec("phoenix-postgres-cluster-0", &query))));
+    state.insert("ca", json!(private_ca()));
     state.insert("version", namespace.field(RELEASE, "/spec/chart/spec/version"));
     state
 }
 
 fn install(extra: &[&str]) {
     let values = repository().join("tests/cluster/values.yaml");
-    script("lab", "install", &[&["--values", values.to_str().unwrap(), "--set", USE_KEYS], extra].concat());
+    script(
+        "lab",
+        "install",
+        &[&["--values", values.to_str().unwrap(), "--set", USE_KEYS, "--set", USE_TRAEFIK], extra].concat(),
+    );
 }
 
 fn populate() -> BTreeMap<&'static str, Value> {
     let namespace = Namespace::create_lasting("phoenix");
-    let version = json!({"domain": "phoenix.example.com", "tls": {"issuer": "cluster-issuer"}, "authentik": {"version": "2025.10.1"}});
+    let version = json!({"domain": "phoenix.example.com", "tls": {"issuer": "homelab-ca"}, "authentik": {"version": "2025.10.1"}});
     namespace.apply(&resource("Environment", "phoenix", version));
-    namespace.apply(&route("holder", "phoenix", "app"));
+    apply_holder(&namespace);
     namespace.await_ready("httpservice/holder");
     namespace.await_ready("environment/phoenix");
     apply_manifests(&namespace);
@@ -96,8 +106,9 @@ fn populate() -> BTreeMap<&'static str, Value> {
 fn everything_is_back_after_a_rebuild_from_the_pools_alone() {
     platform();
     set_keys(&KEYS);
-    set_values(USE_KEYS);
+    set_values(&format!("{USE_KEYS},{USE_TRAEFIK}"));
     let before = populate();
+    let trusted = save_ca("before-the-rebuild", text(&before["ca"]));
     let home = Namespace::existing("homelab");
     // The node with the keyring is the one to come back late, and under a new name.
     let late = text(&node_of(&home, "pod/homelab-keyring-0")).to_owned();
@@ -107,7 +118,7 @@ fn everything_is_back_after_a_rebuild_from_the_pools_alone() {
 
     script("cluster", "wipe", &[]);
     script("cluster", "start", &[&number(early)]);
-    install_crds();
+    script("lab", "flux", &[]);
     set_keys(&KEYS);
     install(&[]);
     let namespace = Namespace::create_lasting("phoenix");
@@ -122,8 +133,11 @@ fn everything_is_back_after_a_rebuild_from_the_pools_alone() {
 
     script("cluster", "start", &[&number(&late), "reborn"]);
     assert_has(&namespace.await_stalled("httpservice/a-rival", "Conflict"), "phoenix/holder's before the rebuild");
-    namespace.apply(&route("holder", "phoenix", "app"));
+    apply_holder(&namespace);
     assert_eq!(observe(&namespace), before);
+    Entrance::of("kube-system", "traefik", trusted).await_app("app.phoenix.example.com", "phoenix");
+    assert_eq!(namespace.kubectl(&["get", "certificaterequests", "--output=name"]), "");
+    assert_eq!(home.kubectl(&["get", "helmreleases", "--output=jsonpath={..metadata.name}"]), "cert-manager");
     assert_eq!(node_of(&namespace, &format!("pod/{on_late}")), "reborn");
 
     uninstalling_deletes_no_data(&namespace, &before);
@@ -153,6 +167,7 @@ fn case_16_a_node_is_removed_for_good(namespace: &Namespace, survivor: &str, num
     }
     namespace.apply(&claim("new", "homelab", "1Gi"));
     assert_eq!(start(namespace, &app("new", survivor)), survivor);
+    namespace.apply(&destination("new"));
     namespace.apply(&route("new", "phoenix", "new"));
     namespace.await_ready("httpservice/new");
 

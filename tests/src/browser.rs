@@ -9,7 +9,7 @@ use nix::{sys::signal::Signal, unistd::geteuid};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{attempt, say, stop};
+use crate::{attempt, stop};
 
 /// A program that listens on a port of its own choice, until this is dropped.
 pub struct Listener {
@@ -55,8 +55,8 @@ impl Browser {
         let mut command = Command::new("chromedriver");
         command.arg("--port=0").env("HOME", home.path()).env("TMPDIR", home.path());
         let driver = match Listener::start(&mut command, "successfully on port ") {
-            Err(error) if error.kind() == ErrorKind::NotFound && std::env::var_os("CI").is_none() => {
-                say("SKIPPED: the page in a browser, since chromedriver is not on PATH");
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                crate::skip("the page in a browser, since chromedriver is not on PATH");
                 return None;
             }
             started => started.expect("cannot run chromedriver"),

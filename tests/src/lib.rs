@@ -3,6 +3,7 @@
 pub mod browser;
 pub mod disk;
 pub mod driver;
+pub mod gateway;
 pub mod lab;
 pub mod operator;
 mod reader;
@@ -35,6 +36,18 @@ pub fn program(name: &str) -> PathBuf {
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Where `tests/tools/install` keeps its programs and charts.
+pub fn tools() -> PathBuf {
+    std::env::var_os("HOMELAB_TOOLS").expect("this needs the tools; run make test").into()
+}
+
+/// Says that something is not checked for want of a tool. With `CI` set that fails, since nobody reads its output.
+#[track_caller]
+pub fn skip(why: &str) {
+    say(&format!("SKIPPED: {why}"));
+    assert!(std::env::var_os("CI").is_none(), "CI is set, so nothing may be skipped");
 }
 
 /// Prints past the test runner's capture, for what must be seen even when a test passes.

@@ -18,9 +18,8 @@ use crate::{
     program, stop,
 };
 
-/// These two repeat `tests/cluster/values.yaml`.
+/// This repeats `tests/cluster/values.yaml`.
 const RESYNC: Duration = Duration::from_secs(10);
-pub const LAB_BOOTSTRAP: &str = r#"--bootstrap={"istio":{"version":"1.29.2"},"issuer":{"email":"admin@lab.test"}}"#;
 const ACCOUNT: &str = "system:serviceaccount:homelab:homelab-operator";
 const PODS: &str = "--selector=app.kubernetes.io/name=homelab-operator";
 const DEPLOYMENT: &str = "deployment/homelab-operator";
@@ -29,6 +28,15 @@ static EARLIER_LOGS: Mutex<String> = Mutex::new(String::new());
 
 fn home() -> Namespace {
     Namespace::existing("homelab")
+}
+
+/// The lab operator's `--bootstrap` flag, with these parts replaced.
+pub fn lab_bootstrap(parts: Value) -> String {
+    let args = home().field(DEPLOYMENT, "/spec/template/spec/containers/0/args");
+    let given = args.as_array().unwrap().iter().find_map(|arg| text(arg).strip_prefix("--bootstrap=")).unwrap();
+    let mut spec: Value = serde_json::from_str(given).unwrap();
+    spec.as_object_mut().unwrap().extend(parts.as_object().unwrap().clone());
+    format!("--bootstrap={spec}")
 }
 
 /// Of this pod and those before it.

@@ -15,15 +15,22 @@ pub struct Process {
     pub private: f64,
 }
 
+/// The processes of the chart.
 pub fn processes() -> Vec<Process> {
+    processes_of(&PROGRAMS)
+}
+
+/// The processes whose program's name starts with one of these.
+pub fn processes_of(programs: &[&str]) -> Vec<Process> {
     let list = r#"for p in /proc/[0-9]*; do
         echo "$(awk '/^(VmRSS|RssAnon)/ {printf $2" "}' $p/status)$(tr '\0\n' '  ' <$p/cmdline)"; done 2>/dev/null"#;
     let mut found = Vec::new();
     for node in ["1", "2"] {
         for line in script("cluster", "node", &[node, "sh", "-c", list]).lines() {
             let [resident, private, program, args @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else { continue };
+            let program = program.trim_start_matches("/usr/local/bin/");
             let role = match args {
-                _ if !PROGRAMS.iter().any(|known| program.starts_with(known)) => continue,
+                _ if !programs.iter().any(|known| program.starts_with(known)) => continue,
                 ["keyring", ..] => "keyring",
                 _ if args.contains(&"--node-id=none") => "homelab-csi for the resizer",
                 _ => program,

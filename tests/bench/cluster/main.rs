@@ -3,6 +3,7 @@
 mod api;
 mod claims;
 mod footprint;
+mod gateways;
 mod operator;
 
 use std::time::Duration;
@@ -22,6 +23,8 @@ enum Command {
     },
     /// List the memory of the chart's programs on each node of a lab
     Footprint,
+    /// List the memory of cert-manager and of each gateway, with ten routes each, on a new lab
+    Gateways,
     /// Time and weigh the operator of a new lab
     Operator,
 }
@@ -31,8 +34,15 @@ async fn main() {
     match Command::parse() {
         Command::Claims { classes, image } => claims::run(&classes, &image).await,
         Command::Footprint => footprint::run(),
+        Command::Gateways => gateways::run().await,
         Command::Operator => operator::run().await,
     }
+}
+
+/// The Service that all routes lead to. It has no pods.
+fn app_service() -> serde_json::Value {
+    let spec = serde_json::json!({"selector": {"app": "app"}, "ports": [{"port": 80}]});
+    serde_json::json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "app"}, "spec": spec})
 }
 
 fn median(mut times: Vec<Duration>) -> f64 {

@@ -1,4 +1,4 @@
-//! The operator's latency, throughput and memory. Third-party controllers are stand-ins.
+//! The operator's latency, throughput and memory. The real Traefik and cert-manager share the machine with it.
 
 use std::{
     ops::Range,
@@ -14,7 +14,7 @@ use homelab_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::{api::Space, footprint, median, report};
+use crate::{api::Space, app_service, footprint, median, report};
 
 const KINDS: [&str; 3] = ["GenerateSecret", "HttpService", "PostgresDatabase"];
 /// Longer than the chart's `resyncSeconds`.
@@ -24,7 +24,7 @@ fn app_object(kind: &str, name: &str) -> Value {
     let spec = match kind {
         "GenerateSecret" => json!({"fields": [{"name": "key"}]}),
         "HttpService" => {
-            json!({"environment": "bench", "subdomain": name, "destination": {"host": name, "port": {"number": 80}}})
+            json!({"environment": "bench", "subdomain": name, "destination": {"host": "app", "port": {"number": 80}}})
         }
         _ => json!({"cluster": "bench"}),
     };
@@ -64,7 +64,8 @@ fn create_databases() -> Duration {
 pub async fn run() {
     let _platform = Platform::start();
     let space = Space::create("bench").await;
-    let spec = json!({"domain": "bench.test", "tls": {"issuer": "cluster-issuer"}, "authentik": {"enabled": false}});
+    let spec = json!({"domain": "bench.test", "tls": {"issuer": "homelab-ca"}, "gateway": {"className": "traefik"}, "authentik": {"enabled": false}});
+    space.make(&[app_service()]).await;
     space.time(&[resource("Environment", "bench", spec)]).await;
     sleep(Duration::from_secs(5));
     let idle = memory();

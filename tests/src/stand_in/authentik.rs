@@ -20,6 +20,8 @@ const GROUPS: &str = "core/groups";
 const FLOWS: &str = "flows/instances";
 const SCOPES: &str = "propertymappings/provider/scope";
 const KEYS: &str = "crypto/certificatekeypairs";
+/// The schemas that we check against leave this path out.
+const SETTINGS: &str = "/admin/settings/";
 /// Small, so that paging is always at work.
 const PAGE_SIZE: usize = 2;
 
@@ -46,6 +48,7 @@ pub struct StandInAuthentik {
 struct Data {
     /// 2026.8 rather than 2025.6.
     modern: bool,
+    base_url: Value,
     fault: Fault,
     collections: HashMap<&'static str, Vec<Value>>,
     serial: u64,
@@ -76,8 +79,17 @@ impl StandInAuthentik {
         server
     }
 
-    pub(super) fn set_version(&self, version: &str) {
-        self.state.lock().modern = version >= "2026.5";
+    /// Like Authentik, it takes the base URL from its environment only while it has none.
+    pub(super) fn deploy(&self, version: &str, base_url: &Value) {
+        let mut state = self.state.lock();
+        state.modern = version >= "2026.5";
+        if state.base_url.is_null() {
+            state.base_url = base_url.clone();
+        }
+    }
+
+    pub fn base_url(&self) -> Value {
+        self.state.lock().base_url.clone()
     }
 
     pub fn set_fault(&self, fault: Fault) {
@@ -139,7 +151,8 @@ async fn serve(State(server): State<Arc<StandInAuthentik>>, request: Request) ->
             state.answer(method, path, &query, &body)
         };
         let exchange = Exchange { method, path, query: &query, request: &body, status, reply: &reply };
-        if let Some(Err(why)) = Schema::of(state.modern).map(|schema| schema.check(&exchange)) {
+        let schema = Schema::of(state.modern).filter(|_| path != SETTINGS);
+        if let Some(Err(why)) = schema.map(|schema| schema.check(&exchange)) {
             state.violations.push(format!("{method} {path}: {why}"));
         }
         (status, reply)
@@ -195,6 +208,9 @@ impl Data {
 
     fn answer(&mut self, method: &str, path: &str, query: &HashMap<String, String>, body: &Value) -> Answer {
         let not_found = (404, json!({"detail": "Not found."}));
+        if path == SETTINGS {
+            return self.settings(method, body);
+        }
         let collections = [APPLICATIONS, PROVIDERS, BINDINGS, GROUPS, FLOWS, SCOPES, KEYS];
         let route =
             |name| Some((name, path.strip_prefix('/')?.strip_suffix('/')?.strip_prefix(name)?.trim_start_matches('/')));
@@ -230,6 +246,14 @@ impl Data {
             }
             _ => not_found,
         }
+    }
+
+    fn settings(&mut self, method: &str, body: &Value) -> Answer {
+        if method == "PATCH" {
+            self.writes += 1;
+            self.base_url = body["base_url"].clone();
+        }
+        (200, if self.modern { json!({"base_url": self.base_url}) } else { json!({}) })
     }
 
     fn list(&mut self, name: &'static str, query: &HashMap<String, String>) -> Value {

@@ -1,0 +1,94 @@
+//! Certificates from the real cert-manager: by ACME, from the private CA, and back from the keyring.
+
+use std::process::Command;
+
+use crate::prelude::*;
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn a_wrong_cloudflare_token_reads_as_one_and_the_right_one_gets_a_certificate() {
+    platform();
+    let set_token = |token: &str| {
+        let metadata = json!({"name": "cloudflare-api-token"});
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"api-token": token}});
+        Namespace::existing("cert-manager").apply(&secret);
+    };
+    set_token("wrong");
+    let namespace =
+        bare_environment("acme", json!({"gateway": Via::Traefik.spec(), "tls": {"issuer": "cluster-issuer"}}));
+    start_echo_app(&namespace, "app");
+    namespace.apply(&route("app", "acme", "app"));
+    for object in ["environment/acme", "httpservice/app"] {
+        namespace.await_waiting(object, "Invalid access token");
+    }
+
+    // The lab's own DNS never has the challenge's record, like that of a home with a local zone for its domain.
+    set_token("right");
+    // cert-manager would try again by itself, after a pause that has been growing.
+    namespace.kubectl(&["annotate", "challenges", "--all", "look=now"]);
+    namespace.await_ready("httpservice/app");
+    let pod = Namespace::existing("outside").kubectl(&["get", "pods", "--output=jsonpath={..status.podIP}"]);
+    let root = run(Command::new("curl")
+        .args(["--silent", "--fail", "--noproxy", "*", "--connect-to", &format!("::{pod}:"), "--cacert"])
+        .arg(directory().join("outside.crt"))
+        .arg("https://acme.outside.test:15000/roots/0"));
+    let mut entrance = Via::Traefik.entrance("acme");
+    entrance.ca = save_ca("pebble", &root);
+    entrance.await_app("app.acme.example.com", "acme");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn a_certificate_comes_back_from_the_keyring_unless_it_is_unfit_or_a_new_one_is_asked_for() {
+    let traefik = json!({"gateway": Via::Traefik.spec()});
+    let namespace = bare_environment("kept-tls", traefik.clone());
+    let certificate = || {
+        namespace.await_ready("environment/kept-tls");
+        namespace.secret("kept-tls-tls")["tls.crt"].clone()
+    };
+    let remove = || {
+        namespace.delete("environment/kept-tls");
+        namespace.await_gone("certificate/kept-tls-tls");
+        namespace.delete("secret/kept-tls-tls");
+    };
+    let first = certificate();
+    remove();
+    let _again = bare_environment("kept-tls", traefik);
+    assert_eq!(certificate(), first);
+    namespace.await_event("kept-tls", "from the keyring");
+
+    namespace.delete("secret/kept-tls-tls");
+    let second = certificate();
+    assert_ne!(second, first);
+
+    remove();
+    let _moved = bare_environment("kept-tls", json!({"gateway": Via::Traefik.spec(), "domain": "moved.example.com"}));
+    assert_ne!(certificate(), second);
+    assert_eq!(
+        namespace.field("environment/kept-tls", "/status/gateway/certificateNames"),
+        json!(["*.moved.example.com"])
+    );
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn alone_the_private_ca_outlives_its_secret_and_a_new_one_reaches_the_gateway() {
+    let namespace = bare_environment("new-ca", json!({"gateway": Via::Traefik.spec()}));
+    start_echo_app(&namespace, "app");
+    namespace.apply(&route("app", "new-ca", "app"));
+    let (home, before) = (Namespace::existing("cert-manager"), private_ca());
+    assert_comes_back(&home, "secret/homelab-ca");
+    Via::Traefik.entrance("new-ca").await_app("app.new-ca.example.com", "new-ca");
+
+    // The steps of the manual, for a CA of one's own.
+    let mut params = rcgen::CertificateParams::default();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let key = rcgen::KeyPair::generate().unwrap();
+    let pair = json!({"tls.crt": params.self_signed(&key).unwrap().pem(), "tls.key": key.serialize_pem()});
+    home.patch("secret/homelab-ca", json!({"stringData": pair}));
+    becomes(text(&pair["tls.crt"]).trim(), private_ca);
+    assert_ne!(private_ca(), before);
+    Via::Traefik.entrance("new-ca").await_app("app.new-ca.example.com", "new-ca");
+    assert_comes_back(&home, "secret/homelab-ca");
+}
