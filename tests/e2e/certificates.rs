@@ -14,11 +14,12 @@ fn a_wrong_cloudflare_token_reads_as_one_and_the_right_one_gets_a_certificate() 
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"api-token": token}});
         Namespace::existing("cert-manager").apply(&secret);
     };
-    set_token("wrong");
     let namespace =
         bare_environment("acme", json!({"gateway": Via::Traefik.spec(), "tls": {"issuer": "cluster-issuer"}}));
     start_echo_app(&namespace, "app");
     namespace.apply(&route("app", "acme", "app"));
+    namespace.await_waiting("environment/acme", r#"secrets "cloudflare-api-token" not found"#);
+    set_token("wrong");
     for object in ["environment/acme", "httpservice/app"] {
         namespace.await_waiting(object, "Invalid access token");
     }

@@ -17,10 +17,11 @@ use kube::{
 };
 pub use plan::Repository;
 use serde_json::json;
-use types::Facts;
 pub use types::{Bootstrap, BootstrapSpec};
+use types::{Facts, Issuer};
 
 use self::plan::Release;
+use super::environment::Environment;
 use crate::{
     cli::Settings,
     frame::{Halt, Kind, MANAGER, Outcome, Pass, Progress, crd::Naming, readiness, root_cause},
@@ -111,10 +112,20 @@ impl Kind for Bootstrap {
             progress.note(install(pass, release, facts).await);
         }
         if spec.issuer.switch.enabled {
-            progress.note(pass.apply_and_await(&plan::issuer(&spec.issuer)).await);
+            progress.note(keep_acme_issuer(pass, &spec.issuer).await);
         }
         progress.finish()
     }
+}
+
+/// cert-manager calls the issuer ready only once its Cloudflare token exists. Many clusters never get one, so that
+/// counts only while an Environment names the issuer.
+async fn keep_acme_issuer(pass: &Pass, issuer: &Issuer) -> Outcome {
+    let child = plan::issuer(issuer);
+    let live = pass.apply(&child).await?;
+    pass.follow_all::<Environment>();
+    let names_it = |it: &Environment| (it.spec.tls.issuer.as_deref() == Some(&child.address.object.name)).then_some(());
+    if pass.scan(names_it).await?.is_empty() { Ok(()) } else { readiness(&child.address, &live) }
 }
 
 async fn install(pass: &Pass, release: &Release<'_>, facts: &mut Facts) -> Outcome {
