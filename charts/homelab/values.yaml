@@ -125,7 +125,7 @@ bootstrap:
     repository: https://charts.jetstack.io
     values: {}
   istio:
-    # By default Istio is installed if it is the default gateway.
+    # By default this is on if Istio is the default gateway, or is installed already.
     # enabled: true
     # version: 1.31.4
     repository: https://blob.istio.io/istio-release/charts
@@ -133,7 +133,7 @@ bootstrap:
     # For the charts `istiod` and `base`.
     values: {}
     baseValues: {}
-  # Istio's ingress gateway. By default it is installed if Istio is the default gateway, or is switched on above.
+  # Istio's ingress gateway. By default it is installed if Istio is the default gateway, or is on above.
   gateway:
     # enabled: true
     values: {}

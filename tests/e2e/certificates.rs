@@ -82,7 +82,15 @@ fn alone_the_private_ca_outlives_its_secret_and_a_new_one_reaches_the_gateway() 
     assert_comes_back(&home, "secret/homelab-ca");
     Via::Traefik.entrance("new-ca").await_app("app.new-ca.example.com", "new-ca");
 
-    // The steps of the manual, for a CA of one's own.
+    // A server's certificate in its place costs neither the CA nor the certificates that it signed.
+    let (system, signed) = (Namespace::existing("kube-system"), namespace.secret("new-ca-tls"));
+    home.patch("secret/homelab-ca", json!({"stringData": tls_secret("", "mistake.test", 2099)["stringData"]}));
+    assert_has(&system.await_stalled("bootstrap/homelab", "InvalidSecret"), "is not that of a CA");
+    home.delete("secret/homelab-ca");
+    system.await_ready("bootstrap/homelab");
+    assert_eq!((private_ca(), namespace.secret("new-ca-tls")), (before.clone(), signed));
+
+    // A CA of one's own.
     let mut params = rcgen::CertificateParams::default();
     params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     let key = rcgen::KeyPair::generate().unwrap();
@@ -92,4 +100,26 @@ fn alone_the_private_ca_outlives_its_secret_and_a_new_one_reaches_the_gateway() 
     assert_ne!(private_ca(), before);
     Via::Traefik.entrance("new-ca").await_app("app.new-ca.example.com", "new-ca");
     assert_comes_back(&home, "secret/homelab-ca");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn an_apps_author_cannot_have_the_private_ca_sign() {
+    platform();
+    let namespace = Namespace::create("impostor");
+    namespace.kubectl(&["create", "rolebinding", "author", "--clusterrole=edit", "--user=author"]);
+    let ask = |kind: &str, issuer: &str| {
+        let mut spec = json!({"issuerRef": {"kind": "ClusterIssuer", "name": issuer}});
+        match kind {
+            "Certificate" => (spec["secretName"], spec["dnsNames"]) = (json!("bank"), json!(["bank.example.net"])),
+            _ => spec["request"] = json!("AAAA"),
+        }
+        let object =
+            json!({"apiVersion": "cert-manager.io/v1", "kind": kind, "metadata": {"name": "bank"}, "spec": spec});
+        namespace.try_kubectl(&["apply", "--as=author", "--filename=-"], &object.to_string())
+    };
+    let refusal = "only a cluster administrator may ask homelab-ca";
+    eventually(|| ask("Certificate", "their-own"));
+    assert_has(&ask("Certificate", "homelab-ca").unwrap_err(), refusal);
+    assert_has(&ask("CertificateRequest", "homelab-ca").unwrap_err(), refusal);
 }

@@ -51,6 +51,20 @@ fn a_destination_must_exist_and_have_the_port() {
     if has_istio() {
         Via::Istio.entrance("nowhere").await_app("app.nowhere.example.com", "nowhere");
     }
+    namespace.patch("serviceentries.networking.istio.io/nas", json!({"spec": {"exportTo": ["."]}}));
+    namespace.await_waiting(APP, "with port 8080 for the namespace homelab");
+
+    // Istio starts TLS by the settings of the Service that an ExternalName stands for, and Traefik follows none.
+    namespace.patch("service/app", json!({"spec": {"externalName": "nas.nowhere.svc.cluster.local"}}));
+    namespace
+        .patch(APP, json!({"spec": {"destination": {"host": "app", "port": {"number": 8443, "protocol": "https"}}}}));
+    namespace.await_ready(APP);
+    if has_istio() {
+        let entrance = Via::Istio.entrance("nowhere");
+        becomes(true, || entrance.echo("app.nowhere.example.com", &[]).is_ok_and(|seen| seen["tls"] == true));
+    }
+    namespace.patch("environment/nowhere", json!({"spec": {"gateway": Via::Traefik.spec()}}));
+    assert_has(&namespace.await_stalled(APP, "InvalidSpec"), "Traefik does not follow an ExternalName Service");
 }
 
 #[test]
@@ -208,6 +222,10 @@ fn an_https_backend_that_the_gateway_would_not_speak_tls_to_is_reported() {
     await_ignored(&far, "move this HttpService to backends-far");
     namespace.delete(&first);
     namespace.await_ready(&second);
+    let wildcard = json!({"host": "*.backends.svc.cluster.local", "trafficPolicy": {"tls": {"mode": "DISABLE"}}});
+    let rule = json!({"apiVersion": "networking.istio.io/v1", "kind": "DestinationRule", "metadata": {"name": "wide"}, "spec": wildcard});
+    Namespace::existing("homelab").apply(&rule);
+    await_ignored(&second, "homelab/wide starts no TLS");
 
     namespace.patch("environment/backends", json!({"spec": {"gateway": Via::Traefik.spec()}}));
     await_ignored(&far, "Traefik can be told whether Service backends-far/app speaks TLS only from");
@@ -219,4 +237,41 @@ fn an_https_backend_that_the_gateway_would_not_speak_tls_to_is_reported() {
     namespace.await_waiting("environment/backends", "the controller of its class has not taken it up");
     await_ignored(&second, "only Istio and Traefik can be told to speak https");
     assert_eq!(namespace.kubectl(&["get", "destinationrules,traefikservices,serverstransports", "--output=name"]), "");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn an_ingress_that_takes_a_host_from_its_route_on_traefik_is_named() {
+    let (namespace, host) = published("shadowed", json!({"gateway": Via::Traefik.spec()}));
+    namespace.await_ready(APP);
+    let other = Namespace::create("shadowing");
+    other.kubectl(&["create", "ingress", "old", &format!("--rule={host}/*=old:80")]);
+    assert_has(&namespace.await_stalled(APP, "Conflict"), "to Ingress shadowing/old");
+    other.delete("ingress/old");
+    namespace.await_ready(APP);
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn a_class_that_istios_own_api_would_ignore_is_reported_and_the_routes_go_on() {
+    let (namespace, _) = published("stored-api", json!({"gateway": {"api": "Istio", "className": "traefik"}}));
+    assert_has(&namespace.await_stalled("environment/stored-api", "InvalidSpec"), "set gateway.api to GatewayAPI");
+    namespace.await_ready(APP);
+    namespace.patch("environment/stored-api", json!({"spec": {"gateway": {"api": "GatewayAPI"}}}));
+    namespace.await_ready("environment/stored-api");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn alone_a_load_balancer_without_an_address_is_not_ready() {
+    if !has_istio() {
+        return;
+    }
+    let (namespace, _) = published("unaddressed", json!({}));
+    namespace.await_ready(APP);
+    let (home, service) = (Namespace::existing("homelab"), "service/homelab-istio-gateway");
+    home.annotate(service, "ports-taken", "true");
+    await_cause(&namespace, "Traefik may hold ports 80 and 443");
+    home.annotate(service, "ports-taken", "false");
+    namespace.await_ready(APP);
 }

@@ -46,7 +46,7 @@ async fn list(client: &Client, kind: [&str; 4], fields: &str) -> Outcome<Vec<Dyn
 }
 
 /// Traefik gets the nodes' addresses, as on k3s. Other Services would clash with it there, so they get an address
-/// that leads nowhere, and the tests use their node ports.
+/// that leads nowhere, and the tests use their node ports. An annotation lets a test play that clash.
 async fn give_addresses(client: &Client) -> Outcome {
     const SERVICES: [&str; 4] = ["", "v1", "Service", "services"];
     for service in list(client, SERVICES, "spec.type=LoadBalancer").await? {
@@ -54,7 +54,10 @@ async fn give_addresses(client: &Client) -> Outcome {
             "traefik" => json!([{"ip": "10.99.0.11"}, {"ip": "10.99.0.12"}]),
             _ => json!([{"ip": text(&service.data["spec"]["clusterIP"]).replace("10.96.", "10.98.")}]),
         };
-        if service.data["status"]["loadBalancer"]["ingress"].is_null() {
+        let is_blocked =
+            service.annotations().get("homelab.mortenolsen.pro/ports-taken").is_some_and(|it| it == "true");
+        if service.data["status"]["loadBalancer"]["ingress"].is_null() != is_blocked {
+            let addresses = Some(addresses).filter(|_| !is_blocked);
             set_status(client, SERVICES, &service, json!({"loadBalancer": {"ingress": addresses}})).await?;
         }
     }

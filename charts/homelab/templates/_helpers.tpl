@@ -79,7 +79,10 @@ volumeMounts:
 {{- $bootstrap := deepCopy .Values.bootstrap -}}
 {{- $default := .Values.operator.defaultGateway | default dict -}}
 {{- $isIstio := or (eq ($default.api | default "") "Istio") (eq ($default.className | default "istio") "istio") -}}
-{{- $istio := dig "istio" "enabled" $isIstio $bootstrap -}}
+{{- /* Environments may still use an Istio that is installed, so it is looked after until it is switched off. */ -}}
+{{- $flux := "helm.toolkit.fluxcd.io/v2" -}}
+{{- $isInstalled := and (.Capabilities.APIVersions.Has $flux) (not (empty (lookup $flux "HelmRelease" "homelab" "istiod"))) -}}
+{{- $istio := dig "istio" "enabled" (or $isIstio $isInstalled) $bootstrap -}}
 {{- $gateway := dig "gateway" "enabled" (or $isIstio $istio) $bootstrap -}}
 {{- $_ := set $bootstrap "istio" (set ($bootstrap.istio | default dict) "enabled" $istio) -}}
 {{- $_ := set $bootstrap "gateway" (set ($bootstrap.gateway | default dict) "enabled" $gateway) -}}

@@ -48,6 +48,7 @@ rules:
   # To tell whether requests get through a gateway, and why a certificate is not issued.
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [get, list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
   - {apiGroups: [networking.istio.io], resources: [serviceentries], verbs: [list, watch]}
   - {apiGroups: [acme.cert-manager.io], resources: [challenges], verbs: [list, watch]}
   # For the status: where each claim's data is, and why one is Pending.

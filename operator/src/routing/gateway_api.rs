@@ -108,6 +108,11 @@ pub fn route(gateway: &Gateway, route: &Route) -> Outcome<RoutePlan> {
     let mut plan = RoutePlan { children: Vec::new(), obstacle: None };
     let ignored = |message| Some(Halt::stalled("BackendTlsIgnored", message));
     match gateway.implementation {
+        Implementation::Traefik if route.alias.is_some() => {
+            let cure = "give it no selector and an EndpointSlice with the address instead";
+            let message = format!("Traefik does not follow an ExternalName Service such as {service}; {cure}");
+            plan.obstacle = Some(Halt::stalled("InvalidSpec", message));
+        }
         Implementation::Traefik if route.tls.is_some() || traefik::guesses_https(&route.port) => {
             if service.namespace == route.name.namespace {
                 (backend, plan.children) = traefik::backend(route, service);

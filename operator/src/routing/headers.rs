@@ -7,22 +7,24 @@ use super::Implementation;
 /// that they report.
 const CLIENT_ADDRESS: &str = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%";
 
-/// PHP and WSGI apps read an underscore as a hyphen, so those spellings go too. Gateway API allows 16 names.
-const FORGEABLE: [&str; 15] = [
+/// PHP and WSGI apps read an underscore as a hyphen, so every such spelling of the host and the address goes too.
+/// Gateway API allows no more than these 16 names.
+const FORGEABLE: [&str; 16] = [
     "forwarded",
     "x-envoy-external-address",
     "x-forwarded-host",
-    "x-forwarded-method",
     "x-forwarded-port",
     "x-forwarded-prefix",
-    "x-forwarded-server",
     "x-forwarded-uri",
+    "x-forwarded_for",
+    "x_forwarded-for",
     "x_forwarded_for",
+    "x-forwarded_host",
+    "x_forwarded-host",
     "x_forwarded_host",
-    "x_forwarded_port",
-    "x_forwarded_prefix",
     "x_forwarded_proto",
-    "x_forwarded_uri",
+    "x-real_ip",
+    "x_real-ip",
     "x_real_ip",
 ];
 

@@ -75,6 +75,9 @@ pub async fn check(pass: &Pass, site: &Site, live: &DynamicObject) -> Outcome<Ce
         return Err(Halt::waiting("NoListener", message));
     }
     let namespace = ready_pod_namespace(pass, site, live).await?;
+    if site.uses_shared_pods() {
+        pods::shared_load_balancer(pass, &site.gateway()).await?;
+    }
     // A server without a credentialName speaks plain HTTP, or has its certificate in a file that we cannot see.
     let secrets = servers.iter().filter(|server| server["tls"]["mode"].is_string());
     let secrets = secrets.filter_map(|server| server["tls"]["credentialName"].as_str());

@@ -41,9 +41,18 @@ pub struct Route {
     pub name: ObjectName,
     pub host: String,
     pub backend: Backend,
+    /// Where the backend leads, if it is an ExternalName Service.
+    pub alias: Option<Backend>,
     pub port: ServicePort,
     /// Set if the backend speaks https.
     pub tls: Option<BackendTls>,
+}
+
+impl Route {
+    /// The host that requests end up at.
+    fn target(&self) -> &Backend {
+        self.alias.as_ref().unwrap_or(&self.backend)
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -166,6 +175,9 @@ impl Gateway {
         if let Some(rule) = &rule {
             progress.note(istio_backend::check_rule(pass, route, rule).await);
         }
+        if self.implementation == Implementation::Traefik {
+            progress.note(traefik::check_no_ingress(pass, &route.host).await);
+        }
         if self.site.spec.api() == RoutingApi::Istio && self.site.spec.existing.is_some() {
             let live = pass.require(&self.site.gateway()).await;
             progress.note(live.and_then(|live| istio::check_admits(&self.site, &live, route)));
@@ -175,7 +187,10 @@ impl Gateway {
 
     /// Succeeds if the gateway can send requests to a host outside the cluster.
     pub async fn check_outside_host(&self, pass: &Pass, host: &str, port: i32) -> Outcome {
-        if self.is_istio() { istio_backend::check_service_entry(pass, host, port).await } else { Ok(()) }
+        if !self.is_istio() {
+            return Ok(());
+        }
+        istio_backend::check_service_entry(pass, host, port, &istio::pod_namespace(pass, &self.site).await?).await
     }
 }
 

@@ -1,13 +1,15 @@
 //! Whether anything runs behind a Gateway. Its own status cannot say: Istio's has none, and Gateway API's stays as it
 //! was when its controller stops.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment},
-    core::v1::Pod,
+    core::v1::{Pod, Service},
 };
 use kube::{ResourceExt, api::DynamicObject};
 
-use super::items;
+use super::{SHARED_POD_LABEL, SHARED_POD_NAMESPACE, items};
 use crate::frame::{
     Halt, Outcome, Pass,
     api::{self, Address},
@@ -18,9 +20,37 @@ const GATEWAY_NAME: &str = "gateway.networking.k8s.io/gateway-name";
 /// Traefik's chart gives this label to its Deployment or DaemonSet.
 const TRAEFIK: &str = "app.kubernetes.io/name=traefik";
 
-/// Returns the namespace of a ready pod with these labels.
+/// Returns the namespace of the ready pods with these labels. Anyone can label a pod, so where no namespace is given,
+/// the Gateway's own comes first, and pods in several others are not chosen between.
 pub async fn selected(pass: &Pass, gateway: &Address, namespace: Option<&str>, labels: &str) -> Outcome<String> {
-    first_ready(gateway, labels, pass.list(&api::of::<Pod>(), namespace, labels).await?)
+    let mut pods = pass.list(&api::of::<Pod>(), namespace, labels).await?;
+    let namespaces: BTreeSet<_> = pods.iter().filter_map(ResourceExt::namespace).collect();
+    if namespaces.contains(&gateway.object.namespace) {
+        pods.retain(|pod| pod.namespace().as_ref() == Some(&gateway.object.namespace));
+    } else if namespaces.len() > 1 {
+        let all = Vec::from_iter(namespaces).join(", ");
+        let message =
+            format!("{gateway} selects pods in the namespaces {all}; name the right one in gateway.podNamespace");
+        return Err(Halt::stalled("InvalidSpec", message));
+    }
+    first_ready(gateway, labels, pods)
+}
+
+/// Fails while the shared gateway's LoadBalancer has no address. On k3s that is so while Traefik holds its ports.
+pub async fn shared_load_balancer(pass: &Pass, gateway: &Address) -> Outcome {
+    let address = api::of::<Service>().at(SHARED_POD_NAMESPACE, SHARED_POD_LABEL);
+    let Some(service) = pass.read(&address).await?.filter(|it| it.data["spec"]["type"] == "LoadBalancer") else {
+        return Ok(());
+    };
+    let has_any = |list| items(list).next().is_some();
+    if has_any(&service.data["status"]["loadBalancer"]["ingress"]) || has_any(&service.data["spec"]["externalIPs"]) {
+        return Ok(());
+    }
+    let message = format!(
+        "nothing reaches {gateway}: the LoadBalancer {address} has no address. On k3s, Traefik may hold ports 80 and \
+         443; remove it, or use it with gateway.className: traefik"
+    );
+    Err(Halt::waiting("NoGatewayAddress", message))
 }
 
 /// Succeeds if one of the pods that Istio started for this Gateway is ready.

@@ -10,9 +10,9 @@ use rustls::{
     sign::CertifiedKey,
 };
 use x509_cert::{
-    Certificate,
+    Certificate, TbsCertificate,
     der::Decode,
-    ext::pkix::{AuthorityKeyIdentifier, SubjectAltName, SubjectKeyIdentifier, name::GeneralName},
+    ext::pkix::{AuthorityKeyIdentifier, BasicConstraints, SubjectAltName, SubjectKeyIdentifier, name::GeneralName},
 };
 
 use super::{CertificateNames, hosts};
@@ -36,6 +36,8 @@ pub enum Defect {
     NoKey,
     #[error("holds a private key that does not belong to its certificate")]
     WrongKey,
+    #[error("holds a certificate that is not that of a CA")]
+    NotACa,
     #[error("holds a certificate that expired at {0}")]
     Expired(String),
     #[error("holds a certificate that is not valid before {0}")]
@@ -50,25 +52,37 @@ fn first_certificate(pem: &[u8]) -> Option<(CertificateDer<'static>, Certificate
     Some((der, certificate))
 }
 
-/// Returns the certificate's names that are directly below the domain, if it can be served now.
-pub fn examine(secret: &Values, domain: &str, now: SystemTime) -> Result<Vec<String>, Defect> {
-    // Istio also reads the keys `cert` and `key`.
-    let pem = |key, istios| secret.bytes(key).or(secret.bytes(istios)).unwrap_or_default();
-    let (der, certificate) = first_certificate(pem(CERTIFICATE, "cert")).ok_or(Defect::NoCertificate)?;
-    let key = PrivateKeyDer::from_pem_slice(pem(KEY, "key")).map_err(|_| Defect::NoKey)?;
+/// Returns the first certificate, if the key belongs to it and it is valid now.
+fn current_pair(certificate: &[u8], key: &[u8], now: SystemTime) -> Result<TbsCertificate, Defect> {
+    let (der, certificate) = first_certificate(certificate).ok_or(Defect::NoCertificate)?;
+    let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| Defect::NoKey)?;
     // Gateways take some kinds of key that rustls does not, so only a proven mismatch counts.
     let paired = any_supported_type(&key).and_then(|key| CertifiedKey::new(vec![der], key).keys_match());
     if matches!(paired, Err(rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch))) {
         return Err(Defect::WrongKey);
     }
 
-    let (content, validity) = (&certificate.tbs_certificate, certificate.tbs_certificate.validity);
+    let validity = certificate.tbs_certificate.validity;
     if SystemTime::UNIX_EPOCH + validity.not_after.to_unix_duration() < now {
         return Err(Defect::Expired(validity.not_after.to_string()));
     }
     if SystemTime::UNIX_EPOCH + validity.not_before.to_unix_duration() > now {
         return Err(Defect::NotYetValid(validity.not_before.to_string()));
     }
+    Ok(certificate.tbs_certificate)
+}
+
+/// Succeeds if this certificate and key can sign other certificates now.
+pub fn examine_ca(certificate: &str, key: &str, now: SystemTime) -> Result<(), Defect> {
+    let constraints = current_pair(certificate.as_bytes(), key.as_bytes(), now)?.get::<BasicConstraints>();
+    if constraints.is_ok_and(|found| found.is_some_and(|(_, it)| it.ca)) { Ok(()) } else { Err(Defect::NotACa) }
+}
+
+/// Returns the certificate's names that are directly below the domain, if it can be served now.
+pub fn examine(secret: &Values, domain: &str, now: SystemTime) -> Result<Vec<String>, Defect> {
+    // Istio also reads the keys `cert` and `key`.
+    let pem = |key, istios| secret.bytes(key).or(secret.bytes(istios)).unwrap_or_default();
+    let content = current_pair(pem(CERTIFICATE, "cert"), pem(KEY, "key"), now)?;
     let alternatives = content.get::<SubjectAltName>().ok().flatten().into_iter().flat_map(|(_, names)| names.0);
     let names = alternatives.filter_map(|name| match name {
         GeneralName::DnsName(name) => Some(name.as_str().to_ascii_lowercase()),

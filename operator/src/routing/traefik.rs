@@ -3,12 +3,16 @@
 //! An HTTPRoute cannot say whether its backend speaks TLS. Traefik guesses from the Service's port, and then insists
 //! on a trusted certificate for the pod's address. Its own kinds can state both, and an HTTPRoute can lead to them.
 
-use k8s_openapi::api::core::v1::ServicePort;
+use k8s_openapi::api::{core::v1::ServicePort, networking::v1::Ingress};
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::Route;
+use super::{Route, TRAEFIK_CLASS, items};
 use crate::{
-    frame::{Child, api::Address},
+    frame::{
+        Child, Halt, Outcome, Pass,
+        api::{self, Address},
+    },
     third_party::{SERVERS_TRANSPORT, TRAEFIK_SERVICE},
     types::{ObjectName, gateway::Ports, names::digest},
 };
@@ -16,7 +20,8 @@ use crate::{
 /// A listener's port must be that of an entry point in Traefik's pod, not the one that its Service publishes.
 pub const ENTRY_POINTS: Ports = Ports { http: 8000, https: 8443 };
 
-/// Traefik joins namespace and name with a hyphen, so without the hash `a-b/c` could take the place of `a/b-c`.
+/// Traefik joins namespace and name with a hyphen, so without the hash the objects of the routes `a-b/c` and `a/b-c`
+/// would be one to it.
 pub fn addresses(route: &ObjectName) -> [Address; 2] {
     let name = route.with_suffix(&digest(route.to_string()));
     [TRAEFIK_SERVICE.named(&name), SERVERS_TRANSPORT.named(&name)]
@@ -44,4 +49,20 @@ pub fn backend(route: &Route, service: &ObjectName) -> (Value, Vec<Child>) {
     });
     let service = Child::new(address, json!({"spec": {"weighted": {"services": [target]}}}));
     (reference, transport.into_iter().chain([service]).collect())
+}
+
+/// Traefik also serves Ingresses, and prefers one to an HTTPRoute for the same host.
+pub async fn check_no_ingress(pass: &Pass, host: &str) -> Outcome {
+    for ingress in pass.list(&api::of::<Ingress>(), None, "").await? {
+        let spec = &ingress.data["spec"];
+        let class = spec["ingressClassName"]
+            .as_str()
+            .or(ingress.annotations().get("kubernetes.io/ingress.class").map(String::as_str));
+        if class.is_none_or(|class| class == TRAEFIK_CLASS) && items(&spec["rules"]).any(|rule| rule["host"] == host) {
+            let message =
+                format!("Traefik sends the requests for {host} to Ingress {}; delete that", ObjectName::of(&ingress));
+            return Err(Halt::stalled("Conflict", message));
+        }
+    }
+    Ok(())
 }

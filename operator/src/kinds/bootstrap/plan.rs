@@ -144,6 +144,12 @@ impl Release<'_> {
         // This also makes Helm's name for it `<namespace>-<name>`, from which the gateway's pods get their label.
         spec["targetNamespace"] = json!(self.namespace);
         spec["dependsOn"] = json!(self.after.map(|name| [json!({"name": name})]));
+        // Before Istio 1.28 this chart has a schema by which today's Helm refuses even the chart's own defaults.
+        let minor =
+            version.trim_start_matches('v').strip_prefix("1.").and_then(|rest| rest.split('.').next()?.parse().ok());
+        if self.chart == "gateway" && minor.is_some_and(|minor: u32| minor < 28) {
+            ["install", "upgrade"].into_iter().for_each(|action| spec[action]["disableSchemaValidation"] = json!(true));
+        }
         Child::new(self.address(), json!({"spec": spec}))
     }
 }
@@ -200,6 +206,17 @@ mod tests {
         assert_eq!(values[3]["resources"]["requests"], json!({"cpu": "1", "memory": "112Mi"}));
         let repository = Repository::Istio.child(&spec).body;
         assert_eq!(repository["spec"], json!({"interval": "1h", "url": "oci://mirror.test/charts", "type": "oci"}));
+    }
+
+    #[test]
+    fn only_an_old_gateway_chart_goes_without_its_schema() {
+        let spec = spec(json!({}));
+        let unchecked = |version| -> Vec<_> {
+            let is_unchecked =
+                |it: &&Release| it.child(version).body["spec"]["upgrade"]["disableSchemaValidation"] == true;
+            releases(&spec, "lab.test", None).iter().filter(is_unchecked).map(|it| it.name).collect()
+        };
+        assert_eq!((unchecked("1.24.3"), unchecked("1.30.3")), (vec!["istio-gateway"], vec![]));
     }
 
     #[test]

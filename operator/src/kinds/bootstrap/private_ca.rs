@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{PRIVATE_CA, types::Facts};
 use crate::{
     frame::{Child, Halt, Outcome, Pass},
-    routing::tls::{CERTIFICATE, KEY},
+    routing::tls::{self, CERTIFICATE, KEY},
     secret,
     third_party::CLUSTER_ISSUER,
     types::ObjectName,
@@ -22,30 +22,42 @@ const LIFETIME_DAYS: u32 = 20 * 365;
 
 /// `namespace` is where cert-manager looks for the Secrets of ClusterIssuers.
 pub async fn keep(pass: &Pass, namespace: &str, facts: &mut Facts) -> Outcome {
+    let kept = keep_key_pair(pass, namespace).await;
+    // Environments replace each certificate that is not from the CA in the status. So the status names none while
+    // the Secret may hold one that we do not know.
+    if !kept.as_ref().is_err_and(Halt::is_passing) {
+        facts.ca_certificate = kept.clone().ok();
+    }
+    kept?;
+    let issuer = json!({"spec": {"ca": {"secretName": PRIVATE_CA}}});
+    pass.apply_and_await(&Child::new(CLUSTER_ISSUER.cluster_wide(PRIVATE_CA), issuer)).await
+}
+
+/// Returns the CA's certificate.
+async fn keep_key_pair(pass: &Pass, namespace: &str) -> Outcome<String> {
     pass.ensure_namespace(namespace).await?;
     let name = ObjectName::new(namespace, PRIVATE_CA);
     let lasting = pass.lasting_secret(&name).await?;
-    let (certificate, key, is_new) = match (lasting.values.text(CERTIFICATE)?, lasting.values.text(KEY)?) {
-        (Some(certificate), Some(key)) => (certificate.into(), key.into(), false),
+    let kept = (lasting.values.text(CERTIFICATE)?, lasting.values.text(KEY)?);
+    let (certificate, key) = match kept {
         (None, None) => {
             lasting.begin_generating()?;
-            let made = generate().map_err(|error| Halt::failed("NoCa", format!("cannot make a CA: {error}")))?;
-            (made.0, made.1, true)
+            generate().map_err(|error| Halt::failed("NoCa", format!("cannot make a CA: {error}")))?
         }
-        _ => {
-            let message = format!("Secret {name} needs both {CERTIFICATE} and {KEY}; delete it to get a new CA");
-            return Err(Halt::stalled("InvalidSecret", message));
-        }
+        (certificate, key) => (certificate.unwrap_or_default().into(), key.unwrap_or_default().into()),
     };
+    // A mistaken edit of the Secret must not replace the keyring's copy, which may be the only one.
+    tls::examine_ca(&certificate, &key, SystemTime::now()).map_err(|defect| {
+        let cure = "correct it, or delete it to get back the CA that the keyring has";
+        Halt::stalled("InvalidSecret", format!("Secret {name} {defect}; {cure}"))
+    })?;
     let values = [(CERTIFICATE, &certificate), (KEY, &key)];
     lasting.record(values, []).await?;
     pass.apply(&secret::tls_child(&name, values).kept()).await?;
-    facts.ca_certificate = Some(certificate);
-    if is_new {
+    if kept == (None, None) {
         pass.announce("CaCreated", format!("Made a new private CA, in Secret {name}"), false).await;
     }
-    let issuer = json!({"spec": {"ca": {"secretName": PRIVATE_CA}}});
-    pass.apply_and_await(&Child::new(CLUSTER_ISSUER.cluster_wide(PRIVATE_CA), issuer)).await
+    Ok(certificate)
 }
 
 /// Returns a certificate and its key, in PEM form.

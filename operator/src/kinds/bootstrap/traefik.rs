@@ -28,8 +28,10 @@ pub async fn keep(pass: &Pass, traefik: &Traefik) -> Outcome {
         (K3S_HELM_CHART_CONFIG.at("kube-system", "traefik"), GATEWAY_CLASS.cluster_wide(TRAEFIK_CLASS));
     if pass.read(&address).await?.is_some_and(|live| is_users(&live)) {
         let message = format!(
-            "{address} holds your own values, so the operator leaves it alone; add \
-             providers.kubernetesGateway.enabled: true to them, or move them to bootstrap.traefik.values and delete it"
+            "{address} holds your own values, so the operator leaves it alone. Move them to bootstrap.traefik.values \
+             and delete it. Or add providers.kubernetesGateway.enabled: true, for long uploads \
+             ports.websecure.transport.respondingTimeouts.readTimeout: 0s, and for clients' addresses \
+             service.spec.externalTrafficPolicy: Local"
         );
         return pass.read(&class).await?.map(drop).ok_or(Halt::stalled("Conflict", message));
     }

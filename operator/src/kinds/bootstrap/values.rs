@@ -62,6 +62,11 @@ pub fn gateway() -> Value {
         "imagePullPolicy": "IfNotPresent",
         // A node passes on the client's address only to a pod of its own, so every node gets one.
         "kind": "DaemonSet",
+        // k3s's load balancer also answers on nodes with these taints.
+        "tolerations": [
+            {"key": "CriticalAddonsOnly", "operator": "Exists"},
+            {"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"},
+        ],
         // The chart's own list also publishes Envoy's status port.
         "service": {"externalTrafficPolicy": "Local", "ports": [port("http2", 80), port("https", 443)]},
     })

@@ -13,7 +13,10 @@ use crate::{
         self, CertificateNames, Gateway, SHARED_POD_NAMESPACE, Site,
         issuance::{self, Issuer, PrivateCa},
     },
-    types::{ObjectName, gateway::GatewayStatus},
+    types::{
+        ObjectName,
+        gateway::{GatewayStatus, RoutingApi},
+    },
 };
 
 impl Environment {
@@ -46,6 +49,17 @@ impl Environment {
             Some(_) => return Ok(()),
         };
         Err(Halt::waiting("GatewayNotReady", format!("Environment {name} is not ready: {why}")))
+    }
+
+    /// Earlier releases stored `api: Istio` in every Environment, so a class that is added later would do nothing.
+    pub(super) fn check_class_counts(&self) -> Outcome {
+        let gateway = &self.spec.gateway;
+        if gateway.api != Some(RoutingApi::Istio) || gateway.class_name() == "istio" {
+            return Ok(());
+        }
+        let message = "gateway.className has no effect while gateway.api is Istio; set gateway.api to GatewayAPI to use \
+                       that class, or remove className";
+        Err(Halt::stalled("InvalidSpec", message))
     }
 
     /// Keeps the gateway and the certificate, and records for the HttpServices whether requests get in.

@@ -35,6 +35,7 @@ impl Kind for Environment {
 
         // No part waits for another, so storage and Postgres work without Istio, Flux or cert-manager.
         let mut progress = Progress::default();
+        progress.note(self.check_class_counts());
         progress.note(self.keep_injection(pass).await);
         progress.note(pass.apply_or_remove(plan::quota(self)).await);
         progress.note(self.keep_ingress(pass, facts).await);

@@ -23,7 +23,7 @@ impl Kind for HttpService {
         let claimed = self.claim(pass, facts).await;
         // Rivals go by what this object wants now, so a route for any other name must not stay and carry traffic.
         let outdated = match &claimed {
-            Ok((environment, _)) => {
+            Ok((environment, ..)) => {
                 facts.host.as_ref().is_some_and(|held| *held != environment.host(&self.spec.subdomain))
             }
             Err(halt) => !halt.is_passing(),
@@ -32,17 +32,17 @@ impl Kind for HttpService {
             routing::remove_route(pass, &ObjectName::of(self)).await?;
             facts.host = None;
         }
-        let (environment, backend) = claimed?;
+        let (environment, backend, alias) = claimed?;
         let (host, wanted) = (environment.host(&self.spec.subdomain), &self.spec.destination.port);
         let gateway = Gateway::of(pass, environment.site(pass.settings())).await?;
-        let found = self.port(pass, &gateway, &environment, &backend).await;
+        let found = self.port(pass, &gateway, &backend, alias.as_ref()).await;
         // Where the port's number is known, the route is made all the same, and works the moment the backend does.
         let number = wanted.number.or(backend.service.is_none().then_some(wanted.protocol.default_port().1));
         let port = match &found {
             Err(halt) if halt.is_passing() => Err(halt.clone()),
             found => found.clone().or_else(|halt| number.map(numbered).ok_or(halt)),
         };
-        let accepted = gateway.apply_route(pass, &plan::route(self, &environment, backend, port?)).await?;
+        let accepted = gateway.apply_route(pass, &plan::route(self, &environment, backend, alias, port?)).await?;
         facts.host = Some(host.clone());
         let causes = Progress::join([found.map(drop), environment.check_serves(&host)]);
         match accepted {
@@ -54,16 +54,19 @@ impl Kind for HttpService {
 }
 
 impl HttpService {
-    /// Checks that this object may have its host name and its destination.
-    async fn claim(&self, pass: &Pass, facts: &Facts) -> Outcome<(Environment, Backend)> {
+    /// Checks that this object may have its host name and its destination. The last result is where the destination
+    /// leads, if it is an ExternalName Service.
+    async fn claim(&self, pass: &Pass, facts: &Facts) -> Outcome<(Environment, Backend, Option<Backend>)> {
         let environment = Environment::join(pass, &self.spec.environment.resolve(self)).await?;
         let backend = plan::backend(self, &environment, pass.settings())?;
-        if let Some(service) = &backend.service
-            && let Some(alias) = pass.get::<Service>(service).await?.and_then(|service| service.spec?.external_name)
-        {
-            // Istio follows such a Service to wherever it points.
-            plan::resolve(self, alias.trim_end_matches('.'), &environment, pass.settings())?;
-        }
+        // Istio follows an ExternalName Service to wherever it points.
+        let service = match &backend.service {
+            Some(name) => pass.get::<Service>(name).await?,
+            None => None,
+        };
+        let alias = service.and_then(|service| service.spec?.external_name);
+        let alias = alias.map(|host| plan::resolve(self, host.trim_end_matches('.'), &environment, pass.settings()));
+        let alias = alias.transpose()?;
         let (name, host) = (ObjectName::of(self), environment.host(&self.spec.subdomain));
 
         // The sign-on route is made late, and an app that got there first would receive everyone's passwords.
@@ -82,7 +85,7 @@ impl HttpService {
             contenders.push(own);
         }
         match pass.contest(&format!("host/{host}"), &contenders).await? {
-            holder if holder == name => Ok((environment, backend)),
+            holder if holder == name => Ok((environment, backend, alias)),
             holder => Err(Halt::stalled("Conflict", format!("{host} belongs to {kind} {holder}"))),
         }
     }
@@ -144,8 +147,8 @@ impl HttpService {
         &self,
         pass: &Pass,
         gateway: &Gateway,
-        environment: &Environment,
         backend: &Backend,
+        alias: Option<&Backend>,
     ) -> Outcome<ServicePort> {
         let wanted = &self.spec.destination.port;
         let Some(name) = &backend.service else {
@@ -154,11 +157,10 @@ impl HttpService {
         };
         let spec = pass.need::<Service>(name).await?.spec.unwrap_or_default();
         let ports = spec.ports.unwrap_or_default();
-        let Some(alias) = &spec.external_name else { return plan::pick_port(wanted, name, &ports) };
+        let Some(target) = alias else { return plan::pick_port(wanted, name, &ports) };
         // An ExternalName Service need not list its ports. The host that it stands for must have this one.
         let port =
             wanted.number.map_or_else(|| plan::pick_port(wanted, name, &ports), |number| Ok(numbered(number)))?;
-        let target = plan::resolve(self, alias.trim_end_matches('.'), environment, pass.settings())?;
         match &target.service {
             Some(target) => {
                 let spec = pass.need::<Service>(target).await?.spec.unwrap_or_default();

@@ -81,14 +81,21 @@ pub fn pick_port(wanted: &Port, service: &ObjectName, ports: &[ServicePort]) -> 
     })
 }
 
-pub fn route(object: &HttpService, environment: &Environment, backend: Backend, port: ServicePort) -> Route {
+pub fn route(
+    object: &HttpService,
+    environment: &Environment,
+    backend: Backend,
+    alias: Option<Backend>,
+    port: ServicePort,
+) -> Route {
     let destination = &object.spec.destination;
-    let verify = destination.verify_certificate.unwrap_or(backend.service.is_none());
+    let verify = destination.verify_certificate.unwrap_or(alias.as_ref().unwrap_or(&backend).service.is_none());
     Route {
         name: ObjectName::of(object),
         host: environment.host(&object.spec.subdomain),
         tls: (destination.port.protocol == Protocol::Https).then_some(BackendTls { verify }),
         backend,
+        alias,
         port,
     }
 }
