@@ -1,0 +1,1 @@
+//! What the driver, the operator and the command line agree on. Nothing here does I/O.
