@@ -1,0 +1,14 @@
+//! What the storage driver and other programs agree on: its names in the cluster, and the JSON that it prints.
+//!
+//! A reader may be older or newer than the driver. Every type therefore ignores fields that it does not know, and
+//! has a default for each field that is absent. All sizes are in bytes, and all times are RFC 3339 in UTC.
+
+mod names;
+mod rows;
+mod size;
+mod usage;
+
+pub use names::*;
+pub use rows::{FileKind, FileRow, PoolRow, SnapshotRow, TrashRow, VolumeRow, VolumeState};
+pub use size::{SIZE_UNITS, format_size};
+pub use usage::{NodeUsage, PoolUsage, VolumeUsage};
