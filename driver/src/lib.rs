@@ -1,29 +1,30 @@
 //! A CSI driver for host-path volumes.
 //!
-//! ```text
-//! grpc     parses a request into `model` values and maps errors to gRPC codes
-//!   store  synchronous; owns pools, records and locks; knows nothing of gRPC or Kubernetes
-//!     backend  what differs between a directory and an image
-//!       sys    every system call that touches a pool, a device or a mount
-//! ```
+//! The modules are layers, and each uses only those on the lines below it. `tests/layers.rs` checks this.
 //!
-//! `commands` reach the store beside `grpc`, from a process of their own.
-//! `steering` is the only part that talks to Kubernetes, and is optional.
+//! ```text
+//! commands          The command line. `serve` starts the two servers below, and the rest work on pools directly
+//! http              Health, metrics and usage
+//! grpc              The CSI services: parses requests, and turns errors into gRPC codes
+//! steering          Which node a claim belongs on. It is optional, and the only layer that talks to Kubernetes
+//! store             What happens to a volume: provision, mount, snapshot, delete. It draws a volume's states
+//! space             The reserve, accounting, purging, emergency space and usage
+//! pool              What is on one disk: records, snapshots, the trash and waiting data
+//! backend, archive  What differs between a directory and an image; tar archives
+//! sys               System calls, locks and all `unsafe`
+//! model             Plain values that have been checked
+//! error             The error type
+//! ```
 
+mod archive;
 mod backend;
-mod blocking;
-pub mod cli;
 pub mod commands;
 mod error;
 mod grpc;
-mod health;
-pub mod logging;
-mod metrics;
+mod http;
 mod model;
-pub mod serve;
+mod pool;
+mod space;
 mod steering;
 mod store;
 mod sys;
-
-pub use commands::doctor;
-pub use sys::freeze::guard as thaw_guard;

@@ -32,7 +32,7 @@ fn help_explains_every_command_and_flag() {
         command.get_arguments().for_each(|arg| assert!(arg.get_help().is_some(), "{}", arg.get_id()));
         command.get_subcommands().for_each(check);
     }
-    let cli = <homelab_csi::cli::Cli as clap::CommandFactory>::command();
+    let cli = <homelab_csi::commands::Cli as clap::CommandFactory>::command();
     check(&cli);
     cli.debug_assert();
     assert!(output(&["--help"]).contains("Examples:"));

@@ -5,7 +5,7 @@ use crate::{
     error::{Error, Result},
     model::{Access, Enforce, Limit},
     sys::{
-        self, Dir, Filesystem, Handle, MountTable, Space, Tree, btrfs,
+        self, DetachedMount, Dir, Filesystem, Handle, MountTable, Space, btrfs,
         copy::{self, copy_tree},
     },
 };
@@ -45,12 +45,12 @@ impl Data for Directory {
         Ok(mounts.use_of(&self.0)?.map(mounted_at))
     }
 
-    fn floor(&self) -> Result<u64> {
+    fn min_capacity(&self) -> Result<u64> {
         Ok(0)
     }
 
-    fn fit(&self, capacity: u64, enforce: Enforce) -> Result<Limit> {
-        quota::fit(&self.0, capacity, enforce)
+    fn apply_limit(&self, capacity: u64, enforce: Enforce) -> Result<Limit> {
+        quota::apply_limit(&self.0, capacity, enforce)
     }
 
     fn grow(&self, capacity: u64, limit: &Limit) -> Result<()> {
@@ -61,8 +61,8 @@ impl Data for Directory {
         quota::is_in_force(&self.0, limit)
     }
 
-    fn publish(&self, _: &Access, attach: &mut dyn FnMut(Tree) -> Result<()>) -> Result<()> {
-        attach(Tree::bind(&self.0)?)
+    fn publish(&self, _: &Access, attach: &mut dyn FnMut(DetachedMount) -> Result<()>) -> Result<()> {
+        attach(DetachedMount::bind(&self.0)?)
     }
 
     fn is_published_at(&self, point: &Handle, access: Option<&Access>) -> Result<Option<bool>> {
@@ -81,10 +81,10 @@ impl Data for Directory {
             return Err(not_atomic("this directory can only be copied file by file"));
         }
         if !copy::supports_reflinks(to.parent)? {
-            (to.room_for)(sys::walk(&self.0, |_| Ok(true))?.unwrap_or_default().bytes)?;
+            (to.check_room)(sys::walk(&self.0, |_| Ok(true))?.unwrap_or_default().bytes)?;
         }
         let copy = make_for_copy(to.parent, to.name, to.limited)?;
-        copy_tree(&self.0, &copy, to.go_on).map(|()| false)
+        copy_tree(&self.0, &copy, to.checkpoint).map(|()| false)
     }
 
     fn usage(&self, _: &Handle, capacity: u64, limit: &Limit, counter: &Counter) -> Result<Usage> {
@@ -119,7 +119,7 @@ impl Data for Directory {
         }
     }
 
-    fn retire(&self) -> Result<()> {
+    fn release_limit(&self) -> Result<()> {
         quota::lift(&self.0, Quotas::of(&self.0)?)
     }
 }

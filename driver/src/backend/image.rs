@@ -10,7 +10,7 @@ use super::{Counter, Data, Destination, Usage, mounted_at, not_atomic, superbloc
 use crate::{
     error::{Error, Result},
     model::{Access, Enforce, Key, Layout, Limit, Shape},
-    sys::{self, Dir, Handle, Loop, LoopSettings, MountTable, Space, Tree, btrfs, copy, freeze},
+    sys::{self, DetachedMount, Dir, Handle, Loop, LoopSettings, MountTable, Space, btrfs, copy, freeze},
 };
 
 /// Says that an image is raw where no record does, as after it was renamed by hand.
@@ -153,14 +153,14 @@ impl Image {
         Ok((self.layout == Layout::Raw || device.is_claimed()?).then_some(device))
     }
 
-    fn mount(&self, device: &Loop, options: &[String]) -> Result<Tree> {
+    fn mount(&self, device: &Loop, options: &[String]) -> Result<DetachedMount> {
         // `discard` gives freed space back to the pool. `nouuid` lets a clone mount beside its source.
         let (fs_type, own): (_, &[&str]) = if self.layout == Layout::Xfs {
             ("xfs", &["discard", "nouuid"])
         } else {
             ("ext4", &["discard", "errors=remount-ro"])
         };
-        Tree::of_device(&device.device, fs_type, own.iter().copied().chain(options.iter().map(String::as_str)))
+        DetachedMount::of_device(&device.device, fs_type, own.iter().copied().chain(options.iter().map(String::as_str)))
     }
 
     fn superblock(&self, of: &Handle) -> Result<superblock::Superblock> {
@@ -170,7 +170,7 @@ impl Image {
     }
 
     /// Checks the filesystem, and makes it fill the image, before its first mount. XFS checks itself as it mounts.
-    fn mount_afresh(&self, options: &[String]) -> Result<Tree> {
+    fn mount_afresh(&self, options: &[String]) -> Result<DetachedMount> {
         let sector_size = self.superblock(&self.file)?.sector_size;
         let device = match self.attached()? {
             Some(lingering) => lingering.resize().map(|()| lingering)?,
@@ -197,7 +197,7 @@ impl Image {
         Ok(tree)
     }
 
-    fn grow_mounted(&self, device: &Loop, tree: &Tree) -> Result<()> {
+    fn grow_mounted(&self, device: &Loop, tree: &DetachedMount) -> Result<()> {
         let (found, size) = (self.superblock(&device.device)?, self.file.size()?);
         if !found.can_grow_to(size) {
             return Ok(());
@@ -268,11 +268,11 @@ impl Data for Image {
         Ok(user)
     }
 
-    fn floor(&self) -> Result<u64> {
+    fn min_capacity(&self) -> Result<u64> {
         self.file.size()
     }
 
-    fn fit(&self, capacity: u64, _: Enforce) -> Result<Limit> {
+    fn apply_limit(&self, capacity: u64, _: Enforce) -> Result<Limit> {
         if self.layout == Layout::Raw {
             self.file.mark(RAW_MARK);
         }
@@ -288,7 +288,7 @@ impl Data for Image {
         }
     }
 
-    fn publish(&self, access: &Access, attach: &mut dyn FnMut(Tree) -> Result<()>) -> Result<()> {
+    fn publish(&self, access: &Access, attach: &mut dyn FnMut(DetachedMount) -> Result<()>) -> Result<()> {
         if let Shape::Files { options, .. } = &access.shape {
             return attach(match self.live()? {
                 Some(device) => self.mount(&device, options)?,
@@ -303,7 +303,7 @@ impl Data for Image {
             Some(device) => device,
             None => self.attach(512, access.flags.read_only)?,
         };
-        Tree::bind(&device.device)
+        DetachedMount::bind(&device.device)
             .and_then(attach)
             .or_else(|error| release(device, &MountTable::read()?).and(Err(error)))
     }
@@ -338,8 +338,8 @@ impl Data for Image {
             return Err(not_atomic("a block volume that is in use cannot be frozen, and its pool has no reflinks"));
         }
         if !linked {
-            (to.room_for)(self.file.allocated()?)?;
-            copy::copy_sparse(&self.file, &from, &copy, self.file.size()?, to.go_on)?;
+            (to.check_room)(self.file.allocated()?)?;
+            copy::copy_sparse(&self.file, &from, &copy, self.file.size()?, to.checkpoint)?;
         }
         // The app need not wait for the copy to reach the disk.
         drop(frozen);

@@ -19,7 +19,7 @@ pub use usage::Counter;
 use crate::{
     error::{Error, Result},
     model::{Access, Enforce, Key, Layout, Limit},
-    sys::{Dir, Handle, Loop, MountTable, Space, Tree, copy::GoOn},
+    sys::{DetachedMount, Dir, Handle, Loop, MountTable, Space, copy::Checkpoint},
 };
 
 pub trait Data: Send {
@@ -29,21 +29,21 @@ pub trait Data: Send {
     fn user(&self, mounts: &MountTable) -> Result<Option<String>>;
 
     /// The least capacity that it can have.
-    fn floor(&self) -> Result<u64>;
+    fn min_capacity(&self) -> Result<u64>;
 
     /// Brings data that is not in use under a limit, where that is possible and it fits. Nothing is ever cut.
-    fn fit(&self, capacity: u64, enforce: Enforce) -> Result<Limit>;
+    fn apply_limit(&self, capacity: u64, enforce: Enforce) -> Result<Limit>;
 
-    /// Raises the limit that [`Data::fit`] set, in use or not.
+    /// Raises the limit that [`Data::apply_limit`] set, in use or not.
     fn grow(&self, capacity: u64, limit: &Limit) -> Result<()>;
 
-    /// Whether the limit that [`Data::fit`] set still holds.
+    /// Whether the limit that [`Data::apply_limit`] set still holds.
     fn is_in_force(&self, _limit: &Limit) -> Result<bool> {
         Ok(true)
     }
 
     /// Has `attach` put a new mount of the data in place.
-    fn publish(&self, access: &Access, attach: &mut dyn FnMut(Tree) -> Result<()>) -> Result<()>;
+    fn publish(&self, access: &Access, attach: &mut dyn FnMut(DetachedMount) -> Result<()>) -> Result<()>;
 
     /// Whether the mount at `point` is of this data, and if so whether it is as `access` would make it.
     fn is_published_at(&self, point: &Handle, access: Option<&Access>) -> Result<Option<bool>>;
@@ -60,7 +60,7 @@ pub trait Data: Send {
     }
 
     /// Gives back what it holds outside itself, before it is deleted.
-    fn retire(&self) -> Result<()> {
+    fn release_limit(&self) -> Result<()> {
         Ok(())
     }
 }
@@ -72,9 +72,9 @@ pub struct Destination<'a> {
     pub limited: bool,
     /// Fail rather than make a copy that is not atomic.
     pub atomic: bool,
-    pub go_on: GoOn<'a>,
+    pub checkpoint: Checkpoint<'a>,
     /// Fails unless the pool has room for this many bytes. Otherwise each retry would fill it before failing.
-    pub room_for: &'a dyn Fn(u64) -> Result<()>,
+    pub check_room: &'a dyn Fn(u64) -> Result<()>,
     /// Called before the source is frozen.
     pub freezing: &'a dyn Fn() -> Result<()>,
 }

@@ -5,7 +5,7 @@ use rustix::fs::FileType;
 
 use crate::{
     error::{Error, Result},
-    model::{Enforce, Limit, pretty},
+    model::{Enforce, Limit, format_size},
     sys::{
         Dir, Tally, btrfs,
         project::{self, Membership, Project},
@@ -41,9 +41,10 @@ fn fits(used: u64, capacity: u64) -> bool {
     used <= capacity - (capacity / 10).min(1 << 20)
 }
 
-pub fn fit(dir: &Dir, capacity: u64, enforce: Enforce) -> Result<Limit> {
+pub fn apply_limit(dir: &Dir, capacity: u64, enforce: Enforce) -> Result<Limit> {
     let quotas = Quotas::of(dir)?;
-    let too_large = |used| format!("its data takes {}, and the claim is for {}", pretty(used), pretty(capacity));
+    let too_large =
+        |used| format!("its data takes {}, and the claim is for {}", format_size(used), format_size(capacity));
     let why = match quotas {
         _ if enforce == Enforce::Never => "enforceSize is never".into(),
         Quotas::None => "the pool has no quotas switched on; see homelab-csi doctor".into(),
@@ -58,7 +59,7 @@ pub fn fit(dir: &Dir, capacity: u64, enforce: Enforce) -> Result<Limit> {
             }
             too_large(used)
         }
-        Quotas::Projects => match enrol(dir, capacity)? {
+        Quotas::Projects => match assign_project(dir, capacity)? {
             Ok(project) if fits(project.usage(dir)?.bytes, capacity) => {
                 return limit_project(dir, project, capacity).map(|()| Limit::ProjectQuota);
             }
@@ -86,7 +87,7 @@ enum Unfit {
 }
 
 /// The directory's project, into which all that it holds is put if it has none.
-fn enrol(dir: &Dir, capacity: u64) -> Result<Result<Project, Unfit>> {
+fn assign_project(dir: &Dir, capacity: u64) -> Result<Result<Project, Unfit>> {
     if let Membership::Ours(project) = project::membership(dir)? {
         return Ok(Ok(project));
     }

@@ -4,11 +4,11 @@ use std::{io::Write, path::Path};
 
 use anyhow::{Context, Result};
 
+use super::args::Pools;
 use crate::{
     backend::{Quotas, is_installed},
-    cli::Pools,
-    model::pretty,
-    store,
+    model::format_size,
+    pool::set_aside,
     sys::{Dir, Filesystem, Loop, copy},
 };
 
@@ -33,7 +33,8 @@ fn examine(path: &Path) -> Result<Vec<(&'static str, String)>> {
         Filesystem::Xfs => "XFS",
         Filesystem::Other => "neither btrfs, ext4 nor XFS",
     };
-    let mut rows = vec![("filesystem", format!("{name}, {} free of {}", pretty(space.available), pretty(space.total)))];
+    let mut rows =
+        vec![("filesystem", format!("{name}, {} free of {}", format_size(space.available), format_size(space.total)))];
     // These two need to write, if only to files without names.
     let probes = copy::supports_reflinks(&pool).and_then(|reflinks| Ok((reflinks, copy::supports_direct_io(&pool)?)));
     let (reflinks, direct_io) = probes.unwrap_or_else(|error| {
@@ -60,7 +61,7 @@ fn examine(path: &Path) -> Result<Vec<(&'static str, String)>> {
         ("images", images(reflinks, direct_io)),
     ]);
     rows.extend(advice(path, filesystem, quotas).into_iter().map(|advice| ("for more", advice)));
-    let aside = store::set_aside(&pool).map(|paths| paths.iter().map(|path| path.display().to_string()).collect());
+    let aside = set_aside(&pool).map(|paths| paths.iter().map(|path| path.display().to_string()).collect());
     rows.extend(
         aside.unwrap_or_else(|error| vec![format!("unknown: {error}")]).into_iter().map(|path| ("set aside", path)),
     );

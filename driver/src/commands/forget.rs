@@ -2,11 +2,10 @@
 
 use anyhow::{Result, ensure};
 
-use super::{in_cluster, report::print};
+use super::{args::ForgetArgs, in_cluster, output::print};
 use crate::{
-    cli::ForgetArgs,
+    pool::Peers,
     steering::{Report, known_pools},
-    store::Peers,
 };
 
 pub fn run(args: &ForgetArgs) -> Result<()> {

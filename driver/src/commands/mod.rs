@@ -1,83 +1,80 @@
-//! The commands that look into pools and bring data back. Each works through a [`Visitor`], and so the same with a
-//! driver running as without one.
+//! The command line. All commands but `serve` work on a [`Pool`] directly, whether or not a driver is running.
 
-pub mod completions;
-pub mod doctor;
-pub mod forget;
+mod args;
+mod completions;
+mod doctor;
+mod forget;
+mod logging;
+mod output;
 mod progress;
-mod report;
-pub mod snapshots;
-pub mod take_in;
-pub mod transfer;
-pub mod trash;
-pub mod volumes;
+mod selector;
+mod serve;
+mod snapshots;
+mod take_in;
+mod transfer;
+mod trash;
+mod volumes;
 
-use std::{env, fmt::Display, str::FromStr, time::Duration};
+use std::{env, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail};
+pub use args::Cli;
+use clap::Parser;
 
+use self::{
+    args::{Command, LogFormat, Pools},
+    selector::Selector,
+};
 use crate::{
-    cli::Pools,
     model::Claim,
+    pool::Pool,
     steering::{Cluster, Report},
-    store::Visitor,
-    sys,
+    store, sys,
 };
 
-/// One thing by its id, or those of a claim.
-#[derive(Clone, Debug)]
-pub enum Selector<Id> {
-    Id(Id),
-    Claim(Claim),
-}
-
-impl<Id: FromStr> FromStr for Selector<Id> {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        if text.contains('/') {
-            return text.parse().map(Self::Claim).map_err(|error| error.to_string());
-        }
-        text.parse().map(Self::Id).map_err(|_| "expected NAMESPACE/NAME, or an id as it is listed".into())
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::init(cli.log_level, cli.log_format);
+    let result = match cli.command {
+        Command::Serve(args) => serve::run(*args),
+        Command::Doctor(args) => doctor::run(&args),
+        Command::Volumes(args) => volumes::run(&args),
+        Command::Trash(args) => trash::run(&args),
+        Command::Snapshots(args) => snapshots::run(&args),
+        Command::Export(args) => transfer::export(&args),
+        Command::Import(args) => transfer::import(&args),
+        Command::TakeIn(args) => take_in::run(&args),
+        Command::Forget(args) => forget::run(&args),
+        Command::Completions { shell } => completions::run(shell),
+        Command::ThawGuard => sys::freeze::guard().map_err(Into::into),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    match cli.log_format {
+        LogFormat::Text => eprintln!("error: {error:#}"),
+        LogFormat::Json => tracing::error!("{error:#}"),
     }
-}
-
-impl<Id: Display> Display for Selector<Id> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Id(id) => write!(f, "with the id {id}"),
-            Self::Claim(claim) => write!(f, "of {claim}"),
-        }
-    }
-}
-
-impl<Id: PartialEq> Selector<Id> {
-    fn matches(&self, id: Id, claim: Option<&Claim>) -> bool {
-        match self {
-            Self::Id(wanted) => *wanted == id,
-            Self::Claim(wanted) => Some(wanted) == claim,
-        }
-    }
+    ExitCode::FAILURE
 }
 
 impl Pools {
-    fn open(&self) -> Result<Vec<Visitor>> {
+    fn open(&self) -> Result<Vec<Pool>> {
         sys::raise_descriptor_limit();
-        let mut visitors: Vec<Visitor> = Vec::new();
+        let mut pools: Vec<Pool> = Vec::new();
         for path in &self.pools {
-            let visitor = Visitor::open(&std::path::absolute(path)?)?;
-            if !visitors.iter().any(|other| matches!(other.root.is(&visitor.root), Ok(true))) {
-                visitors.push(visitor);
+            let pool = Pool::open(&std::path::absolute(path)?)?;
+            if !pools.iter().any(|other| matches!(other.root.is(&pool.root), Ok(true))) {
+                pools.push(pool);
             }
         }
-        Ok(visitors)
+        Ok(pools)
     }
 }
 
 /// The claim that restored data is for, once it is known that data can be left for it.
-fn recipient(pools: &[Visitor], chosen: Option<&Claim>, own: Option<&Claim>) -> Result<Claim> {
+fn recipient(pools: &[Pool], chosen: Option<&Claim>, own: Option<&Claim>) -> Result<Claim> {
     let Some(claim) = chosen.or(own) else { bail!("it was made without a claim; name one with --claim") };
-    pools.iter().try_for_each(|pool| pool.check_can_receive(claim))?;
+    pools.iter().try_for_each(|pool| store::check_can_receive(pool, claim))?;
     Ok(claim.clone())
 }
 
@@ -91,7 +88,7 @@ fn in_cluster<T>(driver_name: &str, work: impl AsyncFnOnce(&Cluster) -> Result<T
 }
 
 /// The driver would tell the other nodes too, but maybe only after the claim has started empty on one of them.
-fn tell_cluster(pool: &Visitor) -> Result<()> {
+fn tell_cluster(pool: &Pool) -> Result<()> {
     let (Ok(node), Ok(driver_name)) = (env::var("HOMELAB_NODE"), env::var("HOMELAB_DRIVER_NAME")) else {
         return Ok(());
     };
@@ -100,7 +97,7 @@ fn tell_cluster(pool: &Visitor) -> Result<()> {
 }
 
 /// Says what happens next, and above all what has not happened yet.
-fn announce(pool: &Visitor, claim: &Claim) -> Result<()> {
+fn announce(pool: &Pool, claim: &Claim) -> Result<()> {
     if let Err(error) = tell_cluster(pool) {
         tracing::warn!("other nodes do not know of this yet: {error:#}");
     }
@@ -112,5 +109,5 @@ fn announce(pool: &Visitor, claim: &Claim) -> Result<()> {
             text += &format!("If {claim} exists now, it keeps using {path}: delete the claim and make it again.\n");
         }
     }
-    report::print(&text)
+    output::print(&text)
 }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::model::pretty;
+use crate::model::format_size;
 
 /// Counts the bytes that pass through a stream.
 pub struct Progress<S> {
@@ -24,7 +24,7 @@ impl<S> Progress<S> {
     }
 
     pub fn finish(self) {
-        self.show(&pretty(self.bytes), true);
+        self.show(&format_size(self.bytes), true);
     }
 
     fn count(&mut self, bytes: usize) {
@@ -32,8 +32,8 @@ impl<S> Progress<S> {
         // A terminal shows one line that changes, and a log gets a line each time.
         if self.shown.elapsed() >= Duration::from_millis(if self.on_terminal { 250 } else { 5000 }) {
             let total = self.total.filter(|total| *total >= self.bytes);
-            let of = total.map(|total| format!(" of about {}", pretty(total))).unwrap_or_default();
-            self.show(&format!("{}{of} so far", pretty(self.bytes)), false);
+            let of = total.map(|total| format!(" of about {}", format_size(total))).unwrap_or_default();
+            self.show(&format!("{}{of} so far", format_size(self.bytes)), false);
             self.shown = Instant::now();
         }
     }

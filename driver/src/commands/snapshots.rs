@@ -1,36 +1,26 @@
 //! `homelab-csi snapshots`. It needs no VolumeSnapshot, so snapshots stay usable after a rebuild.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, bail};
-use serde::Serialize;
+use homelab_api::driver::SnapshotRow;
 
-use super::{Selector, announce, recipient, report};
+use super::{
+    Selector, announce,
+    args::{SnapshotsArgs, SnapshotsCommand},
+    output, recipient,
+};
 use crate::{
     backend,
-    cli::{SnapshotsArgs, SnapshotsCommand},
-    error,
-    model::{Layout, SnapshotId},
-    store::{Content, Snapshot, Visitor},
+    error::{self, Error},
+    model::SnapshotId,
+    pool::{Pool, Snapshot},
+    space::emergency_space,
+    store::{self, Content},
 };
 
 pub(super) struct Entry<'a> {
-    pub pool: &'a Visitor,
+    pub pool: &'a Pool,
     pub id: SnapshotId,
     pub snapshot: error::Result<Snapshot>,
-}
-
-#[derive(Serialize)]
-struct Row {
-    id: String,
-    claim: Option<String>,
-    created: Option<String>,
-    layout: Option<Layout>,
-    capacity: Option<u64>,
-    atomic: Option<bool>,
-    /// Of its source.
-    path: Option<PathBuf>,
-    problem: Option<String>,
 }
 
 pub fn run(args: &SnapshotsArgs) -> Result<()> {
@@ -38,7 +28,7 @@ pub fn run(args: &SnapshotsArgs) -> Result<()> {
     match &args.command {
         SnapshotsCommand::List { of, json } => {
             let entries = select(&pools, of.clone().map(Selector::Claim).as_ref())?;
-            report::list(&entries.iter().map(row).collect::<Vec<_>>(), *json)
+            output::list(&entries.iter().map(row).collect::<Vec<_>>(), *json)
         }
         SnapshotsCommand::Restore { what, claim } => {
             let Entry { pool, id, snapshot } = newest(&pools, what)?;
@@ -46,8 +36,8 @@ pub fn run(args: &SnapshotsArgs) -> Result<()> {
             let claim = recipient(&pools, claim.as_ref(), snapshot.claim.as_ref())?;
             let (entry, _lock) = pool.open_snapshot(id)?;
             let data = backend::open(entry, snapshot.layout, snapshot.source.key)?;
-            pool.deliver_copy(&*data, &claim, Content::Copy(snapshot.layout))?;
-            report::print(&format!("Restored {id}.\n"))?;
+            store::deliver_copy(pool, &*data, &claim, Content::Copy(snapshot.layout))?;
+            output::print(&format!("Restored {id}.\n"))?;
             announce(pool, &claim)
         }
         SnapshotsCommand::Delete { what, all } => {
@@ -58,28 +48,35 @@ pub fn run(args: &SnapshotsArgs) -> Result<()> {
                 _ => {}
             }
             for Entry { pool, id, snapshot } in entries {
-                snapshot.and_then(|_| pool.discard_snapshot(id)).with_context(|| format!("{id} was left as it is"))?;
-                pool.remove_discarded()?;
-                report::print(&format!("Deleted {id}.\n"))?;
+                snapshot.and_then(|_| discard(pool, id)).with_context(|| format!("{id} was left as it is"))?;
+                pool.finish_removals()?;
+                output::print(&format!("Deleted {id}.\n"))?;
             }
             Ok(())
         }
     }
 }
 
+fn discard(pool: &Pool, id: SnapshotId) -> error::Result<()> {
+    if pool.is_making_snapshot(id)? {
+        return Err(Error::Aborted(format!("snapshot {id} is still being made")));
+    }
+    emergency_space::with_room(&pool.reserved, || pool.discard_snapshot(id))
+}
+
 fn none(wanted: &Selector<SnapshotId>) -> String {
     format!("there is no snapshot {wanted}; see homelab-csi snapshots list")
 }
 
-pub(super) fn newest<'a>(pools: &'a [Visitor], wanted: &Selector<SnapshotId>) -> Result<Entry<'a>> {
+pub(super) fn newest<'a>(pools: &'a [Pool], wanted: &Selector<SnapshotId>) -> Result<Entry<'a>> {
     select(pools, Some(wanted))?.pop().with_context(|| none(wanted))
 }
 
 /// Oldest first.
-fn select<'a>(pools: &'a [Visitor], wanted: Option<&Selector<SnapshotId>>) -> Result<Vec<Entry<'a>>> {
+fn select<'a>(pools: &'a [Pool], wanted: Option<&Selector<SnapshotId>>) -> Result<Vec<Entry<'a>>> {
     let mut entries = Vec::new();
     for pool in pools {
-        entries.extend(pool.snapshots()?.into_iter().map(|(id, snapshot)| Entry { pool, id, snapshot }));
+        entries.extend(pool.list_snapshots()?.into_iter().map(|(id, snapshot)| Entry { pool, id, snapshot }));
     }
     entries.retain(|Entry { id, snapshot, .. }| {
         wanted.is_none_or(|wanted| wanted.matches(*id, snapshot.as_ref().ok().and_then(|it| it.claim.as_ref())))
@@ -88,21 +85,23 @@ fn select<'a>(pools: &'a [Visitor], wanted: Option<&Selector<SnapshotId>>) -> Re
     Ok(entries)
 }
 
-fn row(Entry { pool, id, snapshot }: &Entry) -> Row {
+fn row(Entry { pool, id, snapshot }: &Entry) -> SnapshotRow {
     let known = snapshot.as_ref().ok();
-    Row {
+    SnapshotRow {
         id: id.to_string(),
         claim: known.and_then(|snapshot| Some(snapshot.claim.as_ref()?.to_string())),
-        created: known.and_then(|snapshot| report::time(snapshot.created)),
-        layout: known.map(|snapshot| snapshot.layout),
+        created: known.and_then(|snapshot| output::time(snapshot.created)),
+        layout: known.map(|snapshot| snapshot.layout.keyword().into()),
         capacity: known.map(|snapshot| snapshot.capacity),
         atomic: known.map(|snapshot| snapshot.atomic),
-        path: known.map(|snapshot| pool.root.path().join(&snapshot.path)),
+        path: known.map(|snapshot| pool.absolute(&snapshot.path)),
         problem: snapshot.as_ref().err().map(ToString::to_string),
+        used: None,
+        pool: None,
     }
 }
 
-impl report::Row for Row {
+impl output::Row for SnapshotRow {
     const HEADINGS: &[&str] = &["ID", "CLAIM", "CREATED", "LAYOUT", "SIZE", "ATOMIC"];
 
     fn cells(&self) -> Vec<Option<String>> {
@@ -110,8 +109,8 @@ impl report::Row for Row {
             Some(self.id.clone()),
             self.claim.clone(),
             self.created.clone(),
-            report::layout(self.layout),
-            report::size(self.capacity),
+            self.layout.clone(),
+            output::size(self.capacity),
             self.atomic.map(|atomic| if atomic { "yes" } else { "no" }.into()),
         ]
     }

@@ -4,13 +4,13 @@ use std::{io::ErrorKind, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{announce, recipient, report};
+use super::{announce, args::TakeInArgs, output, recipient};
 use crate::{
     backend,
-    cli::TakeInArgs,
     error::Error,
     model::{Claim, Key, Layout, PoolPath, RESERVED},
-    store::{Content, Visitor},
+    pool::Pool,
+    store::{self, Content},
     sys::{Dir, MountTable},
 };
 
@@ -20,7 +20,7 @@ pub fn run(args: &TakeInArgs) -> Result<()> {
     let from = std::path::absolute(&args.from)?;
     let source = Dir::open(&from)?;
     if was_taken_in(pool, claim, &from, source.as_ref())? {
-        return report::print(&format!("{} was already taken in for {claim}.\n", from.display()));
+        return output::print(&format!("{} was already taken in for {claim}.\n", from.display()));
     }
     let source = source.with_context(|| format!("{} does not exist", from.display()))?;
     let real = source.real_path()?;
@@ -34,34 +34,34 @@ pub fn run(args: &TakeInArgs) -> Result<()> {
     let parent = real.parent().map(Dir::open).transpose()?.flatten();
     let (parent, name) =
         parent.zip(real.file_name().and_then(|name| name.to_str())).context("its name is not UTF-8")?;
-    let outcome = match pool.deliver(&parent, name, &claim, content()) {
+    let outcome = match store::deliver(pool, &parent, name, &claim, content()) {
         Ok(()) => "Moved",
         Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::CrossesDevices => {
             tracing::info!("copying {}, which is on another filesystem", from.display());
             let data = backend::open(source.into(), Layout::Directory, Key::of(&PoolPath::default()))?;
-            pool.deliver_copy(&*data, &claim, content())?;
+            store::deliver_copy(pool, &*data, &claim, content())?;
             "Copied, and left as it is:"
         }
         Err(error) => return Err(error.into()),
     };
-    report::print(&format!("{outcome} {}\n", from.display()))?;
+    output::print(&format!("{outcome} {}\n", from.display()))?;
     announce(pool, &claim)
 }
 
 /// Whether an earlier run got to its end, be the data still waiting or adopted since.
-fn was_taken_in(pool: &Visitor, claim: &Claim, from: &Path, source: Option<&Dir>) -> Result<bool> {
-    let Some(note) = pool.inbox().note_for(claim)? else { return Ok(false) };
+fn was_taken_in(pool: &Pool, claim: &Claim, from: &Path, source: Option<&Dir>) -> Result<bool> {
+    let Some(note) = pool.waiting().note_for(claim)? else { return Ok(false) };
     let Some((path, identity)) = note.taken_from else { return Ok(false) };
     let is_same = match source {
         // Kubelet makes an empty directory again for a pod that still names the path.
         Some(source) => source.identity()? == identity || (path == from && source.is_empty()?),
         None => path == from,
     };
-    let waits = pool.inbox().path_for(claim)?.is_some();
+    let waits = pool.waiting().path_for(claim)?.is_some();
     Ok(is_same && (waits || pool.data_of(claim)?.iter().any(|(record, _)| record.directory == note.directory)))
 }
 
-fn check_is_foreign(pool: &Visitor, source: &Path) -> Result<()> {
+fn check_is_foreign(pool: &Pool, source: &Path) -> Result<()> {
     let (root, shown) = (pool.root.real_path()?, source.display());
     ensure!(!root.starts_with(source), "{shown} is or holds pool {}", pool.root.path().display());
     let Ok(inside) = source.strip_prefix(&root) else { return Ok(()) };

@@ -9,16 +9,20 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{announce, progress::Progress, recipient, snapshots};
+use super::{
+    announce,
+    args::{ExportArgs, ImportArgs},
+    progress::Progress,
+    recipient, snapshots,
+};
 use crate::{
+    archive::{self, Packer, Reader},
     backend,
-    cli::{ExportArgs, ImportArgs},
     model::{Claim, Layout, PoolPath},
-    store::{Content, Stage, Visitor},
-    sys::{
-        self, Handle, MountTable,
-        archive::{self, Packer, Reader},
-    },
+    pool::Pool,
+    space::Stage,
+    store::{self, Content},
+    sys::{self, Handle, MountTable},
 };
 
 /// An image is an archive of this one file, with a comment that gives its layout.
@@ -54,13 +58,13 @@ pub fn export(args: &ExportArgs) -> Result<()> {
 }
 
 struct Found<'a> {
-    pool: &'a Visitor,
+    pool: &'a Pool,
     place: PoolPath,
     layout: Layout,
     data: Handle,
 }
 
-fn find<'a>(pools: &'a [Visitor], claim: Option<&Claim>, path: Option<&Path>) -> Result<Found<'a>> {
+fn find<'a>(pools: &'a [Pool], claim: Option<&Claim>, path: Option<&Path>) -> Result<Found<'a>> {
     let mut found = Vec::new();
     for pool in pools {
         let records = pool.records()?.into_iter().flatten();
@@ -102,7 +106,7 @@ pub fn import(args: &ImportArgs) -> Result<()> {
     ensure!(!io::stdin().is_terminal(), "the archive comes from standard input; redirect it, and use no kubectl -t");
     let pools = args.pools.open()?;
     let (pool, claim) = (pools.first().context("no pool is given")?, recipient(&pools, Some(&args.claim), None)?);
-    let (stage, mut input) = (pool.stage()?, Progress::new(io::stdin().lock(), "imported", None));
+    let (stage, mut input) = (Stage::new(pool)?, Progress::new(io::stdin().lock(), "imported", None));
     let mut reader = Reader::new(BufReader::with_capacity(BUFFER, &mut input));
     // A file of zeros reads as an archive of nothing, and must not take the place of a claim's data.
     let first = reader.member()?.context("the archive is refused: it is empty")?;
@@ -118,6 +122,6 @@ pub fn import(args: &ImportArgs) -> Result<()> {
         Layout::Directory
     };
     input.finish();
-    pool.deliver(&stage.dir, Stage::DATA, &claim, Content::Copy(layout))?;
+    store::deliver(pool, &stage.dir, Stage::DATA, &claim, Content::Copy(layout))?;
     announce(pool, &claim)
 }

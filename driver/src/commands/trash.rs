@@ -1,46 +1,35 @@
 //! `homelab-csi trash`.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, bail};
-use serde::Serialize;
+use homelab_api::driver::TrashRow;
 
-use super::{Selector, announce, recipient, report};
+use super::{
+    Selector, announce,
+    args::{TrashArgs, TrashCommand},
+    output, recipient,
+};
 use crate::{
-    cli::{TrashArgs, TrashCommand},
     error,
-    model::{Layout, TrashId},
-    store::{Record, Visitor},
+    model::TrashId,
+    pool::{Pool, Record},
+    space, store,
 };
 
 struct Entry<'a> {
-    pool: &'a Visitor,
+    pool: &'a Pool,
     id: TrashId,
     record: error::Result<Record>,
-}
-
-#[derive(Serialize)]
-struct Row {
-    id: String,
-    claim: Option<String>,
-    deleted: Option<String>,
-    layout: Option<Layout>,
-    capacity: Option<u64>,
-    used: Option<u64>,
-    /// Where it was.
-    path: Option<PathBuf>,
-    problem: Option<String>,
 }
 
 pub fn run(args: &TrashArgs) -> Result<()> {
     let pools = args.pools.open()?;
     match &args.command {
-        TrashCommand::List { json } => report::list(&select(&pools, None)?.iter().map(row).collect::<Vec<_>>(), *json),
+        TrashCommand::List { json } => output::list(&select(&pools, None)?.iter().map(row).collect::<Vec<_>>(), *json),
         TrashCommand::Restore { what, claim } => {
             let Entry { pool, id, record } = select(&pools, Some(what))?.pop().context("the trash is empty")?;
             let claim = recipient(&pools, claim.as_ref(), record?.claim.as_ref())?;
-            pool.restore_from_trash(id, &claim)?;
-            report::print(&format!("Restored {id}.\n"))?;
+            store::restore_from_trash(pool, id, &claim)?;
+            output::print(&format!("Restored {id}.\n"))?;
             announce(pool, &claim)
         }
         TrashCommand::Purge { what, all } => purge(&pools, select(&pools, what.as_ref())?, *all),
@@ -48,7 +37,7 @@ pub fn run(args: &TrashArgs) -> Result<()> {
 }
 
 /// Oldest first. Fails if something is `wanted` and nothing matches.
-fn select<'a>(pools: &'a [Visitor], wanted: Option<&Selector<TrashId>>) -> Result<Vec<Entry<'a>>> {
+fn select<'a>(pools: &'a [Pool], wanted: Option<&Selector<TrashId>>) -> Result<Vec<Entry<'a>>> {
     let mut entries = Vec::new();
     for pool in pools {
         entries.extend(pool.trash().ids()?.into_iter().map(|id| Entry { pool, id, record: pool.trash().record(id) }));
@@ -63,37 +52,38 @@ fn select<'a>(pools: &'a [Visitor], wanted: Option<&Selector<TrashId>>) -> Resul
     Ok(entries)
 }
 
-fn purge(pools: &[Visitor], entries: Vec<Entry>, all: bool) -> Result<()> {
+fn purge(pools: &[Pool], entries: Vec<Entry>, all: bool) -> Result<()> {
     if entries.len() > 1 && !all {
         bail!("the trash has {} volumes of that claim; name one by its id, or add --all", entries.len());
     }
     let mut outcome = Ok(());
     for Entry { pool, id, .. } in entries {
-        match pool.trash().discard(id) {
-            Ok(true) => report::print(&format!("Purged {id}.\n"))?,
+        match space::purge_entry(pool, id) {
+            Ok(true) => output::print(&format!("Purged {id}.\n"))?,
             Ok(false) => {}
             Err(error) => outcome = Err(error).with_context(|| format!("{id} was left as it is")),
         }
     }
-    pools.iter().try_for_each(Visitor::remove_discarded)?;
+    pools.iter().try_for_each(Pool::finish_removals)?;
     outcome
 }
 
-fn row(Entry { pool, id, record }: &Entry) -> Row {
+fn row(Entry { pool, id, record }: &Entry) -> TrashRow {
     let known = record.as_ref().ok();
-    Row {
+    TrashRow {
         id: id.to_string(),
         claim: known.and_then(|record| Some(record.claim.as_ref()?.to_string())),
-        deleted: report::time(id.time()),
-        layout: known.map(|record| record.layout),
+        deleted: output::time(id.time()),
+        layout: known.map(|record| record.layout.keyword().into()),
         capacity: known.and_then(|record| Some(record.holder.as_ref()?.capacity)),
         used: pool.trash().usage(*id).ok(),
-        path: known.map(|record| pool.root.path().join(&record.path)),
+        path: known.map(|record| pool.absolute(&record.path)),
         problem: record.as_ref().err().map(ToString::to_string),
+        pool: None,
     }
 }
 
-impl report::Row for Row {
+impl output::Row for TrashRow {
     const HEADINGS: &[&str] = &["ID", "CLAIM", "DELETED", "LAYOUT", "SIZE", "USED", "WAS AT"];
 
     fn cells(&self) -> Vec<Option<String>> {
@@ -101,9 +91,9 @@ impl report::Row for Row {
             Some(self.id.clone()),
             self.claim.clone(),
             self.deleted.clone(),
-            report::layout(self.layout),
-            report::size(self.capacity),
-            report::size(self.used),
+            self.layout.clone(),
+            output::size(self.capacity),
+            output::size(self.used),
             self.path.as_ref().map(|path| path.display().to_string()),
         ]
     }

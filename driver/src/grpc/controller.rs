@@ -11,6 +11,7 @@ use super::{Driver, Reply, parse, topology, wire};
 use crate::{
     error::{Error, Result},
     model::{Parameters, SnapshotParameters},
+    pool,
     store::{self, NewVolume},
 };
 
@@ -29,7 +30,7 @@ impl Controller for Driver {
         self.steer(&new).await?;
         let (claim, source) = (new.parameters.claim.clone(), new.source);
         let created =
-            self.with_store_at_length(format!("volume {}", new.request), move |store| store.create(&new)).await;
+            self.with_store_for_copy(format!("volume {}", new.request), move |store| store.create(&new)).await;
         // With a pool away, this node cannot even say that it lacks the source.
         if let (Err(Error::NotFound(_) | Error::Refused(_)), Some(steering), Some(claim), Some(source)) =
             (&created, &self.steering, claim, source)
@@ -130,7 +131,7 @@ impl Controller for Driver {
         }
         let request = format!("snapshot {name}");
         let snapshot = self
-            .with_store_at_length(request, move |store| store.create_snapshot(&name, source, parameters.atomic))
+            .with_store_for_copy(request, move |store| store.create_snapshot(&name, source, parameters.atomic))
             .await?;
         Ok(Response::new(CreateSnapshotResponse { snapshot: wire::snapshot(&snapshot) }))
     }
@@ -151,7 +152,7 @@ impl Controller for Driver {
     async fn list_snapshots(&self, request: Request<ListSnapshotsRequest>) -> Reply<ListSnapshotsResponse> {
         let request = request.into_inner();
         let (after, limit) = parse::page(&request.starting_token, request.max_entries)?;
-        let wanted = move |snapshot: &store::Snapshot| {
+        let wanted = move |snapshot: &pool::Snapshot| {
             let matches = |filter: &str, id: String| filter.is_empty() || filter == id;
             matches(&request.snapshot_id, snapshot.id().to_string())
                 && matches(&request.source_volume_id, snapshot.source.to_string())
@@ -193,8 +194,8 @@ impl Driver {
     async fn steer(&self, new: &NewVolume) -> Result<()> {
         let (Some(steering), Some(claim)) = (&self.steering, &new.parameters.claim) else { return Ok(()) };
         let request = new.clone();
-        match self.with_store(move |store| store.prospect(&request)).await? {
-            Some(prospect) => steering.check(self.store.clone(), claim, &prospect).await,
+        match self.with_store(move |store| store.local_data(&request)).await? {
+            Some(local) => steering.check(self.store.clone(), claim, &local).await,
             None => Ok(()),
         }
     }

@@ -19,10 +19,9 @@ use parking_lot::Mutex;
 use tonic::{Response, Status, service::Routes};
 
 use crate::{
-    blocking::blocking,
     error::{Error, Result},
     steering::Steering,
-    store::Store,
+    store::{Store, blocking},
 };
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -36,7 +35,7 @@ pub struct Driver {
     pub unlimited_capacity: bool,
     pub accounting: bool,
     /// By request name, why a copy failed after its client had given up waiting.
-    pub unheard: Arc<Mutex<HashMap<String, Error>>>,
+    pub undelivered_errors: Arc<Mutex<HashMap<String, Error>>>,
 }
 
 impl Driver {
@@ -49,22 +48,22 @@ impl Driver {
 
     /// For work that may outlast its client's patience. If it then fails, the next retry hears why; otherwise each
     /// retry would start it again, and the user would only ever see a timeout.
-    async fn with_store_at_length<T: Send + 'static>(
+    async fn with_store_for_copy<T: Send + 'static>(
         &self,
         request: String,
         work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if let Some(error) = self.unheard.lock().remove(&request) {
+        if let Some(error) = self.undelivered_errors.lock().remove(&request) {
             return Err(error);
         }
-        let (unheard, (reply, answer)) = (self.unheard.clone(), tokio::sync::oneshot::channel());
+        let (undelivered_errors, (reply, answer)) = (self.undelivered_errors.clone(), tokio::sync::oneshot::channel());
         let deliver = move |store: &Store| {
             // A retry that only found the first try still running has nothing to tell.
             if let Err(Err(error)) = reply.send(work(store))
                 && !matches!(error, Error::Aborted(_))
             {
                 tracing::warn!("{request} failed after its caller left: {error}");
-                unheard.lock().insert(request, error);
+                undelivered_errors.lock().insert(request, error);
             }
             Ok(())
         };

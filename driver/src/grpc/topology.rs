@@ -1,17 +1,17 @@
 //! A volume is reachable from its own node and no other.
 
+use homelab_api::driver::TOPOLOGY_LABEL;
 use homelab_proto::csi::Topology;
 use uuid::Uuid;
 
-const KEY: &str = "homelab.mortenolsen.pro/node";
 const LABEL_MAX: usize = 63;
 
 pub fn of(node_id: &str) -> Topology {
-    Topology { segments: [(KEY.into(), label(node_id))].into() }
+    Topology { segments: [(TOPOLOGY_LABEL.into(), label(node_id))].into() }
 }
 
 pub fn includes(topology: &Topology, node_id: &str) -> bool {
-    topology.segments.get(KEY).is_none_or(|value| *value == label(node_id))
+    topology.segments.get(TOPOLOGY_LABEL).is_none_or(|value| *value == label(node_id))
 }
 
 /// The value becomes a node label, which is shorter than a node's name can be.

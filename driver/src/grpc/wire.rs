@@ -1,5 +1,8 @@
 //! From the store's values to wire messages.
 
+use homelab_api::driver::{
+    NODE_ATTRIBUTE, PATH_ATTRIBUTE, SET_ASIDE_ATTRIBUTE, SIZE_ENFORCED_ATTRIBUTE, SIZE_LIMIT_ATTRIBUTE,
+};
 use homelab_proto::csi::{
     Snapshot, Volume, VolumeCondition, VolumeContentSource, VolumeUsage,
     volume_content_source::{SnapshotSource, Type, VolumeSource},
@@ -7,21 +10,16 @@ use homelab_proto::csi::{
 };
 
 use super::topology;
-use crate::{
-    model::Source,
-    steering::{NODE_ATTRIBUTE, PATH_ATTRIBUTE},
-    store,
-    sys::Space,
-};
+use crate::{model::Source, pool, store, sys::Space};
 
 pub fn volume(volume: &store::Volume, node_id: &str) -> Volume {
     let context = [
         (PATH_ATTRIBUTE, volume.path.display().to_string()),
         (NODE_ATTRIBUTE, node_id.into()),
-        ("sizeEnforced", volume.limit.is_enforced().to_string()),
-        ("sizeLimit", volume.limit.to_string()),
+        (SIZE_ENFORCED_ATTRIBUTE, volume.limit.is_enforced().to_string()),
+        (SIZE_LIMIT_ATTRIBUTE, volume.limit.to_string()),
     ];
-    let displaced = volume.displaced.as_ref().map(|path| ("setAside", path.display().to_string()));
+    let displaced = volume.displaced.as_ref().map(|path| (SET_ASIDE_ATTRIBUTE, path.display().to_string()));
     let source = volume.source.map(|source| match source {
         Source::Snapshot(id) => Type::Snapshot(SnapshotSource { snapshot_id: id.to_string() }),
         Source::Volume(id) => Type::Volume(VolumeSource { volume_id: id.to_string() }),
@@ -35,7 +33,7 @@ pub fn volume(volume: &store::Volume, node_id: &str) -> Volume {
     }
 }
 
-pub fn snapshot(snapshot: &store::Snapshot) -> Option<Snapshot> {
+pub fn snapshot(snapshot: &pool::Snapshot) -> Option<Snapshot> {
     Some(Snapshot {
         size_bytes: signed(snapshot.capacity),
         snapshot_id: snapshot.id().to_string(),

@@ -8,11 +8,12 @@ mod path;
 mod size;
 
 pub use access::{Access, Atime, MountFlags, Shape};
+pub use homelab_api::driver::format_size;
 pub use id::{Key, SnapshotId, Source, TrashId, VolumeId};
 pub use layout::{Backend, Enforce, Layout, Limit};
 pub use parameters::{Claim, Parameters, SnapshotParameters};
 pub use path::{PoolPath, RESERVED, Segment, absolute};
-pub use size::{Reserve, SizeRange, pretty};
+pub use size::{Reserve, SizeRange};
 
 #[cfg(test)]
 mod properties;

@@ -86,8 +86,8 @@ proptest! {
 
     #[test]
     fn a_size_is_read_back_to_within_its_rounding(bytes in (10..60u32).prop_flat_map(|bits| 1u64 << bits..2 << bits)) {
-        let read = pretty(bytes).parse::<Reserve>().unwrap().of(0);
-        prop_assert!(read.abs_diff(bytes) <= bytes / 19, "{} is {read}", pretty(bytes));
+        let read = format_size(bytes).parse::<Reserve>().unwrap().of(0);
+        prop_assert!(read.abs_diff(bytes) <= bytes / 19, "{} is {read}", format_size(bytes));
     }
 
     #[test]

@@ -2,6 +2,8 @@
 
 use std::{path::PathBuf, str::FromStr};
 
+use homelab_api::driver::SIZE_UNITS;
+
 use crate::error::{Error, Result};
 
 const DEFAULT_BYTES: u64 = 1 << 30;
@@ -50,15 +52,6 @@ impl SizeRange {
     }
 }
 
-const UNITS: [&str; 6] = ["", "Ki", "Mi", "Gi", "Ti", "Pi"];
-
-/// As Kubernetes writes sizes, to one decimal.
-pub fn pretty(bytes: u64) -> String {
-    let power = (bytes.max(1).ilog(1024) as usize).min(UNITS.len() - 1);
-    let number = format!("{:.1}", bytes as f64 / (1u64 << (10 * power)) as f64);
-    format!("{}{}", number.trim_end_matches(".0"), if power == 0 { " bytes" } else { UNITS[power] })
-}
-
 /// Free space to keep, in one pool or in all.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reserve {
@@ -81,7 +74,7 @@ impl FromStr for Reserve {
         let digits = amount.trim_end_matches(|c: char| !c.is_ascii_digit());
         let number = digits.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
         let unit = &amount[digits.len()..];
-        match (number, UNITS.iter().position(|known| *known == unit)) {
+        match (number, SIZE_UNITS.iter().position(|known| *known == unit)) {
             (Some(number), Some(power)) => Ok(Self { pool, bytes: number * (1u64 << (10 * power)) as f64, share: 0.0 }),
             (Some(percent @ ..100.0), None) if unit == "%" => Ok(Self { pool, bytes: 0.0, share: percent / 100.0 }),
             _ => Err("expected a size such as 512Mi or 1.5Gi, or a percentage below 100%"),
@@ -98,10 +91,5 @@ mod tests {
         let of_1000 = |text: &str| text.parse::<Reserve>().ok().map(|reserve| reserve.of(1000));
         assert_eq!(["0", "1.5Ki", "/a=b=2Mi", "10%"].map(of_1000), [0, 1536, 2 << 20, 100].map(Some));
         assert_eq!(["", "Gi", "1GB", "-1", "100%", "1 Gi"].map(of_1000), [None; 6]);
-    }
-
-    #[test]
-    fn sizes_are_written_as_in_a_claim() {
-        assert_eq!([0, 1536, 10 << 30, u64::MAX].map(pretty), ["0 bytes", "1.5Ki", "10Gi", "16384Pi"]);
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::report::{Mark, Report, known_pools};
 use crate::{
     model::Claim,
-    store::{Peers, Prospect, Remembered},
+    pool::{PeerRecord, Peers},
+    store::LocalData,
 };
 
 #[derive(Debug, PartialEq)]
@@ -27,29 +28,29 @@ pub struct Situation<'a> {
     /// Without those of the pools that this node has open, which it knows better.
     pub reports: Vec<&'a Report>,
     pub unreported: Peers,
-    remembered: &'a Remembered,
+    remembered: &'a PeerRecord,
 }
 
 impl<'a> Situation<'a> {
     /// `own` has this node's open pools, and `remembered` what they know of others.
-    pub fn new(node: &'a str, reports: &'a [Report], own: &Peers, remembered: &'a Remembered) -> Self {
+    pub fn new(node: &'a str, reports: &'a [Report], own: &Peers, remembered: &'a PeerRecord) -> Self {
         let mut unreported = known_pools(reports, &remembered.peers);
         unreported.retain(|id, _| !own.contains_key(id) && reports.iter().all(|report| report.id != *id));
         let others = reports.iter().filter(|report| !(report.node == node && own.contains_key(&report.id)));
         Self { node, reports: others.collect(), unreported, remembered }
     }
 
-    pub fn choose(&self, claim: &Claim, prospect: &Prospect) -> Choice<'a> {
+    pub fn choose(&self, claim: &Claim, local: &LocalData) -> Choice<'a> {
         // Data that was restored or imported for the claim comes before what it had.
-        let awaited = self.holders(Mark::waiting_for(claim), prospect.is_awaited);
-        let kept = || prospect.adopts.then(|| self.holders(Mark::data_at(&prospect.path), prospect.has_data))?;
+        let awaited = self.holders(Mark::waiting_for(claim), local.is_awaited);
+        let kept = || local.adopts.then(|| self.holders(Mark::data_at(&local.path), local.has_data))?;
         let mut rivals = self.unreported.clone();
-        let shares = |marks: &BTreeSet<u64>| marks.contains(&Mark::data_at(&prospect.path).0);
+        let shares = |marks: &BTreeSet<u64>| marks.contains(&Mark::data_at(&local.path).0);
         rivals.retain(|id, _| awaited.is_none() && self.remembered.shared.get(id).is_some_and(shares));
         match awaited.or_else(kept) {
             Some(Choice::Here) if !rivals.is_empty() => Choice::HereAndMaybe(rivals),
             Some(choice) => choice,
-            None if prospect.adopts => Choice::Nowhere(self.unreported.clone()),
+            None if local.adopts => Choice::Nowhere(self.unreported.clone()),
             None => Choice::Here,
         }
     }
@@ -94,14 +95,14 @@ mod tests {
     }
 
     /// On node `a`, whose pool 1 remembers pool 2.
-    fn choose(reports: &[Report], adjust: impl FnOnce(&mut Prospect)) -> Choice<'_> {
-        let mut prospect = Prospect { path: PATH.into(), adopts: true, has_data: false, is_awaited: false };
-        adjust(&mut prospect);
-        static REMEMBERED: LazyLock<Remembered> = LazyLock::new(|| {
+    fn choose(reports: &[Report], adjust: impl FnOnce(&mut LocalData)) -> Choice<'_> {
+        let mut local = LocalData { path: PATH.into(), adopts: true, has_data: false, is_awaited: false };
+        adjust(&mut local);
+        static REMEMBERED: LazyLock<PeerRecord> = LazyLock::new(|| {
             let twice = [Mark::data_at(TWICE.as_ref())];
-            report(1, "a", &twice).memory(&[report(2, "b", &twice)], Remembered::default())
+            report(1, "a", &twice).memory(&[report(2, "b", &twice)], PeerRecord::default())
         });
-        Situation::new("a", reports, &pools(&[(1, "a")]), &REMEMBERED).choose(&claim(), &prospect)
+        Situation::new("a", reports, &pools(&[(1, "a")]), &REMEMBERED).choose(&claim(), &local)
     }
 
     #[test]
@@ -120,7 +121,7 @@ mod tests {
 
     #[test]
     fn a_copy_is_not_taken_for_the_only_one_while_the_other_pool_is_late() {
-        let twice = |it: &mut Prospect| (it.path, it.has_data) = (TWICE.into(), true);
+        let twice = |it: &mut LocalData| (it.path, it.has_data) = (TWICE.into(), true);
         assert_eq!(choose(&[], twice), Choice::HereAndMaybe(pools(&[(2, "b")])));
         assert_eq!(choose(&[report(2, "b", &[])], twice), Choice::Here);
         assert_eq!(choose(&[Report { forgotten: true, ..report(2, "b", &[]) }], twice), Choice::Here);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use homelab_api::driver::{NODE_ATTRIBUTE, PATH_ATTRIBUTE, POD_SELECTOR, POOL_REPORT_LABEL};
 use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolume, PersistentVolumeClaim, Pod};
 use kube::{
     Api, Client, ResourceExt,
@@ -9,10 +10,7 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{
-    NODE_ATTRIBUTE, PATH_ATTRIBUTE,
-    report::{self, Report},
-};
+use super::report::Report;
 use crate::{
     error::{Error, Result},
     model::{Claim, VolumeId},
@@ -21,7 +19,6 @@ use crate::{
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// The snapshot controller puts the volume's node in this label.
 const SNAPSHOT_NODE: &str = "snapshot.storage.kubernetes.io/managed-by";
-const DRIVER_PODS: &str = "app.kubernetes.io/name=homelab-csi";
 /// Bounds the memory that a listing takes.
 const PAGE: u32 = 100;
 
@@ -111,7 +108,7 @@ impl Cluster {
     /// The nodes that are to run the driver, whether or not it has started there.
     pub async fn driver_nodes(&self) -> Result<BTreeSet<String>> {
         let api = Api::<Pod>::default_namespaced(self.client.clone());
-        let pods = api.list(&ListParams::default().labels(DRIVER_PODS)).await.map_err(unavailable)?;
+        let pods = api.list(&ListParams::default().labels(POD_SELECTOR)).await.map_err(unavailable)?;
         Ok(pods.into_iter().filter_map(|pod| pod.spec?.node_name).collect())
     }
 
@@ -132,7 +129,7 @@ impl Cluster {
     }
 
     pub async fn reports(&self) -> Result<Vec<Report>> {
-        let params = ListParams::default().labels(&format!("{}={}", report::LABEL, self.driver_name));
+        let params = ListParams::default().labels(&format!("{POOL_REPORT_LABEL}={}", self.driver_name));
         Ok(self.maps().list(&params).await.map_err(unavailable)?.iter().filter_map(Report::decode).collect())
     }
 

@@ -16,21 +16,17 @@ mod reporter;
 use std::{collections::BTreeSet, sync::Arc};
 
 pub use cluster::Cluster;
+use homelab_api::driver::CHOSEN_NODE_ANNOTATION as CHOSEN_NODE;
 pub use report::{Report, known_pools};
 use tokio::sync::Notify;
 
 use self::choice::{Choice, Situation};
 use crate::{
-    blocking::blocking,
     error::{Error, Result},
     model::{Claim, Source},
-    store::{Peers, Prospect, Remembered, Store},
+    pool::{PeerRecord, Peers},
+    store::{LocalData, Store, blocking},
 };
-
-pub const PATH_ATTRIBUTE: &str = "path";
-pub const NODE_ATTRIBUTE: &str = "node";
-/// On a claim: which node's data it is to have, if several have some.
-const CHOSEN_NODE: &str = "homelab.mortenolsen.pro/node";
 
 pub struct Steering {
     pub cluster: Cluster,
@@ -44,10 +40,10 @@ impl Steering {
     }
 
     /// Succeeds if this node should provision the claim.
-    pub async fn check(&self, store: Arc<Store>, claim: &Claim, prospect: &Prospect) -> Result<()> {
+    pub async fn check(&self, store: Arc<Store>, claim: &Claim, local: &LocalData) -> Result<()> {
         let reports = self.cluster.reports().await?;
-        let (own, remembered, legible) = blocking(move || Ok(own_pools(&store))).await?;
-        match Situation::new(&self.node_id, &reports, &own, &remembered).choose(claim, prospect) {
+        let (own, remembered, readable) = blocking(move || Ok(own_pools(&store))).await?;
+        match Situation::new(&self.node_id, &reports, &own, &remembered).choose(claim, local) {
             Choice::Here => Ok(()),
             Choice::There(node) => self.send(claim, node, "data").await,
             Choice::Several(nodes) => self.ask(claim, &nodes).await,
@@ -57,8 +53,8 @@ impl Steering {
                  run homelab-csi forget {id}"
             ))),
             Choice::Nowhere(unreported) => {
-                legible.and(check_none_is_missing(claim, &unreported))?;
-                tokio::try_join!(self.check_drivers(claim, &reports), self.check_volumes(claim, prospect)).map(drop)
+                readable.and(check_none_is_missing(claim, &unreported))?;
+                tokio::try_join!(self.check_drivers(claim, &reports), self.check_volumes(claim, local)).map(drop)
             }
         }
     }
@@ -116,8 +112,8 @@ impl Steering {
     }
 
     /// Covers a node that was lost before it could report.
-    async fn check_volumes(&self, claim: &Claim, prospect: &Prospect) -> Result<()> {
-        let former = self.cluster.volumes(|it| it.path.as_ref().is_some_and(|path| prospect.path == *path)).await?;
+    async fn check_volumes(&self, claim: &Claim, local: &LocalData) -> Result<()> {
+        let former = self.cluster.volumes(|it| it.path.as_ref().is_some_and(|path| local.path == *path)).await?;
         let Some(volume) = former.into_iter().max_by_key(|volume| volume.created) else { return Ok(()) };
         let Some(node) = volume.node.filter(|node| *node != self.node_id) else { return Ok(()) };
         if self.cluster.node(&node).await?.is_some() {
@@ -141,16 +137,16 @@ impl Steering {
 }
 
 /// This node's open pools, what they remember, and whether all of that could be read.
-fn own_pools(store: &Store) -> (Peers, Remembered, Result<()>) {
-    let (mut own, mut all, mut legible) = (Peers::new(), Remembered::default(), Ok(()));
-    for pool in store.visitors() {
+fn own_pools(store: &Store) -> (Peers, PeerRecord, Result<()>) {
+    let (mut own, mut all, mut readable) = (Peers::new(), PeerRecord::default(), Ok(()));
+    for pool in store.open_pools() {
         own.insert(pool.id, String::new());
-        legible = legible.and(pool.remembered().map(|Remembered { peers, shared }| {
+        readable = readable.and(pool.peer_record().map(|PeerRecord { peers, shared }| {
             all.peers.extend(peers);
             shared.into_iter().for_each(|(id, marks)| all.shared.entry(id).or_default().extend(marks));
         }));
     }
-    (own, all, legible)
+    (own, all, readable)
 }
 
 fn check_none_is_missing(claim: &Claim, unreported: &Peers) -> Result<()> {

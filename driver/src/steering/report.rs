@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use homelab_api::driver::POOL_REPORT_LABEL;
 use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
@@ -10,11 +11,9 @@ use uuid::Uuid;
 use crate::{
     error::Result,
     model::Claim,
-    store::{Peers, Remembered, Visitor},
+    pool::{PeerRecord, Peers, Pool},
 };
 
-/// Its value is the driver's name.
-pub const LABEL: &str = "homelab.mortenolsen.pro/pool-report";
 const HEAD: &str = "pool.json";
 const MARKS: &str = "marks";
 
@@ -54,12 +53,12 @@ pub struct Report {
 
 impl Report {
     /// Reads the pool, and so blocks.
-    pub fn of(pool: &Visitor, node: &str) -> Result<Self> {
-        let mut marks: Vec<_> = pool.inbox().claims()?.iter().map(Mark::waiting_for).collect();
-        pool.census(|path| marks.push(Mark::data_at(&path)))?;
+    pub fn of(pool: &Pool, node: &str) -> Result<Self> {
+        let mut marks: Vec<_> = pool.waiting().claims()?.iter().map(Mark::waiting_for).collect();
+        pool.inventory(|path| marks.push(Mark::data_at(&path)))?;
         marks.sort_unstable();
         marks.dedup();
-        let (path, peers) = (pool.root.path().display().to_string(), pool.remembered().unwrap_or_default().peers);
+        let (path, peers) = (pool.root.path().display().to_string(), pool.peer_record().unwrap_or_default().peers);
         Ok(Self { id: pool.id, node: node.into(), path, peers, forgotten: false, marks })
     }
 
@@ -68,7 +67,7 @@ impl Report {
     }
 
     /// What its pool should remember from now on.
-    pub fn memory(&self, reports: &[Self], mut before: Remembered) -> Remembered {
+    pub fn memory(&self, reports: &[Self], mut before: PeerRecord) -> PeerRecord {
         let mut peers = known_pools(reports, &before.peers);
         peers.remove(&self.id);
         for other in reports.iter().filter(|other| peers.contains_key(&other.id)) {
@@ -76,7 +75,7 @@ impl Report {
             before.shared.insert(other.id, both.map(|mark| mark.0).collect());
         }
         before.shared.retain(|id, marks| peers.contains_key(id) && !marks.is_empty());
-        Remembered { peers, shared: before.shared }
+        PeerRecord { peers, shared: before.shared }
     }
 
     /// With the node in it, since a copy of a pool has the same id.
@@ -86,7 +85,7 @@ impl Report {
     }
 
     pub fn encode(&self, driver_name: &str) -> ConfigMap {
-        let labels = BTreeMap::from([(LABEL.into(), driver_name.into())]);
+        let labels = BTreeMap::from([(POOL_REPORT_LABEL.into(), driver_name.into())]);
         let marks = ByteString(self.marks.iter().flat_map(|mark| mark.0.to_be_bytes()).collect());
         ConfigMap {
             metadata: ObjectMeta { name: Some(self.name()), labels: Some(labels), ..ObjectMeta::default() },

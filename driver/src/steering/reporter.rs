@@ -4,9 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use super::{Steering, report::Report};
 use crate::{
-    blocking::blocking,
     error::{Error, Result},
-    store::Store,
+    store::{Store, blocking},
 };
 
 /// How soon a new peer, or data that was put there by hand, is noticed.
@@ -41,7 +40,7 @@ impl Steering {
     async fn round(&self, store: Arc<Store>) -> Result<()> {
         let (reports, node) = (Arc::new(self.cluster.reports().await?), self.node_id.clone());
         let seen = reports.clone();
-        let (own, mut outcome) = blocking(move || Ok(survey(&store, &node, &seen))).await?;
+        let (own, mut outcome) = blocking(move || Ok(build_reports(&store, &node, &seen))).await?;
         for report in own.iter().filter(|report| !reports.contains(report)) {
             outcome = outcome.and(self.cluster.publish(report).await);
         }
@@ -62,14 +61,14 @@ impl Steering {
 }
 
 /// Trouble with one pool, or with a pool that takes no writes, must not keep any report back.
-fn survey(store: &Store, node: &str, reports: &[Report]) -> (Vec<Report>, Result<()>) {
+fn build_reports(store: &Store, node: &str, reports: &[Report]) -> (Vec<Report>, Result<()>) {
     let (mut own, mut outcome) = (Vec::new(), Ok(()));
-    for pool in store.visitors() {
+    for pool in store.open_pools() {
         outcome = outcome.and(Report::of(&pool, node).and_then(|report| {
-            let (report, before) = (own.push_mut(report), pool.remembered()?);
+            let (report, before) = (own.push_mut(report), pool.peer_record()?);
             let now = report.memory(reports, before.clone());
             report.peers.clone_from(&now.peers);
-            if now == before { Ok(()) } else { pool.remember(&now) }
+            if now == before { Ok(()) } else { pool.save_peer_record(&now) }
         }));
     }
     (own, outcome)

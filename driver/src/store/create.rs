@@ -2,10 +2,12 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{Held, Store, Volume, census, locks::Guard, occupy::Site, pool::Pool, slot::Slot};
+use super::{ConfiguredPool, LiveVolume, Store, Volume, provision::Target};
 use crate::{
     error::{Error, Result},
     model::{Key, Layout, Parameters, PoolPath, Segment, SizeRange, Source},
+    pool::{ServedPool, has_content},
+    sys::Guard,
 };
 
 #[derive(Clone, Debug)]
@@ -18,7 +20,7 @@ pub struct NewVolume {
 }
 
 /// Where a request would look for data to adopt.
-pub struct Prospect {
+pub struct LocalData {
     pub path: PathBuf,
     /// False if it must start empty, unless data waits for it.
     pub adopts: bool,
@@ -26,8 +28,8 @@ pub struct Prospect {
     pub is_awaited: bool,
 }
 
-pub(super) struct Place<'a> {
-    pub slot: &'a Slot,
+pub(super) struct Placement<'a> {
+    pub configured: &'a ConfiguredPool,
     pub location: PoolPath,
     pub path: PoolPath,
 }
@@ -36,29 +38,29 @@ impl Store {
     pub fn create(&self, new: &NewVolume) -> Result<Volume> {
         let place = self.place(new)?;
         let _request = self.requests.lock(new.request.clone())?;
-        let pool = place.slot.pool()?;
+        let pool = place.configured.pool()?;
         if let Some(earlier) = self.retry(new, &place)? {
             return Ok(earlier);
         }
         if new.source.is_none() {
             self.check_nothing_waits_elsewhere(new, &place)?;
         }
-        let held = place.slot.budget.with_relief(&pool, || match new.source {
+        let volume = place.configured.budget.retry_after_purge(&pool, || match new.source {
             Some(source) => self.restore(&pool, &place, new, source),
             None => {
-                let (_path, site) = self.site(&pool, &place, new)?;
-                site.adopt_or_make()
+                let (_path, target) = self.target(&pool, &place, new)?;
+                target.adopt_or_make()
             }
         })?;
-        Ok(held.describe())
+        Ok(volume.describe())
     }
 
     /// The pool in which data waits for the request's claim, and its path there. The request's own pool comes first.
-    fn waiting_for(&self, new: &NewVolume, place: &Place) -> Result<Option<(Arc<Pool>, PathBuf)>> {
+    fn waiting_for(&self, new: &NewVolume, place: &Placement) -> Result<Option<(Arc<ServedPool>, PathBuf)>> {
         let Some(claim) = &new.parameters.claim else { return Ok(None) };
-        let others = self.slots.iter().filter(|slot| slot.path() != place.slot.path());
-        for pool in [place.slot].into_iter().chain(others).filter_map(|slot| slot.pool().ok()) {
-            if let Some(path) = pool.inbox().path_for(claim)? {
+        let others = self.pools.iter().filter(|configured| configured.path() != place.configured.path());
+        for pool in [place.configured].into_iter().chain(others).filter_map(|configured| configured.pool().ok()) {
+            if let Some(path) = pool.waiting().path_for(claim)? {
                 return Ok(Some((pool, path)));
             }
         }
@@ -66,10 +68,10 @@ impl Store {
     }
 
     /// The claim would otherwise start empty, or with older data, and no one would know why.
-    fn check_nothing_waits_elsewhere(&self, new: &NewVolume, place: &Place) -> Result<()> {
-        if self.slots.len() > 1
+    fn check_nothing_waits_elsewhere(&self, new: &NewVolume, place: &Placement) -> Result<()> {
+        if self.pools.len() > 1
             && let Some((pool, path)) = self.waiting_for(new, place)?
-            && pool.root.path() != place.slot.path()
+            && pool.root.path() != place.configured.path()
         {
             return Err(Error::Refused(format!(
                 "data waits for this claim at {}, and its class is for another pool; use a class of pool {}, or move \
@@ -82,20 +84,20 @@ impl Store {
     }
 
     /// Locks the request's path or, if it must start empty, the first free one beside it.
-    pub(super) fn site<'a>(
+    pub(super) fn target<'a>(
         &'a self,
-        pool: &'a Arc<Pool>,
-        place: &'a Place,
+        pool: &'a Arc<ServedPool>,
+        place: &'a Placement,
         new: &'a NewVolume,
-    ) -> Result<(Guard<'a, Key>, Site<'a>)> {
+    ) -> Result<(Guard<'a, Key>, Target<'a>)> {
         let mut path = place.path.clone();
         for number in 2..u32::MAX {
             let lock = self.paths.lock(Key::of(&path))?;
             let previous = pool.catalog.get(Key::of(&path))?;
-            let held = previous.as_ref().is_some_and(|record| record.holder.is_some());
-            if new.parameters.reuse_existing || !(held || pool.has(&path)?) {
+            let is_live = previous.as_ref().is_some_and(|record| record.holder.is_some());
+            if new.parameters.reuse_existing || !(is_live || pool.has(&path)?) {
                 self.copied_paths.check(&Key::of(&path))?;
-                return Ok((lock, Site::reserve(pool, place, path, previous, new)?));
+                return Ok((lock, Target::reserve(pool, place, path, previous, new)?));
             }
             path = place.path.sibling(number);
         }
@@ -103,40 +105,39 @@ impl Store {
     }
 
     /// `None` for a retry or a copy.
-    pub fn prospect(&self, new: &NewVolume) -> Result<Option<Prospect>> {
+    pub fn local_data(&self, new: &NewVolume) -> Result<Option<LocalData>> {
         let place = self.place(new)?;
         if new.source.is_some() || self.earlier(&new.request).is_some() {
             return Ok(None);
         }
-        let look = |pool: Arc<Pool>| {
+        let look = |pool: Arc<ServedPool>| {
             let (parent, name) = place.path.split();
             let Some(parent) = pool.root.child(parent)? else { return Ok(false) };
             let is_recorded = !matches!(pool.catalog.get(Key::of(&place.path)), Ok(None));
-            if is_recorded { parent.has(name) } else { Ok(census::has_content(&parent, name)) }
+            if is_recorded { parent.has(name) } else { Ok(has_content(&parent, name)) }
         };
-        Ok(Some(Prospect {
-            path: place.slot.path().join(&place.path),
+        Ok(Some(LocalData {
+            path: place.configured.path().join(&place.path),
             adopts: new.parameters.reuse_existing,
-            has_data: place.slot.pool().and_then(look).unwrap_or(false),
+            has_data: place.configured.pool().and_then(look).unwrap_or(false),
             is_awaited: self.waiting_for(new, &place)?.is_some(),
         }))
     }
 
-    fn place(&self, new: &NewVolume) -> Result<Place<'_>> {
-        let (slot, location) = self.locate(new.parameters.location.as_deref())?;
+    fn place(&self, new: &NewVolume) -> Result<Placement<'_>> {
+        let (configured, location) = self.locate(new.parameters.location.as_deref())?;
         let path = match &new.parameters.claim {
             Some(claim) => location.join(&claim.namespace).join(&claim.name),
             None => location.join(&Segment::parse("volume name", &new.request)?),
         };
-        Ok(Place { slot, location, path })
+        Ok(Placement { configured, location, path })
     }
 
-    fn earlier(&self, request: &str) -> Option<(Arc<Pool>, Key)> {
-        let mut pools = self.slots.iter().filter_map(|slot| slot.pool().ok());
-        pools.find_map(|pool| pool.catalog.key_of_request(request).map(|key| (pool, key)))
+    fn earlier(&self, request: &str) -> Option<(Arc<ServedPool>, Key)> {
+        self.open_pools().find_map(|pool| pool.catalog.key_of_request(request).map(|key| (pool, key)))
     }
 
-    fn retry(&self, new: &NewVolume, place: &Place) -> Result<Option<Volume>> {
+    fn retry(&self, new: &NewVolume, place: &Placement) -> Result<Option<Volume>> {
         let Some((pool, key)) = self.earlier(&new.request) else { return Ok(None) };
         let _path = self.paths.lock(key)?;
         // It may have been deleted while this call waited for the lock.
@@ -149,7 +150,7 @@ impl Store {
         if !new.size.contains(holder.capacity) {
             return mismatch(&format!("exists with another size, {} bytes", holder.capacity));
         }
-        let same_place = pool.root.path() == place.slot.path()
+        let same_place = pool.root.path() == place.configured.path()
             && record.path.split().0 == place.path.split().0
             && record.claim == new.parameters.claim;
         let same_content = record.layout.serves(new.layout) && holder.source == new.source;
@@ -159,8 +160,8 @@ impl Store {
         {
             return mismatch(&format!("exists with other parameters, at {}", pool.absolute(&record.path).display()));
         }
-        let held = Held { pool, record, holder };
-        held.data()?;
-        Ok(Some(held.describe()))
+        let volume = LiveVolume { pool, record, holder };
+        volume.data()?;
+        Ok(Some(volume.describe()))
     }
 }

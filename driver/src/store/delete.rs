@@ -1,31 +1,35 @@
 //! DeleteVolume: trash what the driver provably made, and let go of the rest.
 
-use super::{Held, Store, ballast, record::Record};
+use super::{LiveVolume, Store};
 use crate::{
     backend,
     error::{Error, Result},
     model::VolumeId,
+    pool::Record,
+    space::emergency_space,
     sys::MountTable,
 };
 
 impl Store {
     pub fn delete(&self, id: VolumeId) -> Result<()> {
         let _path = self.paths.lock(id.key)?;
-        let Some(held) = self.find(id)? else { return self.forget_former(id) };
+        let Some(volume) = self.find(id)? else { return self.forget_former(id) };
         self.copied_paths.check(&id.key)?;
-        let budget = &self.slot_of(&held.pool)?.budget;
+        let budget = &self.configured(&volume.pool)?.budget;
         let to_trash = !budget.purger.policy.keep.is_zero();
-        budget.with_relief(&held.pool, || ballast::with_room(&held.pool.reserved, || held.delete(to_trash)))
+        budget.retry_after_purge(&volume.pool, || {
+            emergency_space::with_room(&volume.pool.reserved, || volume.delete(to_trash))
+        })
     }
 
     /// Frees the request name of an id that lost its data to adoption.
     fn forget_former(&self, id: VolumeId) -> Result<()> {
-        for slot in &self.slots {
-            let pool = slot.pool()?;
+        for configured in &self.pools {
+            let pool = configured.pool()?;
             if let Some(record) = pool.catalog.get(id.key)? {
                 let mut record = Record::clone(&record);
                 if record.former.extract_if(.., |former| former.id == id).count() > 0 {
-                    ballast::with_room(&pool.reserved, || pool.catalog.save(record.clone()))?;
+                    emergency_space::with_room(&pool.reserved, || pool.catalog.save(record.clone()))?;
                 }
             }
         }
@@ -33,7 +37,7 @@ impl Store {
     }
 }
 
-impl Held {
+impl LiveVolume {
     fn delete(&self, to_trash: bool) -> Result<()> {
         let (pool, record, path) = (&self.pool, &self.record, self.path());
         let (parent, name) = record.path.split();
@@ -45,7 +49,7 @@ impl Held {
             Ok(Some(data)) => data,
             Ok(None) => return pool.catalog.remove(record.key()),
             // A symlink or a mount, say, and the driver did not put it there.
-            Err(Error::Refused(_)) => return self.let_go("something else has taken its place"),
+            Err(Error::Refused(_)) => return self.keep_data("something else has taken its place"),
             Err(error) => return Err(error),
         };
         let mounts = MountTable::read()?;
@@ -53,15 +57,15 @@ impl Held {
             return Err(Error::Refused(format!("{} is still {user}", path.display())));
         }
         if self.holder.retain {
-            return self.let_go("its class has the parameter reclaimPolicy: Retain");
+            return self.keep_data("its class has the parameter reclaimPolicy: Retain");
         }
         if !record.made(data.handle().identity()?) {
-            return self.let_go("the driver did not make it");
+            return self.keep_data("the driver did not make it");
         }
         if let Some(point) = mounts.mount_inside(data.handle())? {
             return Err(Error::Refused(format!("{} holds the mount {}", path.display(), point.display())));
         }
-        if let Err(error) = data.retire() {
+        if let Err(error) = data.release_limit() {
             tracing::warn!("{error}");
         }
         // Data first: after a crash in between, the retry finds a record without data and removes that.
@@ -69,13 +73,13 @@ impl Held {
             let entry = pool.trash().put(record, &parent, name)?;
             tracing::info!(id = %self.holder.id, path = %path.display(), %entry, "moved to the trash");
         } else {
-            pool.reaper.take(&parent, name)?;
+            pool.remove_later(&parent, name)?;
             tracing::info!(id = %self.holder.id, path = %path.display(), "deleted");
         }
         pool.catalog.remove(record.key())
     }
 
-    fn let_go(&self, why: &str) -> Result<()> {
+    fn keep_data(&self, why: &str) -> Result<()> {
         self.pool.catalog.save(Record { holder: None, ..Record::clone(&self.record) })?;
         tracing::info!(id = %self.holder.id, path = %self.path().display(), "left the data in place: {why}");
         Ok(())

@@ -1,22 +1,17 @@
 //! Putting data at a request's path: a finished draft, or what waited for the claim. What is in the way is set
 //! aside, never overwritten.
 
-use super::{
-    Held,
-    draft::Draft,
-    inbox::Waiting,
-    occupy::Site,
-    record::{Origin, Record},
-};
+use super::{LiveVolume, provision::Target};
 use crate::{
     backend,
     error::Result,
     model::{Key, Layout, PoolPath},
+    pool::{Draft, Origin, Record, WaitingEntry},
     sys::{Dir, Handle},
 };
 
-impl Site<'_> {
-    pub(super) fn install(&self, mut draft: Draft, layout: Layout, capacity: u64) -> Result<Held> {
+impl Target<'_> {
+    pub(super) fn install(&self, mut draft: Draft, layout: Layout, capacity: u64) -> Result<LiveVolume> {
         let data = backend::open(draft.entry()?, layout, self.key())?;
         let record = self.record(&*data, layout, capacity, Origin::Created)?;
         if let Some(holder) = &record.holder {
@@ -26,23 +21,23 @@ impl Site<'_> {
         if self.new.source.is_some()
             && let Some(waiting) = self.waiting()?
         {
-            self.set_aside(&waiting.entry()?, waiting.arrival.layout, |parent, name| waiting.move_to(parent, name))?;
+            self.set_aside(&waiting.entry()?, waiting.record.layout, |parent, name| waiting.move_to(parent, name))?;
         }
         self.put(record, "created", |parent, name| draft.move_to(parent, name))
     }
 
-    pub(super) fn waiting(&self) -> Result<Option<Waiting>> {
-        self.new.parameters.claim.as_ref().map_or(Ok(None), |claim| self.pool.inbox().open(claim))
+    pub(super) fn waiting(&self) -> Result<Option<WaitingEntry>> {
+        self.new.parameters.claim.as_ref().map_or(Ok(None), |claim| self.pool.waiting().open(claim))
     }
 
-    pub(super) fn receive(&self, waiting: &Waiting) -> Result<Held> {
-        let (entry, arrival) = (waiting.entry()?, &waiting.arrival);
-        let origin = if arrival.directory == entry.identity()? { arrival.origin } else { Origin::Found };
-        let record = self.adoption(&*backend::open(entry, arrival.layout, self.key())?, arrival.layout, origin)?;
+    pub(super) fn receive(&self, waiting: &WaitingEntry) -> Result<LiveVolume> {
+        let (entry, note) = (waiting.entry()?, &waiting.record);
+        let origin = if note.directory == entry.identity()? { note.origin } else { Origin::Found };
+        let record = self.adoption(&*backend::open(entry, note.layout, self.key())?, note.layout, origin)?;
         self.put(record, "adopted what waited for the claim", |parent, name| waiting.move_to(parent, name))
     }
 
-    fn put(&self, mut record: Record, verb: &str, bring: impl FnOnce(&Dir, &str) -> Result<()>) -> Result<Held> {
+    fn put(&self, mut record: Record, verb: &str, bring: impl FnOnce(&Dir, &str) -> Result<()>) -> Result<LiveVolume> {
         self.pool.catalog.remember_location(&self.place.location)?;
         let ((parent, name), identity) = (self.path.split(), record.directory);
         let parent = self.pool.private_parent(&parent)?;
@@ -54,7 +49,7 @@ impl Site<'_> {
             holder.displaced = displaced.clone();
         }
         // Once the record is saved, a crash is finished rather than undone.
-        let placed = self.save(record, verb).and_then(|held| bring(&parent, name).map(|()| held));
+        let placed = self.save(record, verb).and_then(|volume| bring(&parent, name).map(|()| volume));
         // If only a sync failed, the data is in place and the record is right.
         let arrived = || parent.entry(name).and_then(|entry| entry.map(|entry| entry.identity()).transpose());
         if placed.is_err()

@@ -1,49 +1,68 @@
-//! Volumes in pools.
+//! What happens to a volume: it is provisioned, mounted, copied and deleted.
+//!
+//! # A volume's states
+//!
+//! The states are the variants of [`VolumeState`](homelab_api::driver::VolumeState), and [`state_of`] tells them apart.
+//! Each box is a place in the pool where data can be. A name with a slash at its end is a folder in `.homelab`.
 //!
 //! ```text
-//! Store ── Slot (one per --pool; empty while the disk is away)
-//!            └─ Pool ── Catalog ── Record (one per directory or image)
-//!                 │                  └─ Holder (the one volume id that may use the data now)
-//!                 ├─ Shelf ── Snapshot
-//!                 ├─ Trash ── Record
-//!                 └─ Inbox ── Arrival (data that waits for its claim)
-//!
-//! Visitor (a command's view of a pool) shares the last three with the driver.
+//!   a new image, clone or restore             import, snapshots restore, take-in by copy
+//!                │                                             │
+//!         ┌──────▼────┐  CreateSnapshot  ┌────────────┐   ┌────▼─────┐
+//!         │ incoming/ ├─────────────────►│ snapshots/ │   │ staging/ │
+//!         └──────┬────┘                  └────────────┘   └────┬─────┘
+//!                │ CreateVolume                                │ the copy is whole
+//!   ┌────────────┼─ <location>/<namespace>/<claim> ─┐   ┌──────▼──────┐
+//!   │            ▼        publish                   │   │  waiting/   │◄── take-in by move
+//!   │ new ──► Claimed ◄────────────► Mounted        │   │   Waiting   │◄──────────────────┐
+//!   │ folder   ▲ ▲ │     unpublish                  │   └──┬───┬───┬──┘                   │
+//!   │          │ │ │ the claim goes, the data stays │      │   │   │                      │
+//!   │    adopt │ │ ▼                                │◄─────┘   │   │                      │
+//!   │          │ Unclaimed                          │ a claim  │   │                      │
+//!   │          Unrecorded ◄── put there by hand     │ adopts   │   │                      │
+//!   └──────┬─────────────────────┬──────────────────┘          │   │                      │
+//!          │                     │ other data takes the path   │   │                      │
+//!          │           ┌─────────▼───────────┐ a clone or a    │   │                      │
+//!          │           │  <claim>+aside-N    │ restore comes   │   │                      │
+//!          │           │        Aside        │◄────────────────┘   │                      │
+//!          │           └─────────┬───────────┘                     │                      │
+//!          │ DeleteVolume        │                                 │                      │
+//!   ┌──────▼─────────────────────▼─────────────────────────────────▼──┐   trash restore   │
+//!   │                             trash/                              ├───────────────────┘
+//!   └──────┬──────────────────────────────────────────────────────────┘
+//!          │ trash purge, its time is up, or the pool is short
+//!   ┌──────▼────┐
+//!   │ deleting/ │◄── a deleted snapshot, an unfinished copy, or DeleteVolume on a pool without a trash
+//!   └───────────┘
 //! ```
 //!
-//! Every method blocks, and takes its locks itself. A lock therefore lasts as long as the work does, even when
-//! the caller has given up.
+//! - A volume that must start empty beside other data lies at `<claim>+N`, and has the same states.
+//! - A volume is `Unknown` when it is `Claimed` or `Unclaimed` and the cluster cannot be asked which. With a Retain
+//!   class, the driver is never told that the claim has gone.
+//! - A volume is `Missing` when its data was removed by hand, and `Damaged` when its record or data cannot be read.
+//!
+//! Data moves between places by a single rename, so a crash leaves it in exactly one of them.
+//!
+//! # Locks
+//!
+//! Every method of [`Store`] blocks, and takes its own locks. A lock therefore lasts as long as the work does, even
+//! when the caller has given up.
 
-mod ballast;
-mod budget;
-mod catalog;
-mod census;
+mod blocking;
+mod configured_pool;
+mod copy;
 mod create;
 mod delete;
-mod draft;
-mod format;
-mod inbox;
+mod deliver;
 mod install;
-mod janitor;
-mod locks;
-mod meter;
+mod maintenance;
 mod mounted;
-mod occupy;
-mod pending;
-mod pool;
+mod provision;
 mod publish;
-mod purge;
 mod query;
-mod reaper;
-mod record;
-mod recover;
-mod restore;
-mod shelf;
-mod slot;
 mod snapshot;
-mod stage;
-mod trash;
-mod visitor;
+mod state;
+mod usage;
 
 use std::{
     path::{Path, PathBuf},
@@ -53,26 +72,21 @@ use std::{
     },
 };
 
-pub use census::{Peers, Remembered};
-pub use create::{NewVolume, Prospect};
-pub use meter::{Meter, Reading, VolumeReading};
-pub use purge::TrashPolicy;
-pub use query::{Volume, set_aside};
-pub use record::Record;
-pub use shelf::Snapshot;
-pub use stage::Stage;
-pub use visitor::{Content, Visitor};
+pub use blocking::blocking;
+pub use create::{LocalData, NewVolume};
+pub use deliver::{Content, check_can_receive, deliver, deliver_copy, restore_from_trash};
+pub use query::Volume;
+pub use state::state_of;
+pub use usage::Meter;
 
-use self::{
-    locks::{Locks, Pins},
-    pool::Pool,
-    record::Holder,
-    slot::Slot,
-};
+use self::configured_pool::ConfiguredPool;
 use crate::{
-    backend::{self, Counter, Data},
+    backend::{Counter, Data},
     error::{Error, Result},
     model::{Key, Layout, PoolPath, Reserve, SnapshotId, VolumeId},
+    pool::{Holder, Record, ServedPool},
+    space::TrashPolicy,
+    sys::{Locks, Pins},
 };
 
 pub struct Config {
@@ -84,8 +98,16 @@ pub struct Config {
     pub trash: TrashPolicy,
 }
 
+impl Config {
+    /// The reserve of one pool: the last that names it, or else the last that is for all pools.
+    fn reserve_of(&self, pool: &Path) -> Reserve {
+        let last_for = |wanted: Option<&Path>| self.reserves.iter().rfind(|reserve| reserve.pool.as_deref() == wanted);
+        last_for(Some(pool)).or(last_for(None)).cloned().unwrap_or_default()
+    }
+}
+
 pub struct Store {
-    slots: Vec<Slot>,
+    pools: Vec<ConfiguredPool>,
     /// Taken before `paths` where a call needs both.
     requests: Locks<String>,
     paths: Locks<Key>,
@@ -97,8 +119,8 @@ pub struct Store {
 }
 
 /// A volume that exists.
-struct Held {
-    pool: Arc<Pool>,
+struct LiveVolume {
+    pool: Arc<ServedPool>,
     record: Arc<Record>,
     holder: Holder,
 }
@@ -106,16 +128,16 @@ struct Held {
 impl Store {
     /// A pool whose disk is away is no reason to stop: pods must still unmount, and other pools still work.
     pub fn open(config: &Config) -> Result<Self> {
-        let slots = slot::slots(config)?;
-        for slot in &slots {
-            match slot.pool() {
+        let pools = ConfiguredPool::all(config)?;
+        for configured in &pools {
+            match configured.pool() {
                 Ok(_) => {}
                 Err(error @ Error::PoolInUse(_)) => return Err(error),
                 Err(error) => tracing::error!("{error}"),
             }
         }
         Ok(Self {
-            slots,
+            pools,
             requests: Locks::default(),
             paths: Locks::default(),
             snapshots: Locks::default(),
@@ -131,46 +153,51 @@ impl Store {
     }
 
     /// Whether a copy into this pool may go on.
-    fn go_on(&self, pool: &Pool) -> Result<()> {
+    fn checkpoint(&self, pool: &ServedPool) -> Result<()> {
         if self.stopping.load(Ordering::Relaxed) {
             return Err(Error::Unavailable("the driver is stopping".into()));
         }
-        self.slot_of(pool)?.budget.check_room(pool, "copy", 0)
+        self.configured(pool)?.budget.check_room(pool, "copy", 0)
     }
 
     /// A copy of an image counts on it being still: no new mount, no growth, and no other copy, whose end would
     /// thaw it. A copy of a directory counts on none of that. The caller holds the path's lock.
-    fn check_image_is_free(&self, held: &Held) -> Result<()> {
-        if held.record.layout == Layout::Directory { Ok(()) } else { self.copied_paths.check(&held.holder.id.key) }
+    fn check_image_is_free(&self, volume: &LiveVolume) -> Result<()> {
+        if volume.record.layout == Layout::Directory { Ok(()) } else { self.copied_paths.check(&volume.holder.id.key) }
     }
 
-    fn slot_of(&self, pool: &Pool) -> Result<&Slot> {
+    fn configured(&self, pool: &ServedPool) -> Result<&ConfiguredPool> {
         Ok(self.locate(Some(pool.root.path()))?.0)
+    }
+
+    /// The pools whose disks are there.
+    pub fn open_pools(&self) -> impl Iterator<Item = Arc<ServedPool>> {
+        self.pools.iter().filter_map(|configured| configured.pool().ok())
     }
 
     /// Fails with the reason if any pool is unusable.
     pub fn check_pools(&self) -> Result<()> {
-        self.slots.iter().try_for_each(|slot| slot.pool().map(drop))
+        self.pools.iter().try_for_each(|configured| configured.pool().map(drop))
     }
 
     /// The pool that a `storageLocation` is in, and its path there.
-    fn locate(&self, location: Option<&Path>) -> Result<(&Slot, PoolPath)> {
-        for slot in &self.slots {
-            if let Ok(inside) = location.unwrap_or(slot.path()).strip_prefix(slot.path()) {
+    fn locate(&self, location: Option<&Path>) -> Result<(&ConfiguredPool, PoolPath)> {
+        for configured in &self.pools {
+            if let Ok(inside) = location.unwrap_or(configured.path()).strip_prefix(configured.path()) {
                 let inside = PoolPath::try_from(inside.to_string_lossy().into_owned());
-                return Ok((slot, inside.map_err(|error| Error::Invalid(format!("storageLocation: {error}")))?));
+                return Ok((configured, inside.map_err(|error| Error::Invalid(format!("storageLocation: {error}")))?));
             }
         }
-        let pools: Vec<_> = self.slots.iter().map(Slot::path).collect();
+        let pools: Vec<_> = self.pools.iter().map(ConfiguredPool::path).collect();
         let location = location.unwrap_or(Path::new(""));
         Err(Error::Invalid(format!("storageLocation {location:?} is in none of this node's pools, {pools:?}")))
     }
 
     /// The first answer of any pool. It is `None` only if every pool could be asked.
-    fn search<T>(&self, ask: impl Fn(&Arc<Pool>) -> Result<Option<T>>) -> Result<Option<T>> {
+    fn search<T>(&self, ask: impl Fn(&Arc<ServedPool>) -> Result<Option<T>>) -> Result<Option<T>> {
         let mut doubt = None;
-        for slot in &self.slots {
-            match slot.pool().and_then(|pool| ask(&pool)) {
+        for configured in &self.pools {
+            match configured.pool().and_then(|pool| ask(&pool)) {
                 Ok(None) => {}
                 Ok(found) => return Ok(found),
                 Err(error) => doubt = Some(error),
@@ -179,10 +206,10 @@ impl Store {
         doubt.map_or(Ok(None), Err)
     }
 
-    fn find(&self, id: VolumeId) -> Result<Option<Held>> {
+    fn find(&self, id: VolumeId) -> Result<Option<LiveVolume>> {
         self.search(|pool| {
             let Some(record) = pool.catalog.get(id.key)? else { return Ok(None) };
-            Ok(record.holder.clone().filter(|holder| holder.id == id).map(|holder| Held {
+            Ok(record.holder.clone().filter(|holder| holder.id == id).map(|holder| LiveVolume {
                 pool: pool.clone(),
                 record,
                 holder,
@@ -190,7 +217,7 @@ impl Store {
         })
     }
 
-    fn require(&self, id: VolumeId) -> Result<Held> {
+    fn require(&self, id: VolumeId) -> Result<LiveVolume> {
         self.find(id)?.ok_or_else(|| {
             Error::NotFound(format!(
                 "volume {id} is not on this node: it was deleted, or a newer claim adopted its data"
@@ -199,19 +226,12 @@ impl Store {
     }
 }
 
-impl Held {
+impl LiveVolume {
     fn path(&self) -> PathBuf {
         self.pool.absolute(&self.record.path)
     }
 
     fn data(&self) -> Result<Box<dyn Data>> {
-        let entry = self.pool.entry(&self.record.path)?.ok_or_else(|| {
-            let path = self.path();
-            Error::Refused(format!(
-                "the volume's data at {} is missing; put it back, or delete the claim to start empty",
-                path.display()
-            ))
-        })?;
-        backend::open(entry, self.record.layout, self.record.key())
+        self.pool.data(&self.record)
     }
 }

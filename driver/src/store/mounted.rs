@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use super::{Store, record::Record};
+use super::Store;
 use crate::{
     backend::{Data, Usage, image},
     error::{Error, Result},
     model::{Layout, SizeRange, VolumeId},
+    pool::Record,
     sys::{Dir, Handle, MountTable},
 };
 
@@ -26,20 +27,21 @@ impl Store {
             found => found,
         };
         let (point, mounts) = self.mount_of(id, path)?;
-        let measured = found.and_then(|held| {
-            let data = held.data()?;
+        let measured = found.and_then(|volume| {
+            let data = volume.data()?;
             check_is_current(&*data, &point)?;
-            if held.record.layout != Layout::Raw {
+            if volume.record.layout != Layout::Raw {
                 Dir::of(&point)?.is_empty()?;
             }
-            let usage = data.usage(&point, held.holder.capacity, &held.holder.limit, &self.counter)?;
+            let usage = data.usage(&point, volume.holder.capacity, &volume.holder.limit, &self.counter)?;
             let problem = if mounts.is_read_only(data.handle())? || mounts.is_read_only(&point)? {
-                Some(format!("the filesystem of {} has become read-only", held.path().display()))
-            } else if held.record.layout != Layout::Directory && held.pool.root.space()?[0].available < NEARLY_FULL {
-                Some(format!("pool {} is full, so writes to the image fail", held.pool.root.path().display()))
+                Some(format!("the filesystem of {} has become read-only", volume.path().display()))
+            } else if volume.record.layout != Layout::Directory && volume.pool.root.space()?[0].available < NEARLY_FULL
+            {
+                Some(format!("pool {} is full, so writes to the image fail", volume.pool.root.path().display()))
             } else {
-                (!data.is_in_force(&held.holder.limit)?)
-                    .then(|| format!("its {} is no longer in force; see homelab-csi doctor", held.holder.limit))
+                (!data.is_in_force(&volume.holder.limit)?)
+                    .then(|| format!("its {} is no longer in force; see homelab-csi doctor", volume.holder.limit))
             };
             Ok(Stats { usage: Some(usage), problem })
         });
@@ -49,20 +51,23 @@ impl Store {
     /// Returns the new capacity. A volume never shrinks.
     pub fn expand(&self, id: VolumeId, path: &Path, size: SizeRange) -> Result<u64> {
         let _path = self.paths.lock(id.key)?;
-        let mut held = self.require(id)?;
+        let mut volume = self.require(id)?;
         self.mount_of(id, path)?;
-        self.check_image_is_free(&held)?;
-        let before = held.holder.capacity;
+        self.check_image_is_free(&volume)?;
+        let before = volume.holder.capacity;
         let capacity = size.required().map_or(Ok(before), |_| size.at_least(before, "since a volume never shrinks"))?;
-        let budget = &self.slot_of(&held.pool)?.budget;
+        let budget = &self.configured(&volume.pool)?.budget;
         // With any other code, kubelet would not start the pod again until the volume had grown.
-        let promise = (capacity > before).then(|| budget.promise(&held.pool, id.key, capacity)).transpose();
+        let promise = (capacity > before).then(|| budget.promise(&volume.pool, id.key, capacity)).transpose();
         let _promise = promise.map_err(|error| Error::Refused(error.to_string()))?;
-        held.data()?.grow(capacity, &held.holder.limit)?;
+        volume.data()?.grow(capacity, &volume.holder.limit)?;
         if capacity > before {
-            held.holder.capacity = capacity;
-            held.pool.catalog.save(Record { holder: Some(held.holder.clone()), ..Record::clone(&held.record) })?;
-            tracing::info!(%id, path = %held.path().display(), capacity, "enlarged");
+            volume.holder.capacity = capacity;
+            volume
+                .pool
+                .catalog
+                .save(Record { holder: Some(volume.holder.clone()), ..Record::clone(&volume.record) })?;
+            tracing::info!(%id, path = %volume.path().display(), capacity, "enlarged");
         }
         Ok(capacity)
     }

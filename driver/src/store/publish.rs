@@ -15,9 +15,9 @@ use crate::{
 impl Store {
     pub fn publish(&self, id: VolumeId, target: &Path, access: &Access) -> Result<()> {
         let _path = self.paths.lock(id.key)?;
-        let held = self.require(id)?;
-        held.record.layout.check(access)?;
-        let data = held.data()?;
+        let volume = self.require(id)?;
+        volume.record.layout.check(access)?;
+        let data = volume.data()?;
         let Some((parent, name)) = self.target_parent(target)? else {
             return Err(Error::Refused(format!("the parent of target_path {} does not exist", target.display())));
         };
@@ -30,14 +30,14 @@ impl Store {
                 None => Err(foreign(target)),
             };
         }
-        self.check_image_is_free(&held)?;
+        self.check_image_is_free(&volume)?;
         if access.exclusive
             && let Some(user) = data.user(&MountTable::read()?)?
         {
             return Err(Error::Refused(format!("the volume is for one pod, and is {user}")));
         }
         // Switching quotas off and on again clears every limit. A pod is not kept from its data over that.
-        let (capacity, limit) = (held.holder.capacity, &held.holder.limit);
+        let (capacity, limit) = (volume.holder.capacity, &volume.holder.limit);
         if let Err(error) =
             data.is_in_force(limit).and_then(|holds| if holds { Ok(()) } else { data.grow(capacity, limit) })
         {
@@ -89,7 +89,7 @@ impl Store {
             return Ok(true);
         }
         // Unless it was moved by hand.
-        Ok(matches!(self.find(id), Ok(Some(held)) if held.record.directory == mounted.identity()?))
+        Ok(matches!(self.find(id), Ok(Some(volume)) if volume.record.directory == mounted.identity()?))
     }
 
     pub(super) fn target_parent<'a>(&self, target: &'a Path) -> Result<Option<(Dir, &'a OsStr)>> {
@@ -98,7 +98,10 @@ impl Store {
         };
         let Some(parent) = Dir::open(parent)? else { return Ok(None) };
         let real = parent.real_path()?.join(name);
-        let pools = self.slots.iter().map(|slot| slot.path().canonicalize().unwrap_or_else(|_| slot.path().into()));
+        let pools = self
+            .pools
+            .iter()
+            .map(|configured| configured.path().canonicalize().unwrap_or_else(|_| configured.path().into()));
         for pool in pools {
             if real.starts_with(&pool) || pool.starts_with(&real) {
                 return Err(Error::Invalid(format!(

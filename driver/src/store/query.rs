@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Held, Store, catalog::Catalog};
+use super::{LiveVolume, Store};
 use crate::{
     error::Result,
-    model::{Layout, Limit, RESERVED, Source, VolumeId},
-    sys::Dir,
+    model::{Layout, Limit, Source, VolumeId},
 };
 
 #[derive(Debug)]
@@ -32,34 +31,24 @@ impl Store {
     /// volumes that come and go between pages do not shift the others.
     pub fn list(&self, after: Option<VolumeId>, limit: usize) -> Result<(Vec<Volume>, bool)> {
         let mut found = Vec::new();
-        for slot in &self.slots {
-            let pool = slot.pool()?;
-            for record in pool.catalog.held_after(after, limit.saturating_add(1)) {
-                found.extend(record.holder.clone().map(|holder| Held { pool: pool.clone(), record, holder }));
+        for configured in &self.pools {
+            let pool = configured.pool()?;
+            for record in pool.catalog.live_after(after, limit.saturating_add(1)) {
+                found.extend(record.holder.clone().map(|holder| LiveVolume { pool: pool.clone(), record, holder }));
             }
         }
-        found.sort_by_key(|held| held.holder.id);
-        Ok((found.iter().take(limit).map(Held::describe).collect(), found.len() > limit))
+        found.sort_by_key(|volume| volume.holder.id);
+        Ok((found.iter().take(limit).map(LiveVolume::describe).collect(), found.len() > limit))
     }
 
     /// The largest volume that would be accepted. With accounting, only the volumes that `counts` says take up room.
     pub fn capacity(&self, location: Option<&Path>, counts: impl Fn(VolumeId) -> bool) -> Result<u64> {
-        let (slot, _) = self.locate(location)?;
-        slot.budget.available(&*slot.pool()?, counts)
+        let (configured, _) = self.locate(location)?;
+        configured.budget.available(&*configured.pool()?, counts)
     }
 }
 
-/// The data in a pool that a restore or a clone moved out of its way. Safe beside a running driver.
-pub fn set_aside(pool: &Dir) -> Result<Vec<PathBuf>> {
-    let records = pool.child(RESERVED)?.map_or(Ok(Vec::new()), |reserved| Catalog::peek(&reserved))?;
-    let mut paths: Vec<_> =
-        records.iter().flatten().filter(|record| record.aside).map(|record| pool.path().join(&record.path)).collect();
-    paths.retain(|path| path.exists());
-    paths.sort();
-    Ok(paths)
-}
-
-impl Held {
+impl LiveVolume {
     pub(super) fn describe(&self) -> Volume {
         let problem = self.data().err().map(|error| error.to_string());
         Volume {

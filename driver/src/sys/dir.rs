@@ -276,12 +276,7 @@ impl Dir {
         fs::fchmod(self, Mode::from_raw_mode(mode)).map_err(|cause| Error::io("set the mode of", self.path(), cause))
     }
 
-    pub(super) fn error(
-        &self,
-        action: &'static str,
-        name: impl AsRef<Path>,
-        cause: impl Into<std::io::Error>,
-    ) -> Error {
+    pub fn error(&self, action: &'static str, name: impl AsRef<Path>, cause: impl Into<std::io::Error>) -> Error {
         Error::io(action, self.path().join(name), cause)
     }
 }

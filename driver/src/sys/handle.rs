@@ -56,7 +56,7 @@ impl AsFd for Handle {
 }
 
 impl Handle {
-    pub(super) fn new(fd: OwnedFd, path: PathBuf) -> Self {
+    pub fn new(fd: OwnedFd, path: PathBuf) -> Self {
         Self { fd, path }
     }
 
@@ -169,7 +169,7 @@ impl Handle {
         fs::fstatvfs(self).map_err(|cause| self.failure("inspect the filesystem of", cause))
     }
 
-    pub(super) fn stat(&self) -> Result<Statx> {
+    pub fn stat(&self) -> Result<Statx> {
         let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
         fs::statx(self, "", AtFlags::EMPTY_PATH, wanted).map_err(|cause| self.failure("inspect", cause))
     }

@@ -1,12 +1,12 @@
 //! System calls. Work below a pool goes through handles, never through paths, so that a symlink or a mount that
 //! appears meanwhile cannot redirect it.
 
-pub mod archive;
 pub mod btrfs;
 pub mod copy;
 mod dir;
 pub mod freeze;
 mod handle;
+mod keyed_lock;
 mod lock;
 mod loop_device;
 mod mount;
@@ -19,9 +19,10 @@ mod walk;
 
 pub use dir::Dir;
 pub use handle::{Filesystem, Handle, Identity, Space};
+pub use keyed_lock::{Guard, Locks, Pin, Pins};
 pub use lock::Lock;
 pub use loop_device::{Loop, LoopSettings};
-pub use mount::{Tree, has_flags, unmount};
+pub use mount::{DetachedMount, has_flags, unmount};
 pub use mount_table::MountTable;
 pub use raw::{grow_ext4, grow_xfs};
 pub use remove::remove_tree;

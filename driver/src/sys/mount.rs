@@ -16,9 +16,9 @@ use crate::{
 };
 
 /// A mount that is not attached anywhere, and goes with this value or this process unless it is.
-pub struct Tree(Handle);
+pub struct DetachedMount(Handle);
 
-impl Tree {
+impl DetachedMount {
     pub fn bind(source: &Handle) -> Result<Self> {
         let clone = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_EMPTY_PATH;
         let tree = mount::open_tree(source, "", clone).map_err(|cause| source.failure("mount", cause))?;

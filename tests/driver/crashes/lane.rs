@@ -318,7 +318,7 @@ impl Lane {
         same(&format!("{what} of {}", self.name), found, expected)
     }
 
-    /// This claim's data in the trash or the inbox.
+    /// This claim's data in the trash, or waiting for it.
     fn kept_in(&self, driver: &Driver, folder: &str) -> Outcome<Vec<PathBuf>> {
         let mut own = Vec::new();
         for path in names(&driver.pool.join(".homelab").join(folder))?.into_iter().filter(|it| it.extension().is_none())

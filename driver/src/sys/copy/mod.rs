@@ -1,6 +1,6 @@
 //! Copying files and trees whole: with holes, links and all metadata, and by reflink where that works.
 
-pub(super) mod metadata;
+pub mod metadata;
 mod tree;
 
 use std::{
@@ -17,7 +17,7 @@ use crate::error::Result;
 const CHUNK: u64 = 16 << 20;
 
 /// Asked now and then during a copy, which ends with its error.
-pub type GoOn<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+pub type Checkpoint<'a> = &'a (dyn Fn() -> Result<()> + Sync);
 
 /// Shares the source's blocks as they are at one instant. Returns false where the filesystem cannot.
 pub fn reflink(from: &File, to: &File) -> bool {
@@ -43,7 +43,7 @@ fn copy_small(source: &Handle, from: &File, mut to: &File, size: u64) -> Result<
 
 /// Copies the first `size` bytes, so that a file which keeps growing cannot keep the copy going. `from` is
 /// `source`, opened.
-pub fn copy_sparse(source: &Handle, mut from: &File, mut to: &File, size: u64, go_on: GoOn) -> Result<()> {
+pub fn copy_sparse(source: &Handle, mut from: &File, mut to: &File, size: u64, checkpoint: Checkpoint) -> Result<()> {
     let mut position = 0;
     let mut copy_chunk = || -> io::Result<bool> {
         let (start, hole) = match fs::seek(from, fs::SeekFrom::Data(position))
@@ -60,7 +60,7 @@ pub fn copy_sparse(source: &Handle, mut from: &File, mut to: &File, size: u64, g
         Ok(position < size)
     };
     while size > 0 && copy_chunk().map_err(|cause| source.failure("copy", cause))? {
-        go_on()?;
+        checkpoint()?;
     }
     to.set_len(size).map_err(|cause| source.failure("copy", cause))
 }

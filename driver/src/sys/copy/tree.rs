@@ -15,7 +15,7 @@ use rayon::Scope;
 use rustix::fs::{self, AtFlags, FileType, Mode, Statx};
 use uuid::Uuid;
 
-use super::{GoOn, copy_small, copy_sparse, metadata, reflink};
+use super::{Checkpoint, copy_small, copy_sparse, metadata, reflink};
 use crate::{
     error::{Error, Result},
     sys::{Dir, Handle, remove_tree},
@@ -28,7 +28,7 @@ const BATCH: usize = 64;
 const LARGE: u64 = 1 << 20;
 
 struct Copy<'a> {
-    go_on: GoOn<'a>,
+    checkpoint: Checkpoint<'a>,
     /// Holds one more name for each file that has several, from which the later ones are linked.
     links: Dir,
     linked: Mutex<HashSet<String>>,
@@ -43,13 +43,13 @@ struct Pair {
 }
 
 /// Fills the empty directory `to`, and gives it the metadata of `from`. It is durable when this returns.
-pub fn copy_tree(from: &Dir, to: &Dir, go_on: GoOn) -> Result<()> {
+pub fn copy_tree(from: &Dir, to: &Dir, checkpoint: Checkpoint) -> Result<()> {
     let stat = from.stat()?;
     metadata::clear_acls(to);
     // Inside the copy, since links cross neither subvolumes nor projects.
     let links_name = format!(".links-{}", Uuid::new_v4());
     let copy =
-        Copy { go_on, links: to.ensure(&links_name, 0o700)?, linked: Mutex::default(), failure: OnceLock::new() };
+        Copy { checkpoint, links: to.ensure(&links_name, 0o700)?, linked: Mutex::default(), failure: OnceLock::new() };
     let top = Pair { from: Dir::of(from)?, to: Dir::of(to)?, stat: None };
     let threads = rayon::ThreadPoolBuilder::new().num_threads(THREADS).build();
     threads
@@ -86,7 +86,7 @@ impl Copy<'_> {
     }
 
     fn batch<'scope>(&'scope self, scope: &Scope<'scope>, pair: Arc<Pair>, names: &[OsString]) -> Result<()> {
-        (self.go_on)()?;
+        (self.checkpoint)()?;
         for name in names {
             let Some(entry) = pair.from.entry(name)? else { continue };
             let stat = entry.stat()?;
@@ -131,7 +131,7 @@ impl Copy<'_> {
             _ => copy_sparse(entry, &from, &to, size, &|| {
                 // Starts the writing, and keeps the copy from pushing the apps' data out of the page cache.
                 let _ = fs::fadvise(&to, 0, None, fs::Advice::DontNeed);
-                (self.go_on)()
+                (self.checkpoint)()
             })?,
         }
         metadata::copy(&Handle::new(from.into(), entry.path().into()), stat, &Handle::new(to.into(), name.into()))

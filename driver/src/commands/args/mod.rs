@@ -1,0 +1,150 @@
+//! The command line.
+
+mod pools;
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
+use homelab_api::driver::DEFAULT_NAME;
+pub use pools::*;
+
+use crate::model::Reserve;
+
+const EXAMPLES: &str = "\
+Examples:
+  homelab-csi serve --endpoint unix:///run/csi.sock --node-id node1 --pool /data/volumes
+  homelab-csi volumes
+  homelab-csi trash restore photos/library
+  homelab-csi export --claim photos/library >library.tar";
+
+/// A CSI driver for host-path volumes, at readable paths that are found again.
+#[derive(Debug, Parser)]
+#[command(version, after_help = EXAMPLES)]
+pub struct Cli {
+    /// The least severe messages to log: error, warn, info, debug or trace
+    #[arg(long, global = true, default_value = "info", value_name = "LEVEL", display_order = 100)]
+    pub log_level: tracing::Level,
+    /// How to write logs
+    #[arg(long, global = true, env = "HOMELAB_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    #[arg(display_order = 100)]
+    pub log_format: LogFormat,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Serve CSI Identity, Controller and Node on a Unix socket
+    Serve(Box<ServeArgs>),
+    /// Report what each pool can do, and what would give it more. Changes nothing
+    Doctor(Pools),
+    /// List volumes, with their claims, sizes and usage. Changes nothing
+    Volumes(VolumesArgs),
+    /// List, restore and purge deleted volumes
+    Trash(TrashArgs),
+    /// List, restore and delete snapshots, by the claim that they were taken of
+    Snapshots(SnapshotsArgs),
+    /// Write a volume or a snapshot to standard output, as a tar archive. Changes nothing
+    Export(ExportArgs),
+    /// Read a tar archive from standard input, for the next claim of a name to adopt
+    Import(ImportArgs),
+    /// Move or copy a directory into a pool, for the next claim of a name to adopt
+    TakeIn(TakeInArgs),
+    /// Give up on a node or a pool that is gone for good. Run it in any of the driver's pods. Touches no data
+    Forget(ForgetArgs),
+    /// Print a script that completes these commands in a shell
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
+    /// Thaw the filesystem on standard output once standard input ends
+    #[command(hide = true)]
+    ThawGuard,
+}
+
+#[derive(Debug, Args)]
+pub struct ForgetArgs {
+    /// A node, whose PersistentVolumes are removed too, or a pool's id as an Event gives it
+    #[arg(value_name = "NODE|POOL-ID", value_parser = node_or_pool)]
+    pub what: String,
+    /// The provisioner name that StorageClasses use
+    #[arg(long, value_name = "NAME", env = "HOMELAB_DRIVER_NAME", default_value = DEFAULT_NAME, value_parser = driver_name)]
+    pub driver_name: String,
+}
+
+#[derive(Debug, Args)]
+pub struct ServeArgs {
+    /// The socket to listen on, as unix:///path/csi.sock
+    #[arg(long, value_parser = socket_path)]
+    pub endpoint: PathBuf,
+    /// This node's name in Kubernetes
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub node_id: String,
+    /// A directory that may hold volumes; repeat for more. The first is the default storageLocation
+    #[arg(long = "pool", value_name = "DIR", required = true)]
+    pub pools: Vec<PathBuf>,
+    /// The provisioner name that StorageClasses use
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_NAME, value_parser = driver_name)]
+    pub driver_name: String,
+    /// Where to keep a note of each pool, so that an unmounted disk is not taken for a new pool
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
+    /// Kubelet's plugins_registry directory. Kubelet must see the endpoint under the same path as the driver
+    #[arg(long, value_name = "DIR")]
+    pub registration_dir: Option<PathBuf>,
+    /// Where to serve /healthz, /readyz and /metrics, such as 0.0.0.0:9808
+    #[arg(long, value_name = "ADDRESS")]
+    pub health_address: Option<SocketAddr>,
+    /// Send a returning claim, a restore or a clone to the node that has its data. Needs access to the Kubernetes API
+    #[arg(long)]
+    pub steer_claims: bool,
+    /// Free space that new volumes and snapshots must leave: 5Gi or 10% for every pool, or DIR=5Gi for one
+    #[arg(long = "reserve", value_name = "[DIR=]AMOUNT")]
+    pub reserves: Vec<Reserve>,
+    /// Refuse volumes once their sizes add up to this many times the pool's size, less its reserve
+    #[arg(long, value_name = "RATIO", value_parser = ratio, conflicts_with = "unlimited_capacity")]
+    pub overcommit: Option<f64>,
+    /// Report unlimited capacity. Otherwise csi-provisioner ignores Immediate claims larger than the free space
+    #[arg(long)]
+    pub unlimited_capacity: bool,
+    /// How long a deleted volume can be restored, such as 30m, 72h or 7d. With 0 it is removed at once
+    #[arg(long, value_name = "DURATION", default_value = "72h", value_parser = humantime::parse_duration)]
+    pub keep_trash: Duration,
+    /// Purge the trash early, oldest first, when a pool runs short
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
+    pub purge_trash_when_short: bool,
+}
+
+fn socket_path(endpoint: &str) -> Result<PathBuf, &'static str> {
+    let path = endpoint.strip_prefix("unix://").unwrap_or(endpoint);
+    if path.starts_with('/') { Ok(path.into()) } else { Err("expected unix:// and an absolute path") }
+}
+
+/// It becomes part of a URL.
+fn node_or_pool(text: &str) -> Result<String, &'static str> {
+    let plain = |c: char| c.is_ascii_alphanumeric();
+    let valid = text.starts_with(plain) && text.chars().all(|c| plain(c) || "-.".contains(c));
+    if valid { Ok(text.into()) } else { Err("expected a node's name or a pool's id") }
+}
+
+fn ratio(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|ratio: &f64| ratio.is_finite() && *ratio > 0.0)
+        .ok_or("expected a number above 0, such as 1.5")
+}
+
+fn driver_name(name: &str) -> Result<String, &'static str> {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    let valid = name.len() <= 63
+        && name.starts_with(alphanumeric)
+        && name.ends_with(alphanumeric)
+        && name.chars().all(|c| alphanumeric(c) || "-.".contains(c));
+    if valid { Ok(name.into()) } else { Err("expected at most 63 letters and digits, with - or . between them") }
+}

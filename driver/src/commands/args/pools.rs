@@ -1,0 +1,149 @@
+//! The arguments of the commands that work on pools.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Subcommand};
+
+use super::{DEFAULT_NAME, driver_name};
+use crate::{
+    commands::Selector,
+    model::{Claim, SnapshotId, TrashId},
+};
+
+#[derive(Debug, Args)]
+pub struct Pools {
+    /// A pool; repeat for more, or separate them with colons
+    #[arg(
+        long = "pool",
+        value_name = "DIR",
+        env = "HOMELAB_POOLS",
+        value_delimiter = ':',
+        default_value = "/data/volumes",
+        global = true
+    )]
+    pub pools: Vec<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct VolumesArgs {
+    #[command(flatten)]
+    pub pools: Pools,
+    /// Print JSON, with sizes in bytes
+    #[arg(long)]
+    pub json: bool,
+    /// The provisioner whose PersistentVolumes say what is claimed
+    #[arg(long, value_name = "NAME", env = "HOMELAB_DRIVER_NAME", default_value = DEFAULT_NAME, value_parser = driver_name)]
+    pub driver_name: String,
+}
+
+#[derive(Debug, Args)]
+pub struct TrashArgs {
+    #[command(flatten)]
+    pub pools: Pools,
+    #[command(subcommand)]
+    pub command: TrashCommand,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum TrashCommand {
+    /// List deleted volumes, oldest first. Changes nothing
+    List {
+        /// Print JSON, with sizes in bytes
+        #[arg(long)]
+        json: bool,
+    },
+    /// Have the next claim of that name adopt a deleted volume
+    Restore {
+        /// The entry, or the claim whose newest entry is meant
+        #[arg(value_name = "ID|NAMESPACE/NAME")]
+        what: Selector<TrashId>,
+        /// The claim that is to get it, if not the one that had it
+        #[arg(long, value_name = "NAMESPACE/NAME")]
+        claim: Option<Claim>,
+    },
+    /// Remove deleted volumes for good
+    Purge {
+        /// The entry, or its claim
+        #[arg(value_name = "ID|NAMESPACE/NAME", required_unless_present = "all")]
+        what: Option<Selector<TrashId>>,
+        /// All of the claim's entries, or without a claim the whole trash
+        #[arg(long)]
+        all: bool,
+    },
+}
+
+#[derive(Debug, Args)]
+pub struct SnapshotsArgs {
+    #[command(flatten)]
+    pub pools: Pools,
+    #[command(subcommand)]
+    pub command: SnapshotsCommand,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum SnapshotsCommand {
+    /// List snapshots, oldest first. Changes nothing
+    List {
+        /// Only those of this claim
+        #[arg(value_name = "NAMESPACE/NAME")]
+        of: Option<Claim>,
+        /// Print JSON, with sizes in bytes
+        #[arg(long)]
+        json: bool,
+    },
+    /// Have the next claim of that name adopt a copy of a snapshot
+    Restore {
+        /// The snapshot, or the claim whose newest snapshot is meant
+        #[arg(value_name = "ID|NAMESPACE/NAME")]
+        what: Selector<SnapshotId>,
+        /// The claim that is to get it, if not the one that it was taken of
+        #[arg(long, value_name = "NAMESPACE/NAME")]
+        claim: Option<Claim>,
+    },
+    /// Remove snapshots for good
+    Delete {
+        /// The snapshot, or its claim
+        #[arg(value_name = "ID|NAMESPACE/NAME")]
+        what: Selector<SnapshotId>,
+        /// All of the claim's snapshots
+        #[arg(long)]
+        all: bool,
+    },
+}
+
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("source").required(true).args(["claim", "path", "snapshot"]))]
+pub struct ExportArgs {
+    #[command(flatten)]
+    pub pools: Pools,
+    /// The volume of this claim
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pub claim: Option<Claim>,
+    /// The volume at this path, as `volumes` lists it
+    #[arg(long)]
+    pub path: Option<PathBuf>,
+    /// This snapshot, or the newest one of this claim
+    #[arg(long, value_name = "ID|NAMESPACE/NAME")]
+    pub snapshot: Option<Selector<SnapshotId>>,
+}
+
+#[derive(Debug, Args)]
+pub struct ImportArgs {
+    #[command(flatten)]
+    pub pools: Pools,
+    /// The claim that is to get the data, which goes to the first pool
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pub claim: Claim,
+}
+
+#[derive(Debug, Args)]
+pub struct TakeInArgs {
+    #[command(flatten)]
+    pub pools: Pools,
+    /// The directory. No pod may be using it
+    #[arg(long, value_name = "DIR")]
+    pub from: PathBuf,
+    /// The claim that is to get the data, which goes to the first pool
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pub claim: Claim,
+}

@@ -1,0 +1,257 @@
+//! A pool's records and known storage locations: a file each on disk, and indexed in memory.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    ops::Bound,
+    path::PathBuf,
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{format, record::Record};
+use crate::{
+    error::{Error, Result},
+    model::{Key, PoolPath, VolumeId},
+    sys::{Dir, Locks},
+};
+
+/// How many records the disk is asked for at once.
+const READ_AHEAD: usize = 256;
+
+pub struct Catalog {
+    records_dir: Dir,
+    locations_dir: Dir,
+    location_writers: Locks<Key>,
+    /// Never held across I/O.
+    index: Mutex<Index>,
+}
+
+#[derive(Default)]
+struct Index {
+    records: BTreeMap<Key, Arc<Record>>,
+    /// Why a record could not be read. Its file and its data are left as they are.
+    unreadable: HashMap<Key, String>,
+    requests: HashMap<String, Key>,
+    paths: BTreeSet<PoolPath>,
+    /// Paths that a running CreateVolume is about to use.
+    reserved: BTreeSet<PoolPath>,
+    locations: BTreeSet<PoolPath>,
+    /// The capacities of all holders, added up.
+    promised: u128,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Location {
+    path: PoolPath,
+}
+
+/// Something that a new volume would lie inside, be or hold.
+pub enum Overlap {
+    Volume(PoolPath),
+    Kept(PoolPath),
+    Location(PoolPath),
+}
+
+/// Makes a path count as a volume while it is being made.
+pub struct Reservation<'a> {
+    catalog: &'a Catalog,
+    path: PoolPath,
+}
+
+fn file_name(key: Key) -> String {
+    format!("{key}.json")
+}
+
+fn read(dir: &Dir, key: Key) -> Result<Option<Record>> {
+    match format::load::<Record>(dir, &file_name(key))? {
+        Some(record) if record.key() != key => Err(Error::Refused(format!(
+            "{} is damaged: it names another path",
+            dir.path().join(file_name(key)).display()
+        ))),
+        record => Ok(record),
+    }
+}
+
+fn recorded_in(dir: &Dir) -> Result<HashSet<Key>> {
+    Ok(dir.names()?.iter().filter_map(|name| name.to_str()?.strip_suffix(".json")?.parse().ok()).collect())
+}
+
+/// The keys that have a file in `dir`. Drafts that a crash left are removed on the way.
+fn keys_in(dir: &Dir) -> Result<Vec<Key>> {
+    let mut keys = Vec::new();
+    for name in dir.names()? {
+        match name.to_str().and_then(|name| name.split_once('.')) {
+            Some((key, "json")) => keys.extend(key.parse::<Key>().ok()),
+            Some((_, "json.tmp")) => drop(dir.remove_file(&name)),
+            _ => {}
+        }
+    }
+    Ok(keys)
+}
+
+impl Catalog {
+    /// The records of a pool that a running driver may have open. Changes nothing.
+    pub(super) fn read_records(reserved: &Dir) -> Result<Vec<Result<Record>>> {
+        let Some(dir) = reserved.child("volumes")? else { return Ok(Vec::new()) };
+        Ok(recorded_in(&dir)?.into_iter().filter_map(|key| read(&dir, key).transpose()).collect())
+    }
+
+    /// Like [`Catalog::read_records`], but only the keys that have a record, and the storage locations.
+    pub(super) fn read_outline(reserved: &Dir) -> Result<(HashSet<Key>, Vec<PoolPath>)> {
+        let keys = reserved.child("volumes")?.map_or(Ok(HashSet::new()), |dir| recorded_in(&dir))?;
+        let Some(dir) = reserved.child("locations")? else { return Ok((keys, Vec::new())) };
+        let load = |key| Some(format::load::<Location>(&dir, &file_name(key)).ok()??.path);
+        Ok((keys, recorded_in(&dir)?.into_iter().filter_map(load).collect()))
+    }
+
+    pub fn load(reserved: &Dir) -> Result<Self> {
+        let records_dir = reserved.ensure("volumes", 0o700)?;
+        let locations_dir = reserved.ensure("locations", 0o700)?;
+        // A driver that was killed may have renamed a record into place without syncing. A retry will
+        // acknowledge that record, so it must be durable from here on.
+        if let Err(error) = records_dir.sync() {
+            tracing::warn!("{error}");
+        }
+        let mut index = Index::default();
+        for batch in keys_in(&records_dir)?.chunks(READ_AHEAD) {
+            batch.iter().for_each(|key| records_dir.prefetch(&file_name(*key)));
+            for &key in batch {
+                match read(&records_dir, key) {
+                    Ok(record) => drop(record.map(|record| index.insert(record))),
+                    Err(problem) => {
+                        tracing::error!("{problem}");
+                        index.unreadable.insert(key, problem.to_string());
+                    }
+                }
+            }
+        }
+        for key in keys_in(&locations_dir)? {
+            match format::load::<Location>(&locations_dir, &file_name(key)) {
+                Ok(location) => index.locations.extend(location.map(|location| location.path)),
+                Err(error) => tracing::error!("{error}"),
+            }
+        }
+        Ok(Self { records_dir, locations_dir, location_writers: Locks::default(), index: Mutex::new(index) })
+    }
+
+    pub fn get(&self, key: Key) -> Result<Option<Arc<Record>>> {
+        let index = self.index.lock();
+        match index.unreadable.get(&key) {
+            Some(problem) => Err(Error::Refused(format!("the volume's record {problem}"))),
+            None => Ok(index.records.get(&key).cloned()),
+        }
+    }
+
+    /// Differs from [`Catalog::get`] after a save that failed only in its last sync.
+    pub fn on_disk(&self, key: Key) -> Result<Option<Record>> {
+        read(&self.records_dir, key)
+    }
+
+    pub fn promised(&self) -> u128 {
+        self.index.lock().promised
+    }
+
+    pub fn file_of(&self, path: &PoolPath) -> PathBuf {
+        self.records_dir.path().join(file_name(Key::of(path)))
+    }
+
+    /// The record that knows this request name, as its holder or a former one.
+    pub fn key_of_request(&self, request: &str) -> Option<Key> {
+        self.index.lock().requests.get(request).copied()
+    }
+
+    /// Up to `limit` records that have a holder, in the order of their ids.
+    pub fn live_after(&self, after: Option<VolumeId>, limit: usize) -> Vec<Arc<Record>> {
+        let start = after.map_or(Bound::Unbounded, |id| Bound::Included(id.key));
+        let index = self.index.lock();
+        let records = index.records.range((start, Bound::Unbounded)).map(|(_, record)| record);
+        let held = records.filter(|record| record.holder.as_ref().is_some_and(|holder| Some(holder.id) > after));
+        held.take(limit).cloned().collect()
+    }
+
+    /// The caller holds the lock on the record's path.
+    pub fn save(&self, record: Record) -> Result<Arc<Record>> {
+        self.save_after(record, None)
+    }
+
+    /// The record counts only once the entries of `parent` are durable.
+    pub fn save_after(&self, record: Record, parent: Option<&Dir>) -> Result<Arc<Record>> {
+        format::save_after(&self.records_dir, &file_name(record.key()), &record, parent)?;
+        Ok(self.index.lock().insert(record))
+    }
+
+    pub fn remove(&self, key: Key) -> Result<()> {
+        self.records_dir.remove_file(file_name(key))?;
+        self.records_dir.sync()?;
+        self.index.lock().remove(key);
+        Ok(())
+    }
+
+    /// Reserves and looks for overlaps in one step, so that of two racing calls at least one sees the other.
+    pub fn reserve(&self, path: &PoolPath) -> (Reservation<'_>, Vec<Overlap>) {
+        let mut index = self.index.lock();
+        let around = |set: &BTreeSet<PoolPath>| -> Vec<PoolPath> {
+            path.ancestors().filter(|above| set.contains(above)).chain(set.range(path.descendants()).cloned()).collect()
+        };
+        let mut overlaps: Vec<_> = around(&index.reserved).into_iter().map(Overlap::Volume).collect();
+        let unreadable = path.ancestors().filter(|above| index.unreadable.contains_key(&Key::of(above)));
+        overlaps.extend(unreadable.map(Overlap::Volume));
+        for other in around(&index.paths) {
+            let held = index.records.get(&Key::of(&other)).is_some_and(|record| record.holder.is_some());
+            overlaps.push(if held { Overlap::Volume(other) } else { Overlap::Kept(other) });
+        }
+        let locations = index.locations.get(path).into_iter().chain(index.locations.range(path.descendants()));
+        overlaps.extend(locations.cloned().map(Overlap::Location));
+        index.reserved.insert(path.clone());
+        (Reservation { catalog: self, path: path.clone() }, overlaps)
+    }
+
+    /// The driver never sees a StorageClass, so it remembers each location that a request has used.
+    pub fn remember_location(&self, path: &PoolPath) -> Result<()> {
+        let known = || path.is_root() || self.index.lock().locations.contains(path);
+        if known() {
+            return Ok(());
+        }
+        let _writer = self.location_writers.lock(Key::of(path))?;
+        if !known() {
+            format::save(&self.locations_dir, &file_name(Key::of(path)), &Location { path: path.clone() })?;
+            self.index.lock().locations.insert(path.clone());
+        }
+        Ok(())
+    }
+
+    pub fn forget_location(&self, path: &PoolPath) -> Result<()> {
+        self.locations_dir.remove_file(file_name(Key::of(path)))?;
+        self.index.lock().locations.remove(path);
+        Ok(())
+    }
+}
+
+impl Index {
+    fn insert(&mut self, record: Record) -> Arc<Record> {
+        let (key, record) = (record.key(), Arc::new(record));
+        self.remove(key);
+        self.requests.extend(record.requests().map(|request| (request.clone(), key)));
+        self.paths.insert(record.path.clone());
+        self.promised += record.holder.as_ref().map_or(0, |holder| u128::from(holder.capacity));
+        self.records.insert(key, record.clone());
+        record
+    }
+
+    fn remove(&mut self, key: Key) {
+        let Some(record) = self.records.remove(&key) else { return };
+        self.paths.remove(&record.path);
+        self.promised -= record.holder.as_ref().map_or(0, |holder| u128::from(holder.capacity));
+        for request in record.requests() {
+            self.requests.remove(request);
+        }
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.catalog.index.lock().reserved.remove(&self.path);
+    }
+}

@@ -1,0 +1,62 @@
+//! Making a volume's directory. If it is never recorded, because of an error or a crash, it is taken back: a retry
+//! would mistake it for a user's and keep it for ever.
+
+use std::ffi::OsStr;
+
+use super::{MARKER, ServedPool};
+use crate::{
+    backend,
+    error::{Error, Result},
+    model::{Key, PoolPath},
+    sys::{Dir, Handle},
+};
+
+/// Starts a name that spells a path, and stands for each slash in it.
+const SLASH: &str = "|";
+
+/// The path as one name, if it can be that.
+fn encoded(path: &PoolPath) -> Option<String> {
+    let name = format!("/{}", path.as_str()).replace('/', SLASH);
+    (name.len() <= 255 && !path.as_str().contains(SLASH)).then_some(name)
+}
+
+impl ServedPool {
+    /// `record` is given the new directory, and its parent, which is not yet synced.
+    pub fn make_directory<T>(&self, path: &PoolPath, record: impl FnOnce(Handle, &Dir) -> Result<T>) -> Result<T> {
+        let (parent, name) = path.split();
+        let (parent, encoded) = (self.private_parent(&parent)?, encoded(path));
+        let note = encoded.clone().unwrap_or_else(|| Key::of(path).to_string());
+        self.pending.remove_file(&note)?;
+        match encoded {
+            // Unlike a symlink this takes no inode, and ext4 can be slow to find one where others were just freed.
+            Some(_) => self.pending.link(&note, &self.reserved, MARKER)?,
+            None => self.pending.write_link(&note, path.as_str())?,
+        }
+        let outcome = backend::make_directory(&parent, name).and_then(|made| {
+            let appeared = || Error::Aborted(format!("{} just appeared", self.absolute(path).display()));
+            record(made.ok_or_else(appeared)?.into(), &parent)
+        });
+        let settled =
+            if outcome.is_ok() { self.pending.remove_file(&note) } else { self.recover_pending(note.as_ref()) };
+        if let Err(error) = settled {
+            tracing::warn!("{error}");
+        }
+        outcome
+    }
+
+    /// Takes back the directory that this entry of `pending` names, if it is empty and has no record.
+    pub(super) fn recover_pending(&self, note: &OsStr) -> Result<()> {
+        let path = PoolPath::try_from(match note.to_string_lossy().strip_prefix(SLASH) {
+            Some(encoded) => encoded.replace(SLASH, "/"),
+            None => self.pending.read_link(note)?,
+        })?;
+        let (parent, name) = path.split();
+        if let (Some(parent), Some(made)) = (self.root.child(parent)?, self.root.child(&path)?) {
+            let identity = made.identity()?;
+            if self.catalog.get(Key::of(&path))?.is_none_or(|record| record.directory != identity) {
+                parent.remove_if_empty(name)?;
+            }
+        }
+        self.pending.remove_file(note)
+    }
+}

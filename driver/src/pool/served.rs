@@ -1,0 +1,74 @@
+//! A pool as the running driver has it open: locked against other drivers, and with its records in memory.
+
+use std::{ops::Deref, path::Path};
+
+use uuid::Uuid;
+
+use super::{Catalog, MARKER, Marker, Pool, Snapshots, deleting::Remover, format};
+use crate::{
+    error::{Error, Result},
+    model::RESERVED,
+    sys::Dir,
+};
+
+/// A [`Pool`], together with the parts that only the driver uses.
+pub struct ServedPool {
+    pool: Pool,
+    pub catalog: Catalog,
+    pub snapshots: Snapshots,
+    /// The folder that holds images and copies until they are whole.
+    pub incoming: Dir,
+    /// The folder that names the images which may be frozen.
+    pub frozen: Dir,
+    /// The folder that names the directories which are made but not yet recorded.
+    pub(super) pending: Dir,
+}
+
+impl Deref for ServedPool {
+    type Target = Pool;
+
+    fn deref(&self) -> &Pool {
+        &self.pool
+    }
+}
+
+impl ServedPool {
+    /// Opens the pool at `path`, or makes one there, and recovers from any crash. No other driver can open the pool
+    /// until this value is dropped.
+    pub fn open(path: &Path) -> Result<Self> {
+        let root = Dir::open_or_make(path)?;
+        let reserved = root.ensure(RESERVED, 0o700)?;
+        if !reserved.try_lock()? {
+            return Err(Error::PoolInUse(path.into()));
+        }
+        let id = match format::load::<Marker>(&reserved, MARKER)? {
+            Some(marker) => marker.id,
+            None => {
+                let id = Uuid::new_v4();
+                format::save(&reserved, MARKER, &Marker { id })?;
+                id
+            }
+        };
+        let (catalog, remover) = (Catalog::load(&reserved)?, Remover::start(&reserved)?);
+        let pool = Self {
+            catalog,
+            snapshots: Snapshots::open(&reserved)?,
+            incoming: reserved.ensure("incoming", 0o700)?,
+            frozen: reserved.ensure("frozen", 0o700)?,
+            pending: reserved.ensure("pending", 0o700)?,
+            pool: Pool { id, root, reserved, remover: Some(remover) },
+        };
+        pool.recover()?;
+        tracing::info!(pool = %path.display(), %id, "opened");
+        for claim in pool.waiting().claims().unwrap_or_default() {
+            tracing::info!(%claim, "data waits for its claim");
+        }
+        Ok(pool)
+    }
+
+    /// Whether this pool is still the one at its path. It is not once its disk is unmounted or covered by another.
+    pub fn is_in_place(&self) -> bool {
+        let current = Dir::open(self.reserved.path());
+        matches!(current, Ok(Some(current)) if matches!(current.is(&self.reserved), Ok(true)))
+    }
+}

@@ -1,0 +1,61 @@
+//! Where a command builds data. The driver leaves a stage alone for as long as its maker lives.
+
+use uuid::Uuid;
+
+use super::emergency_space;
+use crate::{
+    error::{Error, Result},
+    pool::{Pool, deleting},
+    sys::{Dir, Lock},
+};
+
+const STAGING: &str = "staging";
+
+/// Whatever is in it when it is dropped is removed.
+pub struct Stage<'a> {
+    reserved: &'a Dir,
+    pub dir: Dir,
+    lock: Option<Lock>,
+}
+
+impl<'a> Stage<'a> {
+    /// The name in `dir` of what is being built.
+    pub const DATA: &'static str = "data";
+
+    pub fn new(pool: &'a Pool) -> Result<Self> {
+        let reserved = &pool.reserved;
+        clear(reserved)?;
+        let staging = reserved.ensure(STAGING, 0o700)?;
+        // Keeps a sweep from finding the stage before it is locked.
+        let _staging = staging.lock()?;
+        let name = Uuid::new_v4().to_string();
+        let dir = staging.make(&name, 0o700)?.ok_or_else(|| Error::Aborted(format!("stage {name} exists")))?;
+        Ok(Self { reserved, lock: Some(dir.lock()?), dir })
+    }
+}
+
+impl Drop for Stage<'_> {
+    fn drop(&mut self) {
+        self.lock = None;
+        if let Err(error) = clear(self.reserved) {
+            tracing::warn!("{error}");
+        }
+    }
+}
+
+fn clear(reserved: &Dir) -> Result<()> {
+    if sweep(reserved)? { deleting::drain(reserved) } else { Ok(()) }
+}
+
+/// Queues for removal the stages whose makers are gone, and returns whether there were any.
+pub fn sweep(reserved: &Dir) -> Result<bool> {
+    let Some(staging) = reserved.child(STAGING)? else { return Ok(false) };
+    let (_staging, mut found) = (staging.lock()?, false);
+    for name in staging.names()?.iter().filter_map(|name| name.to_str()) {
+        if staging.child(name)?.map_or(Ok(false), |stage| stage.try_lock())? && !staging.remove_if_empty(name)? {
+            emergency_space::with_room(reserved, || deleting::enqueue(reserved, &staging, name))?;
+            found = true;
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,124 @@
+//! Reading from a snapshot or a volume, and making a volume of the copy.
+
+use std::sync::Arc;
+
+use super::{LiveVolume, NewVolume, Store, create::Placement, provision::check_enforceable};
+use crate::{
+    backend::{self, Data, Destination},
+    error::{Error, Result},
+    model::{Enforce, Key, Layout, PoolPath, SnapshotId, Source, VolumeId},
+    pool::{Draft, ServedPool},
+    sys::{Lock, Pin},
+};
+
+/// The source of a copy. It cannot be deleted, adopted or enlarged while this exists.
+pub(super) struct CopySource<'a> {
+    data: Box<dyn Data>,
+    layout: Layout,
+    capacity: u64,
+    lock: SourceLock<'a>,
+}
+
+enum SourceLock<'a> {
+    Volume { pool: Arc<ServedPool>, path: PoolPath, _pin: Pin<'a, Key> },
+    Snapshot { _lock: Lock },
+}
+
+impl Store {
+    pub(super) fn restore(
+        &self,
+        pool: &Arc<ServedPool>,
+        place: &Placement,
+        new: &NewVolume,
+        source: Source,
+    ) -> Result<LiveVolume> {
+        let from = match source {
+            Source::Volume(id) => self.open_volume(id)?.1,
+            Source::Snapshot(id) => self.open_snapshot(id)?,
+        };
+        let layout = from.layout;
+        if !layout.serves(new.layout) {
+            return Err(Error::Invalid(format!("the source is {layout}, and the claim asks for {}", new.layout)));
+        }
+        // A clone may ask for what its source's claim did, which can be less than that volume got.
+        if matches!(source, Source::Snapshot(_)) && new.size.required().is_some_and(|bytes| bytes < from.capacity) {
+            return Err(Error::BadSize(format!("the size must be at least the source's, {} bytes", from.capacity)));
+        }
+        let capacity = new.size.at_least(from.capacity, "as the source's is")?;
+        check_enforceable(pool, new)?;
+        // Whatever would stop the copy from being put in place is better heard before it is made.
+        let key = {
+            let (_path, target) = self.target(pool, place, new)?;
+            target.existing().map(|_| target.key())?
+        };
+
+        let _promise = place.configured.budget.promise(pool, key, capacity)?;
+        let draft = Draft::new(pool);
+        from.copy_to(self, pool, &draft, new.parameters.enforce != Enforce::Never, false)?;
+        drop(from);
+        let (_path, target) = self.target(pool, place, new)?;
+        target.install(draft, layout, capacity)
+    }
+
+    pub(super) fn open_volume(&self, id: VolumeId) -> Result<(LiveVolume, CopySource<'_>)> {
+        let _path = self.paths.lock(id.key)?;
+        let volume = self.require(id)?;
+        self.check_image_is_free(&volume)?;
+        let lock = SourceLock::Volume {
+            pool: volume.pool.clone(),
+            path: volume.record.path.clone(),
+            _pin: self.copied_paths.pin(id.key),
+        };
+        let from =
+            CopySource { data: volume.data()?, layout: volume.record.layout, capacity: volume.holder.capacity, lock };
+        Ok((volume, from))
+    }
+
+    fn open_snapshot(&self, id: SnapshotId) -> Result<CopySource<'_>> {
+        let _snapshot = self.snapshots.lock(id)?;
+        let (pool, snapshot) = self.require_snapshot(id)?;
+        let (entry, _lock) = pool.snapshots.read(id)?;
+        Ok(CopySource {
+            data: backend::open(entry, snapshot.layout, snapshot.source.key)?,
+            layout: snapshot.layout,
+            capacity: snapshot.capacity,
+            lock: SourceLock::Snapshot { _lock },
+        })
+    }
+}
+
+impl CopySource<'_> {
+    /// Returns whether the copy shows a single instant.
+    pub fn copy_to(
+        &self,
+        store: &Store,
+        pool: &ServedPool,
+        draft: &Draft,
+        limited: bool,
+        atomic: bool,
+    ) -> Result<bool> {
+        store.checkpoint(pool)?;
+        // If the whole container is killed, its guard process goes too. This note has the next start thaw instead.
+        let note = |frozen: bool| match &self.lock {
+            SourceLock::Volume { pool, path, .. } if self.layout != Layout::Directory => {
+                let name = Key::of(path).to_string();
+                pool.frozen
+                    .remove_file(&name)
+                    .and_then(|()| if frozen { pool.frozen.write_link(&name, path.as_str()) } else { Ok(()) })
+            }
+            _ => Ok(()),
+        };
+        let (checkpoint, freezing) = (|| store.checkpoint(pool), || note(true));
+        let check_room = |bytes| store.configured(pool)?.budget.check_room(pool, "copy", bytes);
+        let copied = self.data.copy(&Destination {
+            parent: &pool.incoming,
+            name: draft.name(),
+            limited,
+            atomic,
+            checkpoint: &checkpoint,
+            check_room: &check_room,
+            freezing: &freezing,
+        });
+        note(false).and(copied)
+    }
+}

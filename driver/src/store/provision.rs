@@ -1,0 +1,200 @@
+//! Giving a path to a request: with the data that is there, with an empty volume, or with a copy.
+
+use std::sync::Arc;
+
+use super::{LiveVolume, NewVolume, create::Placement};
+use crate::{
+    backend::{self, Data, Quotas, image},
+    error::{Error, Result},
+    model::{Enforce, Key, Layout, PoolPath, VolumeId},
+    pool::{Draft, Holder, Origin, Overlap, Record, Reservation, ServedPool},
+    sys::MountTable,
+};
+
+/// A path that no other volume can come to overlap. The caller holds its lock.
+pub struct Target<'a> {
+    pub(super) pool: &'a Arc<ServedPool>,
+    pub(super) place: &'a Placement<'a>,
+    pub(super) path: PoolPath,
+    pub(super) previous: Option<Arc<Record>>,
+    pub(super) new: &'a NewVolume,
+    _reservation: Reservation<'a>,
+}
+
+impl<'a> Target<'a> {
+    pub(super) fn reserve(
+        pool: &'a Arc<ServedPool>,
+        place: &'a Placement,
+        path: PoolPath,
+        previous: Option<Arc<Record>>,
+        new: &'a NewVolume,
+    ) -> Result<Self> {
+        Ok(Self { _reservation: reserve(pool, &path)?, pool, place, path, previous, new })
+    }
+
+    pub fn key(&self) -> Key {
+        Key::of(&self.path)
+    }
+
+    /// The data that is at the path, which must not be in use.
+    pub fn existing(&self) -> Result<Option<(Box<dyn Data>, Layout)>> {
+        let Some(entry) = self.pool.entry(&self.path)? else { return Ok(None) };
+        let identity = entry.identity()?;
+        let layout = match (backend::layout_of(&entry)?, &self.previous) {
+            // A pod can write whatever looks like a filesystem into a raw image, so the record knows better.
+            (_, Some(record)) if record.directory == identity => record.layout,
+            // A copy of the pool has other inodes, and the same images.
+            (Layout::Ext4 | Layout::Xfs, Some(record)) if record.layout == Layout::Raw => Layout::Raw,
+            (Layout::Ext4 | Layout::Xfs, _) if self.new.layout == Layout::Raw => Layout::Raw,
+            (looks, _) => looks,
+        };
+        let data = backend::open(entry, layout, Key::of(&self.path))?;
+        match data.user(&MountTable::read()?)? {
+            Some(user) => Err(Error::Refused(format!(
+                "{} cannot go to a new claim while it is still {user}",
+                data.handle().path().display()
+            ))),
+            None => Ok(Some((data, layout))),
+        }
+    }
+
+    pub(super) fn adopt_or_make(&self) -> Result<LiveVolume> {
+        if let Some(waiting) = self.waiting()? {
+            return self.receive(&waiting);
+        }
+        match self.existing()? {
+            Some((data, layout)) => self.adopt(&*data, layout),
+            None => self.make(),
+        }
+    }
+
+    fn adopt(&self, data: &dyn Data, layout: Layout) -> Result<LiveVolume> {
+        let identity = data.handle().identity()?;
+        let made = self.previous.as_ref().is_some_and(|record| record.made(identity));
+        let record = self.adoption(data, layout, if made { Origin::Created } else { Origin::Found })?;
+        self.pool.catalog.remember_location(&self.place.location)?;
+        self.save(record, "adopted")
+    }
+
+    /// The record for data that exists. Never refused for want of room: the data is there already.
+    pub(super) fn adoption(&self, data: &dyn Data, layout: Layout, origin: Origin) -> Result<Record> {
+        if !layout.serves(self.new.layout) {
+            return Err(Error::Refused(format!(
+                "the kept data at {} is {layout}, and the claim asks for {}; use a class that matches, or move the data away",
+                data.handle().path().display(),
+                self.new.layout
+            )));
+        }
+        let capacity =
+            self.new.size.at_least(data.min_capacity()?, "since the kept image has that and never shrinks")?;
+        self.record(data, layout, capacity, origin)
+    }
+
+    fn make(&self) -> Result<LiveVolume> {
+        let (pool, layout, key) = (self.pool, self.new.layout, Key::of(&self.path));
+        let capacity = self.new.size.at_least(image::smallest(layout), &format!("for {layout}"))?;
+        check_enforceable(pool, self.new)?;
+        self.place.configured.budget.check_room(pool, "image", image::overhead(layout, capacity))?;
+        let _promise = self.place.configured.budget.promise(pool, key, capacity)?;
+        if self.previous.is_some() {
+            tracing::warn!(path = %pool.absolute(&self.path).display(), "starting empty: the former claim's data was removed");
+        }
+        if layout != Layout::Directory {
+            let draft = Draft::new(pool);
+            image::make(&pool.incoming, draft.name(), layout, capacity, key)?;
+            return self.install(draft, layout, capacity);
+        }
+        pool.catalog.remember_location(&self.place.location)?;
+        pool.make_directory(&self.path, |made, parent| {
+            let record = self.record(&*backend::open(made, layout, key)?, layout, capacity, Origin::Created)?;
+            self.announce(pool.catalog.save_after(record, Some(parent))?, "created")
+        })
+    }
+
+    /// Sets the limit, and describes the result.
+    pub(super) fn record(&self, data: &dyn Data, layout: Layout, capacity: u64, origin: Origin) -> Result<Record> {
+        let parameters = &self.new.parameters;
+        let holder = Holder {
+            id: VolumeId::fresh(Key::of(&self.path)),
+            request: self.new.request.clone(),
+            capacity,
+            retain: parameters.retain,
+            reuse: parameters.reuse_existing,
+            limit: data.apply_limit(capacity, parameters.enforce)?,
+            source: self.new.source,
+            displaced: None,
+        };
+        Ok(Record {
+            path: self.path.clone(),
+            claim: parameters.claim.clone(),
+            layout,
+            origin,
+            directory: data.handle().identity()?,
+            holder: Some(holder),
+            aside: false,
+            former: self.previous.as_deref().map(Record::former_holders).unwrap_or_default(),
+        })
+    }
+
+    pub(super) fn save(&self, record: Record, verb: &str) -> Result<LiveVolume> {
+        self.announce(self.pool.catalog.save(record)?, verb)
+    }
+
+    fn announce(&self, record: Arc<Record>, verb: &str) -> Result<LiveVolume> {
+        let holder = record.holder.clone().ok_or_else(|| Error::Aborted("the volume has no holder".into()))?;
+        tracing::info!(id = %holder.id, path = %self.pool.absolute(&self.path).display(), limit = %holder.limit, "{verb}");
+        Ok(LiveVolume { pool: self.pool.clone(), record, holder })
+    }
+}
+
+/// Before anything is made. Another node's pool may have quotas, so the scheduler is asked to choose again.
+pub fn check_enforceable(pool: &ServedPool, new: &NewVolume) -> Result<()> {
+    if new.layout == Layout::Directory
+        && new.parameters.enforce == Enforce::Required
+        && Quotas::of(&pool.root)? == Quotas::None
+    {
+        let pool = pool.root.path().display();
+        return Err(Error::NoRoom(format!(
+            "enforceSize is required, but pool {pool} can set no limit; see homelab-csi doctor"
+        )));
+    }
+    Ok(())
+}
+
+fn reserve<'a>(pool: &'a ServedPool, path: &PoolPath) -> Result<Reservation<'a>> {
+    let (reservation, overlaps) = pool.catalog.reserve(path);
+    for overlap in overlaps {
+        // Kept data and locations stop counting once their directory has been removed.
+        let mut cure = String::from("use another claim name or storageLocation");
+        let (what, other) = match overlap {
+            Overlap::Kept(other) if !pool.has(&other)? => {
+                pool.catalog.remove(Key::of(&other))?;
+                continue;
+            }
+            Overlap::Location(other) if !pool.has(&other)? => {
+                pool.catalog.forget_location(&other)?;
+                continue;
+            }
+            Overlap::Volume(other) => ("the volume", other),
+            Overlap::Kept(other) => {
+                cure += &format!(
+                    ", or forget that data by removing {} and restarting the driver",
+                    pool.catalog.file_of(&other).display()
+                );
+                ("the kept data", other)
+            }
+            Overlap::Location(other) => ("a class's storageLocation", other),
+        };
+        let relation = match other.as_str().len().cmp(&path.as_str().len()) {
+            std::cmp::Ordering::Less => "lie inside",
+            std::cmp::Ordering::Equal => "be",
+            std::cmp::Ordering::Greater => "hold",
+        };
+        return Err(Error::Refused(format!(
+            "a volume at {} would {relation} {what} at {}; {cure}",
+            pool.absolute(path).display(),
+            pool.absolute(&other).display()
+        )));
+    }
+    Ok(reservation)
+}
