@@ -1,5 +1,7 @@
 use std::collections::BTreeMap;
 
+use homelab_api::driver::{NodeUsage, PoolUsage, USAGE_PATH};
+
 use crate::prelude::*;
 
 /// By name and labels.
@@ -67,4 +69,29 @@ async fn volumes_that_are_too_many_or_too_large_for_one_scrape_are_all_counted_i
     }
     let is_counted = |(series, bytes): &(String, f64)| series.contains("volume_used") && *bytes as i64 / MIB == 1;
     becomes(40, || scrape(&driver).into_iter().filter(is_counted).count());
+}
+
+#[tokio::test]
+async fn the_same_figures_are_served_as_json() {
+    let driver = watched();
+    let usage = || {
+        let reply = driver.get(USAGE_PATH);
+        let (head, body) = reply.split_once("\r\n\r\n").unwrap();
+        assert_has(head, "application/json");
+        let mut usage: NodeUsage = serde_json::from_str(body).unwrap();
+        assert_eq!((&*usage.version, usage.pools.len()), (env!("CARGO_PKG_VERSION"), 1));
+        usage.pools.remove(0)
+    };
+    let volume = driver.create(claim("r", "a/b")).await.unwrap();
+    fs::write(data(&volume).join("file"), vec![1; 3 << 20]).unwrap();
+    driver.delete(&with_note(&driver, claim("deleted", "a/deleted")).await).await.unwrap();
+    let pool = usage();
+    assert!(pool.up && pool.size > pool.available && pool.trash_bytes > Some(0), "{pool:?}");
+    assert_eq!((pool.trash_volumes, pool.volumes.len()), (Some(1), 1));
+    let listed = &pool.volumes[0];
+    assert_eq!((listed.claim.as_deref(), &listed.path), (Some("a/b"), &data(&volume)));
+    assert_eq!((listed.capacity, listed.used.map(|bytes| bytes >> 20)), (1 << 30, Some(3)));
+
+    fs::rename(&driver.pool, driver.path("away")).unwrap();
+    assert_eq!(usage(), PoolUsage { path: driver.pool.clone(), ..PoolUsage::default() });
 }

@@ -1,4 +1,4 @@
-//! `/metrics`, for Prometheus.
+//! `/metrics` for Prometheus, and the same figures of pools and volumes as JSON for the status.
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use homelab_api::driver::PoolUsage;
+use homelab_api::driver::{NodeUsage, PoolUsage, USAGE_PATH};
 use prometheus_client::{encoding::text, registry::Registry};
 use tokio::sync::Mutex;
 
@@ -28,22 +28,41 @@ struct Metrics {
 }
 
 pub fn router(calls: Calls, store: Arc<Store>) -> Router {
-    Router::new().route("/metrics", get(scrape)).with_state(Arc::new(Metrics { calls, store, meter: Arc::default() }))
+    let metrics = Arc::new(Metrics { calls, store, meter: Arc::default() });
+    Router::new().route("/metrics", get(scrape)).route(USAGE_PATH, get(usage)).with_state(metrics)
 }
 
 async fn scrape(State(metrics): State<Arc<Metrics>>) -> Response {
-    let full = async {
-        let (mut meter, metrics) = (metrics.meter.clone().lock_owned().await, metrics.clone());
-        tokio::task::spawn_blocking(move || metrics.encode(meter.read(&metrics.store))).await.ok()
-    };
-    let encoded = tokio::time::timeout(TIMEOUT, full).await.ok().flatten();
-    match encoded.unwrap_or_else(|| metrics.encode(Meter::all_down(&metrics.store))) {
-        Ok(text) => ([(CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
-        Err(fmt::Error) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    reply(OPEN_METRICS, metrics.read(Metrics::encode).await.ok())
+}
+
+async fn usage(State(metrics): State<Arc<Metrics>>) -> Response {
+    let version = env!("CARGO_PKG_VERSION");
+    let encoded = metrics.read(move |_, pools| serde_json::to_string(&NodeUsage { version: version.into(), pools }));
+    reply("application/json", encoded.await.ok())
+}
+
+fn reply(content_type: &'static str, text: Option<String>) -> Response {
+    match text {
+        Some(text) => ([(CONTENT_TYPE, content_type)], text).into_response(),
+        None => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
 
 impl Metrics {
+    /// Measures the pools and encodes the result, on a blocking thread. If that takes too long, every pool is down.
+    async fn read<T: Send + 'static>(
+        self: Arc<Self>,
+        encode: impl Fn(&Self, Vec<PoolUsage>) -> T + Copy + Send + Sync + 'static,
+    ) -> T {
+        let full = async {
+            let (mut meter, metrics) = (self.meter.clone().lock_owned().await, self.clone());
+            tokio::task::spawn_blocking(move || encode(&metrics, meter.read(&metrics.store))).await.ok()
+        };
+        let encoded = tokio::time::timeout(TIMEOUT, full).await.ok().flatten();
+        encoded.unwrap_or_else(|| encode(&self, Meter::all_down(&self.store)))
+    }
+
     fn encode(&self, readings: Vec<PoolUsage>) -> Result<String, fmt::Error> {
         let (mut registry, mut encoded) = (Registry::default(), String::new());
         self.calls.register(&mut registry);

@@ -98,7 +98,7 @@ pub struct ServeArgs {
     /// Kubelet's plugins_registry directory. Kubelet must see the endpoint under the same path as the driver
     #[arg(long, value_name = "DIR")]
     pub registration_dir: Option<PathBuf>,
-    /// Where to serve /healthz, /readyz and /metrics, such as 0.0.0.0:9808
+    /// Where to serve /healthz, /readyz, /metrics and /usage, such as 0.0.0.0:9808
     #[arg(long, value_name = "ADDRESS")]
     pub health_address: Option<SocketAddr>,
     /// Send a returning claim, a restore or a clone to the node that has its data. Needs access to the Kubernetes API
