@@ -63,3 +63,38 @@ async fn the_reserve_stops_new_volumes_and_copies_but_no_adoption() {
     driver.publish(&again, "target").await.unwrap();
     driver.expand(&again, "target", 2 * GIB).await.unwrap();
 }
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn commands_keep_the_reserve_too_but_need_no_room_to_move_data() {
+    let (mut driver, _disk) = Driver::on(Format::Ext4, 256, &["--reserve=50Mi", "--purge-trash-when-short=false"]);
+    let (volume, outside, inside) =
+        (with_note(&driver, claim("r", "a/b")).await, driver.path("old"), driver.pool.join("old"));
+    for folder in [&data(&volume), &outside, &inside] {
+        fs::create_dir_all(folder).unwrap();
+        fs::write(folder.join("bulk"), vec![1; 20 << 20]).unwrap();
+    }
+    driver.snapshot("s", &volume).await.unwrap();
+    let archive = driver.export("--claim a/b").unwrap();
+    driver.delete(&volume).await.unwrap();
+    let filler = disk::take_all_but(&driver.pool, 60 * MIB);
+
+    // The pool remembers its reserve while the driver is down.
+    driver.stop(Signal::SIGKILL);
+    let take_in = |from: &Path| driver.ask(&format!("take-in --from {} --claim a/taken", from.display()));
+    assert_has(&driver.ask("snapshots restore a/b").unwrap_err(), "must keep 50Mi, and the copy needs 20Mi");
+    assert_has(&take_in(&outside).unwrap_err(), "must keep 50Mi, and the copy needs 20Mi");
+    assert_has(&driver.import("a/imported", &archive).unwrap_err(), "must keep 50Mi");
+    assert_eq!(leftovers(&driver, &["staging", "waiting", "deleting"]), [""; 0]);
+    assert_eq!(driver.rows("trash list").len(), 1);
+
+    fs::remove_file(filler).unwrap();
+    disk::take_all_but(&driver.pool, 10 * MIB);
+    driver.ask("trash restore a/b").unwrap();
+    assert_has(&take_in(&inside).unwrap(), "Moved");
+
+    driver.extra_args.push("--reserve=0".into());
+    driver.start();
+    with_note(&driver, claim("small", "a/small")).await;
+    driver.import("a/copy", &driver.export("--claim a/small").unwrap()).unwrap();
+}

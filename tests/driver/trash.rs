@@ -175,6 +175,24 @@ async fn the_trash_makes_way_for_a_copy_only_if_that_helps_and_is_allowed() {
 
 #[tokio::test]
 #[ignore = "needs root: make test"]
+async fn the_trash_makes_way_for_a_commands_copy_only_if_that_helps() {
+    let (driver, _disk) = Driver::on_disk();
+    discard(&driver, "a/old", 30).await;
+    disk::take_all_but(&driver.pool, 20 * MIB);
+    let from = driver.path("outside");
+    fs::create_dir(&from).unwrap();
+    let take_in = |mebibytes: usize| {
+        fs::write(from.join("bulk"), vec![1; mebibytes << 20]).unwrap();
+        driver.ask(&format!("take-in --from {} --claim a/b", from.display()))
+    };
+    assert_has(&take_in(60).unwrap_err(), "the copy needs 60Mi");
+    assert_eq!(trashed(&driver), ["a/old"]);
+    take_in(30).unwrap();
+    assert_eq!(trashed(&driver), [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
 async fn an_image_that_does_not_fit_says_so_or_gets_room_from_the_trash() {
     for fs_type in ["ext4", "xfs"] {
         let (driver, _disk) = Driver::on_disk();

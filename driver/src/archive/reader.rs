@@ -14,25 +14,31 @@ use super::{
     pax::{self, Records},
     read_failure, refused,
 };
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    sys::copy::Checkpoint,
+};
 
 /// These two bound what one member can make the reader hold in memory.
 const LARGEST_EXTENSION: u64 = 16 << 20;
 const MOST_EXTENTS: u64 = 1 << 24;
 
-pub struct Reader<R> {
+pub struct Reader<'a, R> {
     input: R,
+    checkpoint: Checkpoint<'a>,
     buffer: Vec<u8>,
 }
 
-impl<R: Read> Reader<R> {
-    pub fn new(input: R) -> Self {
-        Self { input, buffer: vec![0; 1 << 20] }
+impl<'a, R: Read> Reader<'a, R> {
+    /// `checkpoint` is called before each member, and after each part of a file is written.
+    pub fn new(input: R, checkpoint: Checkpoint<'a>) -> Self {
+        Self { input, checkpoint, buffer: vec![0; 1 << 20] }
     }
 
     /// `None` only at the mark that ends an archive: input that ends between two members is cut off too. The
     /// content of a file must be taken before the next call.
     pub fn member(&mut self) -> Result<Option<Member>> {
+        (self.checkpoint)()?;
         let (mut records, mut allowance) = (Records::default(), LARGEST_EXTENSION);
         loop {
             let block = self.block()?;
@@ -78,6 +84,7 @@ impl<R: Read> Reader<R> {
                 let chunk = &mut self.buffer[..length as usize];
                 self.input.read_exact(chunk).map_err(read_failure)?;
                 to.write_all_at(chunk, start).map_err(&failure)?;
+                (self.checkpoint)()?;
                 start += length;
             }
         }

@@ -107,7 +107,8 @@ pub fn import(args: &ImportArgs) -> Result<()> {
     let pools = args.pools.open()?;
     let (pool, claim) = (pools.first().context("no pool is given")?, recipient(&pools, Some(&args.claim), None)?);
     let (stage, mut input) = (Stage::new(pool)?, Progress::new(io::stdin().lock(), "imported", None));
-    let mut reader = Reader::new(BufReader::with_capacity(BUFFER, &mut input));
+    let keep_reserve = || stage.check_room(0);
+    let mut reader = Reader::new(BufReader::with_capacity(BUFFER, &mut input), &keep_reserve);
     // A file of zeros reads as an archive of nothing, and must not take the place of a claim's data.
     let first = reader.member()?.context("the archive is refused: it is empty")?;
     let layout = if let Some(keyword) = first.comment.as_ref().and_then(|text| text.strip_prefix(IMAGE_COMMENT)) {

@@ -3,6 +3,7 @@
 use std::{path::PathBuf, str::FromStr};
 
 use homelab_api::driver::SIZE_UNITS;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 
@@ -53,8 +54,9 @@ impl SizeRange {
 }
 
 /// Free space to keep, in one pool or in all.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reserve {
+    #[serde(skip)]
     pub pool: Option<PathBuf>,
     bytes: f64,
     share: f64,

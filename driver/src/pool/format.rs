@@ -26,10 +26,16 @@ pub fn save<T: Serialize>(dir: &Dir, name: &str, content: &T) -> Result<()> {
 }
 
 pub fn save_after<T: Serialize>(dir: &Dir, name: &str, content: &T, first: Option<&Dir>) -> Result<()> {
-    let mut text = serde_json::to_vec(&Envelope { format: FORMAT, content })
-        .map_err(|cause| Error::io("encode", dir.path().join(name), cause))?;
-    text.push(b'\n');
-    dir.write(name, &text, first)
+    dir.write(name, &encode(content).map_err(|cause| Error::io("encode", dir.path().join(name), cause))?, first)
+}
+
+/// Whether the file has exactly the text that [`save`] would write.
+pub fn holds<T: Serialize>(dir: &Dir, name: &str, content: &T) -> bool {
+    matches!((dir.read(name), encode(content)), (Ok(Some(present)), Ok(wanted)) if present == wanted)
+}
+
+fn encode<T: Serialize>(content: &T) -> serde_json::Result<Vec<u8>> {
+    serde_json::to_string(&Envelope { format: FORMAT, content }).map(|text| (text + "\n").into())
 }
 
 pub fn load<T: DeserializeOwned>(dir: &Dir, name: &str) -> Result<Option<T>> {

@@ -2,10 +2,10 @@
 
 use parking_lot::Mutex;
 
-use super::purge::{Purger, TrashPolicy};
+use super::{Policy, purge::Purger};
 use crate::{
     error::{Error, Result},
-    model::{Key, Reserve, VolumeId, format_size},
+    model::{Key, VolumeId, format_size},
     pool::{Pool, ServedPool},
 };
 
@@ -15,7 +15,7 @@ const HEADROOM: u64 = 2 << 30;
 
 pub struct Budget {
     pub purger: Purger,
-    reserve: Reserve,
+    pub policy: Policy,
     overcommit: Option<f64>,
     /// Promised by calls that have not yet saved their record.
     pending: Mutex<u128>,
@@ -28,15 +28,15 @@ pub struct Promise<'a> {
 }
 
 impl Budget {
-    pub fn new(reserve: Reserve, trash: TrashPolicy, overcommit: Option<f64>) -> Self {
-        Self { purger: Purger::new(trash), reserve, overcommit, pending: Mutex::default() }
+    pub fn new(policy: Policy, overcommit: Option<f64>) -> Self {
+        Self { purger: Purger::new(policy.trash), policy, overcommit, pending: Mutex::default() }
     }
 
     /// Purges the trash while the pool is short of space or inodes. Returns whether that changed anything.
     pub fn purge_if_short(&self, pool: &Pool) -> Result<bool> {
         self.purger.purge_until(pool, || {
             let [space, inodes] = pool.root.space()?;
-            let wanted = self.reserve.of(space.total).saturating_add(HEADROOM.min(space.total / 20));
+            let wanted = self.policy.reserve.of(space.total).saturating_add(HEADROOM.min(space.total / 20));
             Ok(space.available >= wanted && inodes.available >= (inodes.total / 100).min(10_000))
         })
     }
@@ -52,7 +52,7 @@ impl Budget {
     /// Fails if writing this many bytes would cut into the reserve, even with the trash purged.
     pub fn check_room(&self, pool: &Pool, what: &str, bytes: u64) -> Result<()> {
         let [mut space, _] = pool.root.space()?;
-        let reserve = self.reserve.of(space.total);
+        let reserve = self.policy.reserve.of(space.total);
         let needed = reserve.saturating_add(bytes);
         // Nothing is purged for a request that would be refused all the same.
         if space.available < needed && space.available.saturating_add(self.purger.reclaimable(pool)?) >= needed {
@@ -75,7 +75,7 @@ impl Budget {
         let [space, _] = pool.root.space()?;
         Ok(self
             .overcommit
-            .map(|ratio| (space.total.saturating_sub(self.reserve.of(space.total)) as f64 * ratio) as u128))
+            .map(|ratio| (space.total.saturating_sub(self.policy.reserve.of(space.total)) as f64 * ratio) as u128))
     }
 
     /// Promises `bytes` to the volume at `key`, instead of what it has now. It checks and counts in one step, so
@@ -100,8 +100,10 @@ impl Budget {
 
     pub fn available(&self, pool: &ServedPool, counts: impl Fn(VolumeId) -> bool) -> Result<u64> {
         let [space, _] = pool.root.space()?;
-        let free =
-            space.available.saturating_add(self.purger.reclaimable(pool)?).saturating_sub(self.reserve.of(space.total));
+        let free = space
+            .available
+            .saturating_add(self.purger.reclaimable(pool)?)
+            .saturating_sub(self.policy.reserve.of(space.total));
         let Some(ceiling) = self.ceiling(pool)?.filter(|_| free > 0) else { return Ok(free) };
         Ok(ceiling.saturating_sub(promised(pool, counts)).try_into().unwrap_or(u64::MAX))
     }

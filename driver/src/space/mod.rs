@@ -2,11 +2,13 @@
 
 mod budget;
 pub mod emergency_space;
+mod policy;
 mod purge;
 pub mod staging;
 mod usage;
 
 pub use budget::Budget;
-pub use purge::{TrashPolicy, purge_entry};
+pub use policy::{Policy, TrashPolicy};
+pub use purge::purge_entry;
 pub use staging::Stage;
 pub use usage::PoolMeter;

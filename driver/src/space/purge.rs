@@ -1,34 +1,25 @@
 //! When the trash is emptied: after its time, and oldest first when room is needed.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
-use super::emergency_space;
+use super::{TrashPolicy, emergency_space};
 use crate::{
     error::Result,
     model::TrashId,
     pool::{Pool, deleting},
 };
 
-#[derive(Clone, Copy, Debug)]
-pub struct TrashPolicy {
-    /// Zero does without a trash.
-    pub keep: Duration,
-    pub purge_when_short: bool,
-}
-
 pub struct Purger {
-    pub policy: TrashPolicy,
-    /// Two calls that lack the same room must not each purge for it.
-    turn: Mutex<()>,
+    policy: TrashPolicy,
     /// An entry never changes, so it is measured once.
     sizes: Mutex<HashMap<TrashId, u64>>,
 }
 
 impl Purger {
     pub fn new(policy: TrashPolicy) -> Self {
-        Self { policy, turn: Mutex::default(), sizes: Mutex::default() }
+        Self { policy, sizes: Mutex::default() }
     }
 
     pub fn expire(&self, pool: &Pool) -> Result<()> {
@@ -78,7 +69,8 @@ impl Purger {
         if !self.policy.purge_when_short || enough()? || trash.purgeable()?.next().is_none() {
             return Ok(false);
         }
-        let (_turn, mut entries) = (self.turn.lock(), trash.purgeable()?);
+        // The lock keeps two calls or commands that lack the same room from each purging for it.
+        let (_turn, mut entries) = (trash.dir()?.lock()?, trash.purgeable()?);
         while !enough()? {
             // Space that is already on its way back may be all that is needed.
             if let Err(error) = deleting::drain(&pool.reserved) {

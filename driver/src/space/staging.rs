@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::emergency_space;
+use super::{Budget, Policy, emergency_space};
 use crate::{
     error::{Error, Result},
     pool::{Pool, deleting},
@@ -13,7 +13,8 @@ const STAGING: &str = "staging";
 
 /// Whatever is in it when it is dropped is removed.
 pub struct Stage<'a> {
-    reserved: &'a Dir,
+    pool: &'a Pool,
+    budget: Budget,
     pub dir: Dir,
     lock: Option<Lock>,
 }
@@ -22,22 +23,30 @@ impl<'a> Stage<'a> {
     /// The name in `dir` of what is being built.
     pub const DATA: &'static str = "data";
 
+    /// Fails if the pool has less free space than its reserve.
     pub fn new(pool: &'a Pool) -> Result<Self> {
         let reserved = &pool.reserved;
         clear(reserved)?;
+        let budget = Budget::new(Policy::of(pool)?, None);
+        budget.check_room(pool, "copy", 0)?;
         let staging = reserved.ensure(STAGING, 0o700)?;
         // Keeps a sweep from finding the stage before it is locked.
         let _staging = staging.lock()?;
         let name = Uuid::new_v4().to_string();
         let dir = staging.make(&name, 0o700)?.ok_or_else(|| Error::Aborted(format!("stage {name} exists")))?;
-        Ok(Self { reserved, lock: Some(dir.lock()?), dir })
+        Ok(Self { pool, budget, lock: Some(dir.lock()?), dir })
+    }
+
+    /// Fails if writing this many more bytes would cut into the pool's reserve, by the same rule as in the driver.
+    pub fn check_room(&self, bytes: u64) -> Result<()> {
+        self.budget.check_room(self.pool, "copy", bytes)
     }
 }
 
 impl Drop for Stage<'_> {
     fn drop(&mut self) {
         self.lock = None;
-        if let Err(error) = clear(self.reserved) {
+        if let Err(error) = clear(&self.pool.reserved) {
             tracing::warn!("{error}");
         }
     }

@@ -63,7 +63,7 @@ impl ConfiguredPool {
             return Err(Error::Invalid(format!("there is a reserve for {}, which is not a pool", unknown.display())));
         }
         let configured = |path: PathBuf| Self {
-            budget: Budget::new(config.reserve_of(&path), config.trash, config.overcommit),
+            budget: Budget::new(config.policy_for(&path), config.overcommit),
             path,
             notes: notes.clone(),
             state: Mutex::default(),
@@ -119,7 +119,8 @@ impl ConfiguredPool {
             }
         }
         let pool = ServedPool::open(&self.path)?;
-        // If this fails, the maintenance thread tries again and logs the reason.
+        // If these fail, the maintenance thread tries again and logs the reason.
+        let _ = self.budget.policy.save(&pool);
         let _ = emergency_space::refill(&pool.reserved);
         if let (Some(notes), None) = (&self.notes, expected) {
             format::save(notes, &name, &Note { path: self.path.clone(), id: pool.id })?;

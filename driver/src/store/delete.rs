@@ -16,7 +16,7 @@ impl Store {
         let Some(volume) = self.find(id)? else { return self.forget_former(id) };
         self.copied_paths.check(&id.key)?;
         let budget = &self.configured(&volume.pool)?.budget;
-        let to_trash = !budget.purger.policy.keep.is_zero();
+        let to_trash = !budget.policy.trash.keep.is_zero();
         budget.retry_after_purge(&volume.pool, || {
             emergency_space::with_room(&volume.pool.reserved, || volume.delete(to_trash))
         })

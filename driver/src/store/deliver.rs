@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use crate::{
     backend::{self, Data, Destination},
     error::{Error, Result},
-    model::{Claim, Layout, TrashId, format_size},
+    model::{Claim, Layout, TrashId},
     pool::{Origin, Pool, Record, WaitingRecord},
     space::{Stage, emergency_space},
     sys::{Dir, Identity, MountTable},
@@ -64,22 +64,13 @@ pub fn restore_from_trash(pool: &Pool, id: TrashId, claim: &Claim) -> Result<()>
 /// Copies data that is not in use, and delivers the copy.
 pub fn deliver_copy(pool: &Pool, data: &dyn Data, claim: &Claim, content: Content) -> Result<()> {
     let stage = Stage::new(pool)?;
-    let check_room = |bytes| match pool.root.space()?[0].available {
-        free if free >= bytes => Ok(()),
-        free => Err(Error::NoRoom(format!(
-            "pool {} has {} free, and the copy needs {}",
-            pool.root.path().display(),
-            format_size(free),
-            format_size(bytes)
-        ))),
-    };
     data.copy(&Destination {
         parent: &stage.dir,
         name: Stage::DATA,
         limited: true,
         atomic: false,
-        checkpoint: &|| Ok(()),
-        check_room: &check_room,
+        checkpoint: &|| stage.check_room(0),
+        check_room: &|bytes| stage.check_room(bytes),
         freezing: &|| Err(Error::Refused(format!("{} is mounted", data.handle().path().display()))),
     })?;
     deliver(pool, &stage.dir, Stage::DATA, claim, content)

@@ -39,6 +39,7 @@ impl Store {
                 }),
                 configured.budget.purger.expire(&pool),
                 configured.budget.purge_if_short(&pool).map(drop),
+                configured.budget.policy.save(&pool),
                 emergency_space::refill(&pool.reserved),
             ];
             problems.extend(outcomes.into_iter().filter_map(Result::err).map(|error| error.to_string()));

@@ -85,7 +85,7 @@ use crate::{
     error::{Error, Result},
     model::{Key, Layout, PoolPath, Reserve, SnapshotId, VolumeId},
     pool::{Holder, Record, ServedPool},
-    space::TrashPolicy,
+    space::{Policy, TrashPolicy},
     sys::{Locks, Pins},
 };
 
@@ -99,10 +99,10 @@ pub struct Config {
 }
 
 impl Config {
-    /// The reserve of one pool: the last that names it, or else the last that is for all pools.
-    fn reserve_of(&self, pool: &Path) -> Reserve {
+    /// The policy for one pool. Its reserve is the last that names it, or else the last that is for all pools.
+    fn policy_for(&self, pool: &Path) -> Policy {
         let last_for = |wanted: Option<&Path>| self.reserves.iter().rfind(|reserve| reserve.pool.as_deref() == wanted);
-        last_for(Some(pool)).or(last_for(None)).cloned().unwrap_or_default()
+        Policy { reserve: last_for(Some(pool)).or(last_for(None)).cloned().unwrap_or_default(), trash: self.trash }
     }
 }
 
