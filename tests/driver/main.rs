@@ -13,6 +13,7 @@ mod deletion;
 mod doctor;
 mod faults;
 mod images;
+mod listings;
 mod metrics;
 mod model;
 mod mounts;

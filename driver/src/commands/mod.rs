@@ -3,9 +3,12 @@
 mod args;
 mod completions;
 mod doctor;
+mod files;
+mod find;
 mod forget;
 mod logging;
 mod output;
+mod pools;
 mod progress;
 mod selector;
 mod serve;
@@ -39,6 +42,8 @@ pub fn main() -> ExitCode {
     let result = match cli.command {
         Command::Serve(args) => serve::run(*args),
         Command::Doctor(args) => doctor::run(&args),
+        Command::Pools(args) => pools::run(&args),
+        Command::Files(args) => files::run(&args),
         Command::Volumes(args) => volumes::run(&args),
         Command::Trash(args) => trash::run(&args),
         Command::Snapshots(args) => snapshots::run(&args),

@@ -28,7 +28,7 @@ pub fn run(args: &SnapshotsArgs) -> Result<()> {
     match &args.command {
         SnapshotsCommand::List { of, json } => {
             let entries = select(&pools, of.clone().map(Selector::Claim).as_ref())?;
-            output::list(&entries.iter().map(row).collect::<Vec<_>>(), *json)
+            output::list(&entries.iter().map(|entry| row(entry, *json)).collect::<Vec<_>>(), *json)
         }
         SnapshotsCommand::Restore { what, claim } => {
             let Entry { pool, id, snapshot } = newest(&pools, what)?;
@@ -85,7 +85,8 @@ fn select<'a>(pools: &'a [Pool], wanted: Option<&Selector<SnapshotId>>) -> Resul
     Ok(entries)
 }
 
-fn row(Entry { pool, id, snapshot }: &Entry) -> SnapshotRow {
+/// Measuring reads every folder of the snapshot, so the table, which does not show the result, does without.
+fn row(Entry { pool, id, snapshot }: &Entry, measure: bool) -> SnapshotRow {
     let known = snapshot.as_ref().ok();
     SnapshotRow {
         id: id.to_string(),
@@ -96,8 +97,8 @@ fn row(Entry { pool, id, snapshot }: &Entry) -> SnapshotRow {
         atomic: known.map(|snapshot| snapshot.atomic),
         path: known.map(|snapshot| pool.absolute(&snapshot.path)),
         problem: snapshot.as_ref().err().map(ToString::to_string),
-        used: None,
-        pool: None,
+        used: measure.then(|| pool.snapshot_usage(*id).ok()).flatten(),
+        pool: Some(pool.root.path().into()),
     }
 }
 

@@ -4,7 +4,6 @@ use std::{
     fs::File,
     io::{self, BufReader, BufWriter, IsTerminal},
     os::fd::AsFd,
-    path::Path,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,14 +11,14 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{
     announce,
     args::{ExportArgs, ImportArgs},
+    find::{Found, find},
     progress::Progress,
     recipient, snapshots,
 };
 use crate::{
     archive::{self, Packer, Reader},
     backend,
-    model::{Claim, Layout, PoolPath},
-    pool::Pool,
+    model::Layout,
     space::Stage,
     store::{self, Content},
     sys::{self, Handle, MountTable},
@@ -55,36 +54,6 @@ pub fn export(args: &ExportArgs) -> Result<()> {
         ensure!(!is_image || (user()?.is_none() && data.changed()? == changed), "{path} was used during the export");
         Ok(())
     })
-}
-
-struct Found<'a> {
-    pool: &'a Pool,
-    place: PoolPath,
-    layout: Layout,
-    data: Handle,
-}
-
-fn find<'a>(pools: &'a [Pool], claim: Option<&Claim>, path: Option<&Path>) -> Result<Found<'a>> {
-    let mut found = Vec::new();
-    for pool in pools {
-        let records = pool.records()?.into_iter().flatten();
-        let recorded = records.map(|it| (it.claim.filter(|_| !it.aside), it.path, Some(it.layout)));
-        let unrecorded = pool.unrecorded()?.into_iter().map(|(owner, place)| (Some(owner), place, None));
-        for (owner, place, layout) in recorded.chain(unrecorded) {
-            let is_wanted =
-                (claim.is_some() && owner.as_ref() == claim) || Some(&*pool.root.path().join(&place)) == path;
-            if is_wanted && let Some(data) = pool.entry(&place)? {
-                found.push(Found { pool, place, layout: layout.map_or_else(|| backend::layout_of(&data), Ok)?, data });
-            }
-        }
-    }
-    if found.len() > 1 {
-        let paths: Vec<_> = found.iter().map(|found| found.data.path()).collect();
-        bail!("that claim has data in several places, {paths:?}; choose one with --path");
-    }
-    let wanted = claim.map(|claim| format!("of {claim}"));
-    let wanted = wanted.unwrap_or_else(|| format!("at {}", path.unwrap_or(Path::new("")).display()));
-    found.pop().with_context(|| format!("there is no volume {wanted}; see homelab-csi volumes"))
 }
 
 fn pack(data: &Handle, layout: Layout, check: impl FnOnce() -> Result<()>) -> Result<()> {

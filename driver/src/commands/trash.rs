@@ -79,7 +79,7 @@ fn row(Entry { pool, id, record }: &Entry) -> TrashRow {
         used: pool.trash().usage(*id).ok(),
         path: known.map(|record| pool.absolute(&record.path)),
         problem: record.as_ref().err().map(ToString::to_string),
-        pool: None,
+        pool: Some(pool.root.path().into()),
     }
 }
 

@@ -21,6 +21,7 @@ pub fn run(args: &VolumesArgs) -> Result<()> {
     let claimed = in_cluster(&args.driver_name, async |cluster| Ok(cluster.claimed().await?));
     let (mounts, mut rows) = (MountTable::read()?, Vec::new());
     for (pool, records) in pools.iter().zip(records) {
+        let start = rows.len();
         for record in records {
             rows.extend(match record {
                 Ok(record) => row(pool, &record, &mounts, claimed.as_ref().ok()),
@@ -46,6 +47,7 @@ pub fn run(args: &VolumesArgs) -> Result<()> {
             problem: record.err().map(|error| error.to_string()),
             ..VolumeRow::default()
         }));
+        rows[start..].iter_mut().for_each(|row| row.pool = Some(pool.root.path().into()));
     }
     rows.sort_by(|one, other| (&one.claim, &one.path).cmp(&(&other.claim, &other.path)));
     output::list(&rows, args.json)?;

@@ -43,7 +43,7 @@ use crate::{
     backend::{self, Data},
     error::{Error, Result},
     model::{Claim, PoolPath, RESERVED, SnapshotId},
-    sys::{Dir, Filesystem, Handle, Lock},
+    sys::{Dir, Filesystem, Handle, Lock, disk_usage},
 };
 
 /// The file in the reserved directory that makes a directory a pool.
@@ -155,6 +155,11 @@ impl Pool {
     /// Opens a snapshot's data. The snapshot cannot be deleted while the returned lock is held.
     pub fn open_snapshot(&self, id: SnapshotId) -> Result<(Handle, Lock)> {
         Snapshots::open(&self.reserved)?.read(id)
+    }
+
+    /// The bytes that a snapshot takes on disk, counting in full the blocks that it shares with other data.
+    pub fn snapshot_usage(&self, id: SnapshotId) -> Result<u64> {
+        Snapshots::open(&self.reserved)?.dir.entry(id.to_string())?.map_or(Ok(0), |data| disk_usage(&data))
     }
 
     /// Whether the driver has written this snapshot's record, but not yet moved its data into place.

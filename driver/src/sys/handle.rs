@@ -5,6 +5,7 @@ use std::{
     io,
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
     path::{Path, PathBuf},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use nix::libc;
@@ -90,6 +91,12 @@ impl Handle {
 
     pub fn size(&self) -> Result<u64> {
         Ok(self.stat()?.stx_size)
+    }
+
+    /// When the content last changed, to the second. It is `None` for a time before 1970.
+    pub fn modified(&self) -> Result<Option<SystemTime>> {
+        let seconds = u64::try_from(self.stat()?.stx_mtime.tv_sec).ok();
+        Ok(seconds.and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds))))
     }
 
     /// The bytes that it takes on disk.

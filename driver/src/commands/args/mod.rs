@@ -44,8 +44,12 @@ pub enum Command {
     Serve(Box<ServeArgs>),
     /// Report what each pool can do, and what would give it more. Changes nothing
     Doctor(Pools),
+    /// List pools, with their sizes and free space. Changes nothing
+    Pools(PoolsArgs),
     /// List volumes, with their claims, sizes and usage. Changes nothing
     Volumes(VolumesArgs),
+    /// List the files in a folder of a volume. Changes nothing
+    Files(FilesArgs),
     /// List, restore and purge deleted volumes
     Trash(TrashArgs),
     /// List, restore and delete snapshots, by the claim that they were taken of

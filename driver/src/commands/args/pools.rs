@@ -25,6 +25,37 @@ pub struct Pools {
 }
 
 #[derive(Debug, Args)]
+pub struct PoolsArgs {
+    #[command(flatten)]
+    pub pools: Pools,
+    /// Print JSON, with sizes in bytes
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("volume").required(true).args(["claim", "path"]))]
+pub struct FilesArgs {
+    #[command(flatten)]
+    pub pools: Pools,
+    /// The volume of this claim
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pub claim: Option<Claim>,
+    /// The volume at this path, as `volumes` lists it
+    #[arg(long)]
+    pub path: Option<PathBuf>,
+    /// The folder to list, relative to the volume
+    #[arg(default_value = ".")]
+    pub folder: PathBuf,
+    /// How many levels of folders to list
+    #[arg(long, value_name = "LEVELS", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    pub depth: u8,
+    /// Print JSON, with sizes in bytes
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
 pub struct VolumesArgs {
     #[command(flatten)]
     pub pools: Pools,

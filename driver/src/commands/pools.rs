@@ -1,0 +1,48 @@
+//! `homelab-csi pools`: the size and the free space of each pool.
+
+use std::path::Path;
+
+use anyhow::Result;
+use homelab_api::driver::PoolRow;
+
+use super::{args::PoolsArgs, output};
+use crate::{pool::Pool, space::Policy};
+
+/// Unlike the other commands, this succeeds when a pool's disk is away, and says so in that pool's row.
+pub fn run(args: &PoolsArgs) -> Result<()> {
+    let mut rows: Vec<PoolRow> = Vec::new();
+    for path in &args.pools.pools {
+        let path = std::path::absolute(path)?;
+        if rows.iter().all(|row| row.path != path) {
+            let problem = |error: anyhow::Error| PoolRow { problem: Some(error.to_string()), ..PoolRow::default() };
+            let figures = measure(&path).unwrap_or_else(problem);
+            rows.push(PoolRow { path, ..figures });
+        }
+    }
+    output::list(&rows, args.json)
+}
+
+fn measure(path: &Path) -> Result<PoolRow> {
+    let pool = Pool::open(path)?;
+    let [space, _] = pool.root.space()?;
+    Ok(PoolRow {
+        id: Some(pool.id.to_string()),
+        size: Some(space.total),
+        available: Some(space.available),
+        reserve: Policy::of(&pool).ok().map(|policy| policy.reserve.of(space.total)),
+        ..PoolRow::default()
+    })
+}
+
+impl output::Row for PoolRow {
+    const HEADINGS: &[&str] = &["PATH", "SIZE", "FREE", "RESERVE", "ID"];
+
+    fn cells(&self) -> Vec<Option<String>> {
+        let [size, free, reserve] = [self.size, self.available, self.reserve].map(output::size);
+        vec![Some(self.path.display().to_string()), size, free, reserve, self.id.clone()]
+    }
+
+    fn problem(&self) -> Option<&str> {
+        self.problem.as_deref()
+    }
+}
