@@ -23,6 +23,7 @@ mod requests;
 mod sanity;
 mod stats;
 mod trash;
+mod trash_put;
 mod vm;
 
 mod prelude {

@@ -16,6 +16,7 @@ mod snapshots;
 mod take_in;
 mod transfer;
 mod trash;
+mod trash_put;
 mod volumes;
 
 use std::{env, process::ExitCode, time::Duration};
@@ -93,19 +94,17 @@ fn in_cluster<T>(driver_name: &str, work: impl AsyncFnOnce(&Cluster) -> Result<T
 }
 
 /// The driver would tell the other nodes too, but maybe only after the claim has started empty on one of them.
-fn tell_cluster(pool: &Pool) -> Result<()> {
-    let (Ok(node), Ok(driver_name)) = (env::var("HOMELAB_NODE"), env::var("HOMELAB_DRIVER_NAME")) else {
-        return Ok(());
-    };
-    let report = Report::of(pool, &node)?;
-    in_cluster(&driver_name, async |cluster| Ok(cluster.publish(&report).await?))
+fn tell_cluster(pool: &Pool) {
+    let (Ok(node), Ok(driver_name)) = (env::var("HOMELAB_NODE"), env::var("HOMELAB_DRIVER_NAME")) else { return };
+    let publish = |report| in_cluster(&driver_name, async |cluster| Ok(cluster.publish(&report).await?));
+    if let Err(error) = Report::of(pool, &node).map_err(Into::into).and_then(publish) {
+        tracing::warn!("other nodes do not know of this yet: {error:#}");
+    }
 }
 
 /// Says what happens next, and above all what has not happened yet.
 fn announce(pool: &Pool, claim: &Claim) -> Result<()> {
-    if let Err(error) = tell_cluster(pool) {
-        tracing::warn!("other nodes do not know of this yet: {error:#}");
-    }
+    tell_cluster(pool);
     let mut text = format!("The data waits in pool {} for the next claim {claim}.\n", pool.root.path().display());
     for (record, data) in pool.data_of(claim)? {
         let path = data.path().display();

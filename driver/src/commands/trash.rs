@@ -6,7 +6,7 @@ use homelab_api::driver::TrashRow;
 use super::{
     Selector, announce,
     args::{TrashArgs, TrashCommand},
-    output, recipient,
+    output, recipient, trash_put,
 };
 use crate::{
     error,
@@ -25,6 +25,7 @@ pub fn run(args: &TrashArgs) -> Result<()> {
     let pools = args.pools.open()?;
     match &args.command {
         TrashCommand::List { json } => output::list(&select(&pools, None)?.iter().map(row).collect::<Vec<_>>(), *json),
+        TrashCommand::Put { what } => trash_put::run(&pools, what),
         TrashCommand::Restore { what, claim } => {
             let Entry { pool, id, record } = select(&pools, Some(what))?.pop().context("the trash is empty")?;
             let claim = recipient(&pools, claim.as_ref(), record?.claim.as_ref())?;

@@ -17,6 +17,8 @@ use crate::{
     sys::{Dir, Locks},
 };
 
+/// The folder of the reserved directory that holds the records.
+pub(super) const RECORDS: &str = "volumes";
 /// How many records the disk is asked for at once.
 const READ_AHEAD: usize = 256;
 
@@ -26,6 +28,8 @@ pub struct Catalog {
     location_writers: Locks<Key>,
     /// Never held across I/O.
     index: Mutex<Index>,
+    /// The change time that the records' folder had when [`Catalog::removed_from_disk`] last listed it.
+    listed_at: Mutex<(i64, u32)>,
 }
 
 #[derive(Default)]
@@ -60,11 +64,11 @@ pub struct Reservation<'a> {
     path: PoolPath,
 }
 
-fn file_name(key: Key) -> String {
+pub(super) fn file_name(key: Key) -> String {
     format!("{key}.json")
 }
 
-fn read(dir: &Dir, key: Key) -> Result<Option<Record>> {
+pub(super) fn read(dir: &Dir, key: Key) -> Result<Option<Record>> {
     match format::load::<Record>(dir, &file_name(key))? {
         Some(record) if record.key() != key => Err(Error::Refused(format!(
             "{} is damaged: it names another path",
@@ -94,20 +98,20 @@ fn keys_in(dir: &Dir) -> Result<Vec<Key>> {
 impl Catalog {
     /// The records of a pool that a running driver may have open. Changes nothing.
     pub(super) fn read_records(reserved: &Dir) -> Result<Vec<Result<Record>>> {
-        let Some(dir) = reserved.child("volumes")? else { return Ok(Vec::new()) };
+        let Some(dir) = reserved.child(RECORDS)? else { return Ok(Vec::new()) };
         Ok(recorded_in(&dir)?.into_iter().filter_map(|key| read(&dir, key).transpose()).collect())
     }
 
     /// Like [`Catalog::read_records`], but only the keys that have a record, and the storage locations.
     pub(super) fn read_outline(reserved: &Dir) -> Result<(HashSet<Key>, Vec<PoolPath>)> {
-        let keys = reserved.child("volumes")?.map_or(Ok(HashSet::new()), |dir| recorded_in(&dir))?;
+        let keys = reserved.child(RECORDS)?.map_or(Ok(HashSet::new()), |dir| recorded_in(&dir))?;
         let Some(dir) = reserved.child("locations")? else { return Ok((keys, Vec::new())) };
         let load = |key| Some(format::load::<Location>(&dir, &file_name(key)).ok()??.path);
         Ok((keys, recorded_in(&dir)?.into_iter().filter_map(load).collect()))
     }
 
     pub fn load(reserved: &Dir) -> Result<Self> {
-        let records_dir = reserved.ensure("volumes", 0o700)?;
+        let records_dir = reserved.ensure(RECORDS, 0o700)?;
         let locations_dir = reserved.ensure("locations", 0o700)?;
         // A driver that was killed may have renamed a record into place without syncing. A retry will
         // acknowledge that record, so it must be durable from here on.
@@ -133,7 +137,13 @@ impl Catalog {
                 Err(error) => tracing::error!("{error}"),
             }
         }
-        Ok(Self { records_dir, locations_dir, location_writers: Locks::default(), index: Mutex::new(index) })
+        Ok(Self {
+            records_dir,
+            locations_dir,
+            location_writers: Locks::default(),
+            index: Mutex::new(index),
+            listed_at: Mutex::default(),
+        })
     }
 
     pub fn get(&self, key: Key) -> Result<Option<Arc<Record>>> {
@@ -186,6 +196,30 @@ impl Catalog {
         self.records_dir.remove_file(file_name(key))?;
         self.records_dir.sync()?;
         self.index.lock().remove(key);
+        Ok(())
+    }
+
+    /// The keys that are in the index but have lost their file. The folder is listed only if it has changed.
+    pub(super) fn removed_from_disk(&self) -> Result<Vec<Key>> {
+        let changed = self.records_dir.changed()?;
+        if *self.listed_at.lock() == changed {
+            return Ok(Vec::new());
+        }
+        let on_disk = recorded_in(&self.records_dir)?;
+        *self.listed_at.lock() = changed;
+        Ok(self.index.lock().records.keys().filter(|key| !on_disk.contains(key)).copied().collect())
+    }
+
+    /// Drops a record from the index if its file is gone and `has_data` is false for its path.
+    pub(super) fn forget_if_gone(&self, key: Key, has_data: impl Fn(&PoolPath) -> Result<bool>) -> Result<()> {
+        let Some(record) = self.index.lock().records.get(&key).cloned() else { return Ok(()) };
+        if !self.records_dir.has(file_name(key))? && !has_data(&record.path)? {
+            let mut index = self.index.lock();
+            // A call may have saved a new record for the path meanwhile.
+            if index.records.get(&key).is_some_and(|current| Arc::ptr_eq(current, &record)) {
+                index.remove(key);
+            }
+        }
         Ok(())
     }
 

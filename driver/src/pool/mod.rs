@@ -16,6 +16,7 @@ pub mod deleting;
 mod draft;
 pub mod format;
 mod inventory;
+mod lock;
 mod peers;
 mod pending;
 mod record;

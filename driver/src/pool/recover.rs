@@ -1,8 +1,8 @@
 //! Finishing or undoing, as a pool opens, what a driver that died left half done.
 
-use std::{collections::HashSet, sync::Arc};
+use std::collections::HashSet;
 
-use super::{Record, ServedPool, trash::TRASH, waiting::WAITING};
+use super::{ServedPool, trash::TRASH, waiting::WAITING};
 use crate::{
     backend::image::Image,
     error::Result,
@@ -71,12 +71,9 @@ impl ServedPool {
     fn recover_waiting(&self, claim: &Claim) -> Result<()> {
         let Some(waiting) = self.waiting().open(claim)? else { return Ok(()) };
         let (identity, records) = (waiting.entry()?.identity()?, self.catalog.live_after(None, usize::MAX));
-        let receives = |record: &&Arc<Record>| {
-            record.directory == identity
-                && record.claim.as_ref() == Some(claim)
-                && record.holder.as_ref().is_some_and(|holder| Some(holder.id) != waiting.record.deleted)
+        let Some(record) = records.iter().find(|record| waiting.record.is_given_to(record, identity)) else {
+            return Ok(());
         };
-        let Some(record) = records.iter().find(receives) else { return Ok(()) };
         let (parent, name) = record.path.split();
         waiting.move_to(&self.private_parent(&parent)?, name)
     }

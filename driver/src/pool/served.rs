@@ -4,7 +4,7 @@ use std::{ops::Deref, path::Path};
 
 use uuid::Uuid;
 
-use super::{Catalog, MARKER, Marker, Pool, Snapshots, deleting::Remover, format};
+use super::{Catalog, MARKER, Marker, Pool, Snapshots, deleting::Remover, format, lock};
 use crate::{
     error::{Error, Result},
     model::RESERVED,
@@ -49,6 +49,7 @@ impl ServedPool {
                 id
             }
         };
+        let _recovering = lock::lock_shared(&reserved)?;
         let (catalog, remover) = (Catalog::load(&reserved)?, Remover::start(&reserved)?);
         let pool = Self {
             catalog,

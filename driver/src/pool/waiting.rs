@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{format, record::Origin};
+use super::{Origin, Record, format};
 use crate::{
     error::{Error, Result},
     model::{Claim, Key, Layout, PoolPath, VolumeId},
@@ -50,6 +50,16 @@ fn name_for(claim: &Claim) -> String {
 fn read(dir: &Dir, name: &str) -> Result<WaitingRecord> {
     let note = format!("{name}.json");
     format::load(dir, &note)?.ok_or_else(|| Error::Refused(format!("{} is missing", dir.path().join(note).display())))
+}
+
+impl WaitingRecord {
+    /// Whether `volume` is the record of a claim that has been given this data, whose identity is `data`. That is so
+    /// only after a driver died between saving that record and moving the data.
+    pub fn is_given_to(&self, volume: &Record, data: Identity) -> bool {
+        volume.directory == data
+            && volume.claim.as_ref() == Some(&self.claim)
+            && volume.holder.as_ref().is_some_and(|holder| Some(holder.id) != self.deleted)
+    }
 }
 
 impl Waiting<'_> {
@@ -124,11 +134,14 @@ impl WaitingEntry {
     }
 
     pub fn move_to(&self, parent: &Dir, name: &str) -> Result<()> {
-        self.dir.rename(&self.name, parent, name)?;
+        self.dir.rename(&self.name, parent, name).map(|()| self.forget())
+    }
+
+    /// Removes the record once the data has left, unless `take-in` needs it to recognise a second run.
+    pub fn forget(&self) {
         if self.record.taken_from.is_none() {
             // A note without data means nothing, so this may fail.
             let _ = self.dir.remove_file(format!("{}.json", self.name));
         }
-        Ok(())
     }
 }

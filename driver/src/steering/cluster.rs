@@ -6,7 +6,7 @@ use homelab_api::driver::{NODE_ATTRIBUTE, PATH_ATTRIBUTE, POD_SELECTOR, POOL_REP
 use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolume, PersistentVolumeClaim, Pod};
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams},
 };
 use serde_json::json;
 
@@ -46,12 +46,18 @@ impl Cluster {
         Ok(Self { client: config.try_into().map_err(unavailable)?, driver_name: driver_name.into() })
     }
 
+    /// Those of the driver's PersistentVolumes that are `wanted`.
     pub async fn volumes(&self, wanted: impl Fn(&Volume) -> bool) -> Result<Vec<Volume>> {
+        self.scan_volumes(|volume| self.describe(volume).filter(&wanted)).await
+    }
+
+    /// Collects what `select` makes of each PersistentVolume in the cluster, whatever its driver.
+    pub(super) async fn scan_volumes<T>(&self, select: impl Fn(PersistentVolume) -> Option<T>) -> Result<Vec<T>> {
         let (api, mut found) = (Api::<PersistentVolume>::all(self.client.clone()), Vec::new());
         let mut params = ListParams::default().limit(PAGE);
         loop {
             let page = api.list(&params).await.map_err(unavailable)?;
-            found.extend(page.items.into_iter().filter_map(|volume| self.describe(volume)).filter(&wanted));
+            found.extend(page.items.into_iter().filter_map(&select));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(found);
@@ -113,8 +119,13 @@ impl Cluster {
     }
 
     pub async fn annotation(&self, claim: &Claim, key: &str) -> Result<Option<String>> {
+        Ok(self.claim_metadata(claim).await?.and_then(|metadata| metadata.annotations?.remove(key)))
+    }
+
+    /// The metadata of the claim that has this name now, if there is one.
+    pub(super) async fn claim_metadata(&self, claim: &Claim) -> Result<Option<ObjectMeta>> {
         let live = self.claims(claim).get_metadata_opt(claim.name.as_str()).await.map_err(unavailable)?;
-        Ok(live.and_then(|live| live.metadata.annotations?.remove(key)))
+        Ok(live.map(|live| live.metadata))
     }
 
     /// Moves both the claim and its pod.

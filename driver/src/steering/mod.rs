@@ -10,6 +10,7 @@
 
 mod choice;
 mod cluster;
+mod ownership;
 mod report;
 mod reporter;
 

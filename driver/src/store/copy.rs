@@ -20,7 +20,7 @@ pub(super) struct CopySource<'a> {
 }
 
 enum SourceLock<'a> {
-    Volume { pool: Arc<ServedPool>, path: PoolPath, _pin: Pin<'a, Key> },
+    Volume { pool: Arc<ServedPool>, path: PoolPath, _pin: Pin<'a, Key>, _volumes: Lock },
     Snapshot { _lock: Lock },
 }
 
@@ -68,6 +68,7 @@ impl Store {
             pool: volume.pool.clone(),
             path: volume.record.path.clone(),
             _pin: self.copied_paths.pin(id.key),
+            _volumes: volume.pool.hold_volumes()?,
         };
         let from =
             CopySource { data: volume.data()?, layout: volume.record.layout, capacity: volume.holder.capacity, lock };

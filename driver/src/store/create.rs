@@ -7,7 +7,7 @@ use crate::{
     error::{Error, Result},
     model::{Key, Layout, Parameters, PoolPath, Segment, SizeRange, Source},
     pool::{ServedPool, has_content},
-    sys::Guard,
+    sys::{Guard, Lock},
 };
 
 #[derive(Clone, Debug)]
@@ -89,15 +89,16 @@ impl Store {
         pool: &'a Arc<ServedPool>,
         place: &'a Placement,
         new: &'a NewVolume,
-    ) -> Result<(Guard<'a, Key>, Target<'a>)> {
+    ) -> Result<((Guard<'a, Key>, Lock), Target<'a>)> {
         let mut path = place.path.clone();
         for number in 2..u32::MAX {
-            let lock = self.paths.lock(Key::of(&path))?;
+            let locks = (self.paths.lock(Key::of(&path))?, pool.hold_volumes()?);
+            pool.forget_if_trashed(Key::of(&path))?;
             let previous = pool.catalog.get(Key::of(&path))?;
             let is_live = previous.as_ref().is_some_and(|record| record.holder.is_some());
             if new.parameters.reuse_existing || !(is_live || pool.has(&path)?) {
                 self.copied_paths.check(&Key::of(&path))?;
-                return Ok((lock, Target::reserve(pool, place, path, previous, new)?));
+                return Ok((locks, Target::reserve(pool, place, path, previous, new)?));
             }
             path = place.path.sibling(number);
         }

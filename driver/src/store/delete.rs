@@ -15,6 +15,7 @@ impl Store {
         let _path = self.paths.lock(id.key)?;
         let Some(volume) = self.find(id)? else { return self.forget_former(id) };
         self.copied_paths.check(&id.key)?;
+        let _volumes = volume.pool.hold_volumes()?;
         let budget = &self.configured(&volume.pool)?.budget;
         let to_trash = !budget.policy.trash.keep.is_zero();
         budget.retry_after_purge(&volume.pool, || {
@@ -26,6 +27,8 @@ impl Store {
     fn forget_former(&self, id: VolumeId) -> Result<()> {
         for configured in &self.pools {
             let pool = configured.pool()?;
+            let _volumes = pool.hold_volumes()?;
+            pool.forget_if_trashed(id.key)?;
             if let Some(record) = pool.catalog.get(id.key)? {
                 let mut record = Record::clone(&record);
                 if record.former.extract_if(.., |former| former.id == id).count() > 0 {

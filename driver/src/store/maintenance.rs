@@ -32,6 +32,7 @@ impl Store {
         for configured in &self.pools {
             let Some(pool) = configured.pool_if_open() else { continue };
             let outcomes = [
+                pool.forget_trashed(),
                 staging::sweep(&pool.reserved).map(|found| {
                     if found {
                         pool.wake_remover()

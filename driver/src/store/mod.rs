@@ -26,7 +26,8 @@
 //!          │           │  <claim>+aside-N    │ restore comes   │   │                      │
 //!          │           │        Aside        │◄────────────────┘   │                      │
 //!          │           └─────────┬───────────┘                     │                      │
-//!          │ DeleteVolume        │                                 │                      │
+//!          │ DeleteVolume, or    │ trash put             trash put │                      │
+//!          │ trash put           │                                 │                      │
 //!   ┌──────▼─────────────────────▼─────────────────────────────────▼──┐   trash restore   │
 //!   │                             trash/                              ├───────────────────┘
 //!   └──────┬──────────────────────────────────────────────────────────┘
@@ -54,6 +55,7 @@ mod copy;
 mod create;
 mod delete;
 mod deliver;
+mod discard;
 mod install;
 mod maintenance;
 mod mounted;
@@ -75,6 +77,7 @@ use std::{
 pub use blocking::blocking;
 pub use create::{LocalData, NewVolume};
 pub use deliver::{Content, check_can_receive, deliver, deliver_copy, restore_from_trash};
+pub use discard::{trash_kept, trash_waiting};
 pub use query::Volume;
 pub use state::state_of;
 pub use usage::Meter;

@@ -17,6 +17,7 @@ impl Store {
         let _path = self.paths.lock(id.key)?;
         let volume = self.require(id)?;
         volume.record.layout.check(access)?;
+        let _volumes = volume.pool.hold_volumes()?;
         let data = volume.data()?;
         let Some((parent, name)) = self.target_parent(target)? else {
             return Err(Error::Refused(format!("the parent of target_path {} does not exist", target.display())));

@@ -50,7 +50,7 @@ pub enum Command {
     Volumes(VolumesArgs),
     /// List the files in a folder of a volume. Changes nothing
     Files(FilesArgs),
-    /// List, restore and purge deleted volumes
+    /// List, restore and purge deleted volumes, or send kept data to join them
     Trash(TrashArgs),
     /// List, restore and delete snapshots, by the claim that they were taken of
     Snapshots(SnapshotsArgs),

@@ -6,7 +6,7 @@ use clap::{ArgGroup, Args, Subcommand};
 
 use super::{DEFAULT_NAME, driver_name};
 use crate::{
-    commands::Selector,
+    commands::selector::{DataSelector, Selector},
     model::{Claim, SnapshotId, TrashId},
 };
 
@@ -82,6 +82,12 @@ pub enum TrashCommand {
         /// Print JSON, with sizes in bytes
         #[arg(long)]
         json: bool,
+    },
+    /// Send kept, set-aside or waiting data to the trash. Refuses data that a claim or a pod holds
+    Put {
+        /// The data's path as `volumes` lists it, or its claim if that has data in only one place
+        #[arg(value_name = "PATH|NAMESPACE/NAME")]
+        what: DataSelector,
     },
     /// Have the next claim of that name adopt a deleted volume
     Restore {
