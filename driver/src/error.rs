@@ -40,7 +40,7 @@ impl Error {
         Self::Io { action, path: path.into(), cause: cause.into() }
     }
 
-    /// Whether the filesystem had no space for it.
+    /// Whether the call failed because the filesystem is full.
     pub fn is_full(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::StorageFull)
     }

@@ -23,7 +23,7 @@ const SOCKET: &str = "homelab-csi socket";
 /// An entry of an archive, without its content.
 pub struct Member {
     pub path: Vec<u8>,
-    /// Other programs ignore it.
+    /// A pax comment, which other programs ignore.
     pub comment: Option<String>,
     metadata: Metadata,
     body: Body,
@@ -31,7 +31,7 @@ pub struct Member {
 
 enum Body {
     Directory,
-    /// All but the extents is holes.
+    /// A regular file. Everything outside its extents is a hole.
     File {
         size: u64,
         extents: Vec<Extent>,
@@ -39,7 +39,7 @@ enum Body {
     Symlink(Vec<u8>),
     /// Another name for the earlier member with this path.
     HardLink(Vec<u8>),
-    /// With its major and minor number.
+    /// A device, a FIFO or a socket, with its major and minor number.
     Special(u32, u32),
 }
 

@@ -1,4 +1,4 @@
-//! Writing an archive. As in a copy, each entry is taken hold of once and never followed.
+//! Writes an archive. Each entry is opened once, as a handle, and no symlink is followed.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -24,7 +24,7 @@ use crate::{
 
 pub struct Packer<W> {
     out: W,
-    /// By inode, the first path of each file that has several.
+    /// The first path of each file that has several names, by its inode.
     linked: HashMap<(u32, u64, i64, u32), Vec<u8>>,
 }
 
@@ -90,7 +90,7 @@ impl<W: Write> Packer<W> {
         self.write(&member, file).map_err(|cause| entry.failure("export", cause))
     }
 
-    /// Only this makes the archive one that can be imported.
+    /// Writes the mark that ends the archive. An archive without this mark cannot be imported.
     pub fn finish(mut self) -> Result<()> {
         let ended = self.out.write_all(&[0; 2 * BLOCK]).and_then(|()| self.out.flush());
         ended.map_err(|cause| Error::io("write", "the archive", cause))
@@ -115,7 +115,7 @@ impl<W: Write> Packer<W> {
         if let Some(mut file) = file {
             for extent in extents {
                 file.seek(SeekFrom::Start(extent.start))?;
-                // The size is already written, so a file that a pod has cut meanwhile is filled up.
+                // The size is already in the header, so a file that a pod has truncated meanwhile is padded with zeros.
                 let copied = io::copy(&mut (&file).take(extent.length), &mut self.out)?;
                 if copied < extent.length {
                     tracing::warn!("{} shrank while it was read", member.path.escape_ascii());
@@ -127,7 +127,7 @@ impl<W: Write> Packer<W> {
     }
 }
 
-/// The header, its extension and, for a file with holes, the map that starts its content.
+/// Builds a member's header, its extended header and, for a file with holes, the map that starts its content.
 fn describe(Member { path, comment, metadata, body }: &Member) -> io::Result<(Header, Records, Vec<u8>)> {
     let (mut header, mut records, mut map) = (Header::new_ustar(), Records::default(), Vec::new());
     let fill = |field: &mut [u8], text: &[u8]| field.iter_mut().zip(text).for_each(|(slot, byte)| *slot = *byte);
@@ -183,7 +183,7 @@ fn describe(Member { path, comment, metadata, body }: &Member) -> io::Result<(He
     Ok((header, records, map))
 }
 
-/// Where the first `size` bytes have data.
+/// Finds the ranges in the first `size` bytes of a file that are not holes.
 fn extents(file: &File, size: u64) -> rustix::io::Result<Vec<Extent>> {
     let (mut found, mut position) = (Vec::new(), 0);
     while position < size {

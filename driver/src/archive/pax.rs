@@ -27,7 +27,7 @@ impl Records {
         self.0.is_empty()
     }
 
-    /// A key ends at `=`, so that is escaped.
+    /// Stores an extended attribute. Its name is escaped, because a record's key ends at the first `=`.
     pub fn set_attribute(&mut self, name: &[u8], value: &[u8]) {
         let escaped = name.iter().flat_map(|byte| match byte {
             b'%' => b"%25",

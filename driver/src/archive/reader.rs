@@ -1,4 +1,4 @@
-//! Parsing an archive, which may be damaged or made to mislead. Nothing here touches a pool.
+//! Parses an archive, which may be damaged or malicious. Nothing here touches a pool.
 
 use std::{
     fs::File,
@@ -35,8 +35,8 @@ impl<'a, R: Read> Reader<'a, R> {
         Self { input, checkpoint, buffer: vec![0; 1 << 20] }
     }
 
-    /// `None` only at the mark that ends an archive: input that ends between two members is cut off too. The
-    /// content of a file must be taken before the next call.
+    /// Reads the next member, or returns `None` at the mark that ends the archive. Input that ends without this mark is
+    /// refused as cut off. The caller must read a file's content before it calls this again.
     pub fn member(&mut self) -> Result<Option<Member>> {
         (self.checkpoint)()?;
         let (mut records, mut allowance) = (Records::default(), LARGEST_EXTENSION);
@@ -64,7 +64,7 @@ impl<'a, R: Read> Reader<'a, R> {
             let text = &text[..size as usize];
             match key {
                 Some(key) => records.set(key, text.strip_suffix(b"\0").unwrap_or(text)),
-                None if header.entry_type() == EntryType::XGlobalHeader => check_is_remark(text)?,
+                None if header.entry_type() == EntryType::XGlobalHeader => check_is_comment(text)?,
                 None => records.decode(text).ok_or_else(|| refused("an extended header is damaged"))?,
             }
         }
@@ -97,7 +97,8 @@ impl<'a, R: Read> Reader<'a, R> {
         self.input.read_exact(&mut block).map_err(read_failure).map(|()| block)
     }
 
-    /// Anything but zeros after the first empty block means that a part was wiped, or would be left out unseen.
+    /// Checks that only zeros follow the first empty block. Anything else means that a part of the archive was wiped,
+    /// or would be skipped without notice.
     fn end(&mut self) -> Result<()> {
         let mut zeros = 0;
         loop {
@@ -176,8 +177,8 @@ impl<'a, R: Read> Reader<'a, R> {
         Ok(Member { path, comment, metadata, body })
     }
 
-    /// Lines with a count and then each extent's start and length. `None` unless the extents are in order, lie
-    /// within `size`, and with the map add up to `stored`.
+    /// Reads the map of a sparse file: a line with a count, and then lines with each extent's start and length. Returns
+    /// `None` unless the extents are in order, lie within `size`, and together with the map add up to `stored`.
     fn map(&mut self, stored: u64, size: u64) -> Result<Option<Vec<Extent>>> {
         let (mut numbers, mut line, mut left) = (Vec::<u64>::new(), Vec::new(), stored);
         let is_whole = |numbers: &[u64]| numbers.first().is_some_and(|count| numbers.len() as u64 > 2 * count);
@@ -207,9 +208,10 @@ impl<'a, R: Read> Reader<'a, R> {
     }
 }
 
-/// `git archive`, for one, starts with a comment. Anything else would have to apply to every later member.
-fn check_is_remark(text: &[u8]) -> Result<()> {
+/// Accepts a global header only if it is a comment, such as `git archive` writes. Any other setting would have to be
+/// applied to every later member.
+fn check_is_comment(text: &[u8]) -> Result<()> {
     let mut records = Records::default();
-    let is_remark = records.decode(text).is_some() && records.keys().all(|key| key == b"comment");
-    if is_remark { Ok(()) } else { Err(refused("it has settings for all members, which are not supported")) }
+    let is_comment = records.decode(text).is_some() && records.keys().all(|key| key == b"comment");
+    if is_comment { Ok(()) } else { Err(refused("it has settings for all members, which are not supported")) }
 }

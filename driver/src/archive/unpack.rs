@@ -34,7 +34,7 @@ pub fn unpack_tree(reader: &mut Reader<impl Read>, first: Member, top: &Dir) -> 
         }
         next = reader.member()?;
     }
-    // Last, once no new entry can change a directory's times or inherit its ACL.
+    // Directories get their metadata last, when no new entry can change their times or inherit their ACLs.
     for member in directories.iter().rev() {
         apply(member, cursor.go(&names(&member.path)?)?)?;
     }
@@ -111,14 +111,14 @@ fn bad(path: &[u8], why: &str) -> Error {
     refused(format_args!("\"{}\" {why}", path.escape_ascii()))
 }
 
-/// The directories that lead to the last member, since the next one is most often beside it.
+/// Keeps open the directories that lead to the last member, because the next member is usually beside it.
 struct Cursor<'a> {
     top: &'a Dir,
     open: Vec<(Box<OsStr>, Dir)>,
 }
 
 impl Cursor<'_> {
-    /// Makes what is missing on the way.
+    /// Moves to the directory at `path`, and makes any that are missing on the way.
     fn go(&mut self, path: &[&OsStr]) -> Result<&Dir> {
         let shared = self.open.iter().zip(path).take_while(|((open, _), wanted)| **open == ***wanted).count();
         self.open.truncate(shared);

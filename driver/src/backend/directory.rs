@@ -12,8 +12,8 @@ use crate::{
 
 pub struct Directory(pub Dir);
 
-/// Returns `None` if the name is taken. Any user id may write, since a pod need not have an fsGroup; the parent
-/// keeps host users out.
+/// Makes a volume's directory, or returns `None` if the name is taken. Any user id may write to it, because a pod need
+/// not have an fsGroup. The parent directory keeps the host's users out.
 pub fn make_directory(parent: &Dir, name: &str) -> Result<Option<Dir>> {
     if parent.filesystem()? != Filesystem::Btrfs {
         return parent.make(name, 0o777);
@@ -26,11 +26,12 @@ pub fn make_directory(parent: &Dir, name: &str) -> Result<Option<Dir>> {
     Ok(made)
 }
 
-/// An empty directory to fill. If it is `limited`, it is to become a volume with a limit.
+/// Makes an empty directory for a copy to fill. `limited` says that the copy is to become a volume with a size limit.
 pub fn make_for_copy(parent: &Dir, name: &str, limited: bool) -> Result<Dir> {
     let copy = make_directory(parent, name)?.ok_or_else(|| Error::Aborted(format!("{name} is being made already")))?;
     if limited && Quotas::of(parent)? == Quotas::Projects {
-        // From the start, since symlinks and special files can join a project only by being made in it.
+        // The project is set before the copy starts, because symlinks and special files can join one only by being made
+        // in it.
         quota::start_project(&copy)?;
     }
     Ok(copy)
@@ -101,7 +102,7 @@ impl Data for Directory {
         };
         let within =
             |total: u64, used: u64, free: u64| Space { total, used, available: total.saturating_sub(used).min(free) };
-        // btrfs has no limit on inodes and reports none, and one for each 4 KiB is what a quota would allow.
+        // btrfs has no limit on inodes and reports none, so this assumes one for each 4 KiB, as a quota would allow.
         let free_inodes = if pool_inodes.total == 0 { pool_bytes.available / 4096 } else { pool_inodes.available };
         let inode_total = inode_limit.unwrap_or(used.inodes.saturating_add(free_inodes));
         Ok(Usage {

@@ -13,10 +13,11 @@ use crate::{
     sys::{self, DetachedMount, Dir, Handle, Loop, LoopSettings, MountTable, Space, btrfs, copy, freeze},
 };
 
-/// Says that an image is raw where no record does, as after it was renamed by hand.
+/// The extended attribute that marks an image as raw. It matters when the image has no record, as after it was renamed
+/// by hand.
 pub(super) const RAW_MARK: &str = "user.homelab.raw";
 const BLOCK: u64 = 4096;
-/// e2fsck's codes for having repaired something.
+/// The highest exit code with which e2fsck says that it has repaired the filesystem.
 const REPAIRED: i32 = 3;
 
 pub struct Image {
@@ -25,18 +26,19 @@ pub struct Image {
     tag: String,
 }
 
-/// What marks the loop devices of the volume with this key.
+/// The name that marks the loop devices of the volume with this key.
 fn tag(key: Key) -> String {
     format!("homelab-{key}")
 }
 
-/// The device behind the mount at `point`, if it is one of this volume's. Needs neither its record nor its file.
+/// Returns the loop device behind the mount at `point`, if it belongs to the volume with this key. This works even when
+/// the volume's record and file are gone.
 pub fn device_at(point: &Handle, key: Key, mounts: &MountTable) -> Result<Option<Loop>> {
     let is_its = |device: &Loop| device.has_tag(&tag(key)) || device.dead_file().is_some_and(|path| key.ends(path));
     Ok(Loop::behind(point, mounts)?.filter(is_its))
 }
 
-/// The least that mkfs accepts.
+/// The smallest image that mkfs accepts.
 pub fn smallest(layout: Layout) -> u64 {
     match layout {
         Layout::Xfs => 300 << 20,
@@ -46,7 +48,7 @@ pub fn smallest(layout: Layout) -> u64 {
     }
 }
 
-/// No less than what mkfs takes of the pool. Most of it is the journal, which grows with the size.
+/// An upper bound on the space that mkfs takes from the pool. Most of it is the journal, which grows with the size.
 pub fn overhead(layout: Layout, capacity: u64) -> u64 {
     match layout {
         Layout::Xfs => (capacity / 2048).clamp(64 << 20, 2 << 30) + (4 << 20),
@@ -55,7 +57,7 @@ pub fn overhead(layout: Layout, capacity: u64) -> u64 {
     }
 }
 
-/// The size that mkfs.ext4 chooses.
+/// The size of the journal that mkfs.ext4 chooses.
 fn ext4_journal(capacity: u64) -> u64 {
     let mebibytes = match capacity >> 30 {
         0 if capacity < 128 << 20 => 4,
@@ -70,7 +72,8 @@ fn ext4_journal(capacity: u64) -> u64 {
     mebibytes << 20
 }
 
-/// ext4, unless it could not grow while mounted here and XFS fits.
+/// The filesystem for an image without an fsType. It is ext4, unless this driver cannot grow a mounted ext4 and the
+/// image is large enough for XFS.
 pub fn default_filesystem(capacity: u64) -> Layout {
     if sys::may_grow_mounted_ext4() || capacity < smallest(Layout::Xfs) { Layout::Ext4 } else { Layout::Xfs }
 }
@@ -102,11 +105,11 @@ fn format(image: &Image) -> Result<()> {
     match image.layout {
         // Newer releases of mkfs would switch on large extent counters, which only Linux 5.19 and later can mount.
         Layout::Xfs => tools::run("mkfs.xfs", &["-q", "-inrext64=0"], &device.device, 0)?,
-        // mkfs would tune a small image for staying small, and it may grow.
+        // These options keep mkfs from tuning a small image for staying small, because it may grow later.
         _ => tools::run("mkfs.ext4", &["-q", "-m0", "-b4096", "-I256", "-i16384"], &device.device, 0)?,
     }
     let root = image.mount(&device, &[])?.root()?;
-    // Some apps refuse a directory that is not empty. e2fsck makes it again when it needs it.
+    // Some apps refuse a directory that is not empty. e2fsck makes `lost+found` again when it needs it.
     root.remove_if_empty("lost+found")?;
     root.set_mode(0o777)?;
     root.sync_filesystem()
@@ -133,7 +136,8 @@ impl Image {
         )
     }
 
-    /// The device that its filesystem is on. A second one would be a second, unrelated mount of the same blocks.
+    /// Returns the writable loop device of this image, if it has one. There must never be two, because the kernel would
+    /// treat them as unrelated filesystems on the same blocks.
     fn attached(&self) -> Result<Option<Loop>> {
         let mut writable: Vec<_> =
             Loop::all_of(&self.file)?.into_iter().filter(|device| !device.is_read_only()).collect();
@@ -147,7 +151,7 @@ impl Image {
         }
     }
 
-    /// The device, if its filesystem is mounted or, for a raw image, if there is one.
+    /// Returns the loop device if the image is in use: its filesystem is mounted or, for a raw image, it is attached.
     fn live(&self) -> Result<Option<Loop>> {
         let Some(device) = self.attached()? else { return Ok(None) };
         Ok((self.layout == Layout::Raw || device.is_claimed()?).then_some(device))
@@ -176,7 +180,7 @@ impl Image {
             Some(lingering) => lingering.resize().map(|()| lingering)?,
             None => self.attach(sector_size, false)?,
         };
-        // Growing a mounted filesystem is journalled, and so the safer way wherever it is allowed.
+        // Growing a mounted filesystem is journalled, so it is the safer way wherever it is allowed.
         let online = self.layout == Layout::Xfs || sys::may_grow_mounted_ext4();
         let check = |args| {
             tools::run("e2fsck", args, &device.device, REPAIRED).map_err(|error| {
@@ -210,7 +214,7 @@ impl Image {
         };
         match grown {
             Ok(()) => root.sync_filesystem(),
-            // XFS says this of a gain that is too small to use.
+            // XFS gives this error when the added space is too small to use.
             Err(cause) if cause.kind() == ErrorKind::InvalidInput && self.layout == Layout::Xfs => Ok(()),
             Err(cause) if cause.kind() == ErrorKind::PermissionDenied => Err(Error::Refused(
                 "growing a mounted ext4 needs CAP_SYS_RESOURCE, which the driver lacks; it grows when its pod restarts"
@@ -252,7 +256,8 @@ impl Data for Image {
     fn user(&self, mounts: &MountTable) -> Result<Option<String>> {
         self.detach_unused(mounts)?;
         let mut user = None;
-        // A device goes a moment after its last mount if udev, say, has it open.
+        // If a program such as udev has the device open, it is detached a moment after its last unmount, so this waits
+        // a little.
         for _ in 0..20 {
             let devices = Loop::all_of(&self.file)?;
             let Some(first) = devices.first() else { return Ok(None) };
@@ -319,7 +324,7 @@ impl Data for Image {
         is_ours.then(same_flags).transpose()
     }
 
-    /// The caller keeps the image from being mounted meanwhile.
+    /// Copies the image. The caller must keep it from being mounted meanwhile.
     fn copy(&self, to: &Destination) -> Result<bool> {
         let (from, copy) = (self.file.open_file(false)?, to.parent.create(to.name)?);
         btrfs::skip_checksums(&copy, Some(&from));

@@ -25,16 +25,16 @@ use crate::{
 pub trait Data: Send {
     fn handle(&self) -> &Handle;
 
-    /// Where it is in use, if it is.
+    /// Says where the data is in use, such as "mounted at /path", or returns `None` if it is not.
     fn user(&self, mounts: &MountTable) -> Result<Option<String>>;
 
-    /// The least capacity that it can have.
+    /// The smallest capacity that this data can be given.
     fn min_capacity(&self) -> Result<u64>;
 
-    /// Brings data that is not in use under a limit, where that is possible and it fits. Nothing is ever cut.
+    /// Sets a size limit on data that is not in use, if the pool can and the data fits. No data is ever cut.
     fn apply_limit(&self, capacity: u64, enforce: Enforce) -> Result<Limit>;
 
-    /// Raises the limit that [`Data::apply_limit`] set, in use or not.
+    /// Raises the limit that [`Data::apply_limit`] set. The data may be in use.
     fn grow(&self, capacity: u64, limit: &Limit) -> Result<()>;
 
     /// Whether the limit that [`Data::apply_limit`] set still holds.
@@ -42,24 +42,25 @@ pub trait Data: Send {
         Ok(true)
     }
 
-    /// Has `attach` put a new mount of the data in place.
+    /// Makes a new mount of the data, and passes it to `attach` to put in place.
     fn publish(&self, access: &Access, attach: &mut dyn FnMut(DetachedMount) -> Result<()>) -> Result<()>;
 
-    /// Whether the mount at `point` is of this data, and if so whether it is as `access` would make it.
+    /// Returns `None` if the mount at `point` is not of this data, and otherwise whether its options match `access`.
     fn is_published_at(&self, point: &Handle, access: Option<&Access>) -> Result<Option<bool>>;
 
     /// Makes `to.name` a durable copy, and returns whether that shows a single instant.
     fn copy(&self, to: &Destination) -> Result<bool>;
 
-    /// `point` is where it is published.
+    /// Measures a volume that is published at `point`.
     fn usage(&self, point: &Handle, capacity: u64, limit: &Limit, counter: &Counter) -> Result<Usage>;
 
-    /// The bytes that it takes on disk, published or not. `None` while a first count is going on.
+    /// The bytes that the data takes on disk, whether or not it is published. It is `None` until the first count has
+    /// ended.
     fn used(&self, _limit: &Limit, counter: &Counter) -> Result<Option<u64>> {
         counter.bytes(self.handle())
     }
 
-    /// Gives back what it holds outside itself, before it is deleted.
+    /// Removes the data's quota limit, which would otherwise outlast its deletion.
     fn release_limit(&self) -> Result<()> {
         Ok(())
     }
@@ -68,26 +69,27 @@ pub trait Data: Send {
 pub struct Destination<'a> {
     pub parent: &'a Dir,
     pub name: &'a str,
-    /// The copy is to be a volume with a limit.
+    /// Whether the copy is to become a volume with a size limit.
     pub limited: bool,
-    /// Fail rather than make a copy that is not atomic.
+    /// Whether to fail rather than make a copy that is not atomic.
     pub atomic: bool,
     pub checkpoint: Checkpoint<'a>,
-    /// Fails unless the pool has room for this many bytes. Otherwise each retry would fill it before failing.
+    /// Fails unless the pool has room for this many bytes. Without this check, each retry would fill the pool before it
+    /// failed.
     pub check_room: &'a dyn Fn(u64) -> Result<()>,
-    /// Called before the source is frozen.
+    /// A function that is called before the source is frozen.
     pub freezing: &'a dyn Fn() -> Result<()>,
 }
 
 pub struct Usage {
     pub bytes: Space,
-    /// A raw image has none.
+    /// The inodes, of which a raw image has none.
     pub inodes: Option<Space>,
-    /// The figures are those of a first count that is still going on.
+    /// Whether the figures come from a first count that has not ended yet.
     pub partial: bool,
 }
 
-/// The layout that an entry has by its looks.
+/// Guesses an entry's layout from its type and content, for when no record gives it.
 pub fn layout_of(entry: &Handle) -> Result<Layout> {
     match entry.file_type()? {
         FileType::Directory => Ok(Layout::Directory),
@@ -97,7 +99,7 @@ pub fn layout_of(entry: &Handle) -> Result<Layout> {
     }
 }
 
-/// `key` is that of the volume's path.
+/// Opens an entry as data of this layout. `key` is the key of the volume's path.
 pub fn open(entry: Handle, layout: Layout, key: Key) -> Result<Box<dyn Data>> {
     match (entry.file_type()?, layout) {
         (FileType::Directory, Layout::Directory) => Ok(Box::new(directory::Directory(Dir::of(&entry)?))),
@@ -111,7 +113,8 @@ pub fn open(entry: Handle, layout: Layout, key: Key) -> Result<Box<dyn Data>> {
     }
 }
 
-/// Like [`Data::user`], for a process other than the driver: it only looks.
+/// Says where an entry is in use. Unlike [`Data::user`] it detaches nothing, so a command can call it beside a running
+/// driver.
 pub fn user_of(entry: &Handle, mounts: &MountTable) -> Result<Option<String>> {
     if entry.file_type()? == FileType::Directory {
         return Ok(mounts.use_of(entry)?.map(mounted_at));

@@ -1,5 +1,5 @@
-//! Holding a directory to its size, with whatever its filesystem has switched on. The driver never switches
-//! anything on.
+//! Limits a directory's size with the quotas that its filesystem has switched on. The driver never switches them on
+//! itself.
 
 use rustix::fs::FileType;
 
@@ -36,7 +36,7 @@ impl Quotas {
     }
 }
 
-/// Data that would have no room left to write does not fit.
+/// Whether data fits a capacity. It does not if it would leave the app no room to write.
 fn fits(used: u64, capacity: u64) -> bool {
     used <= capacity - (capacity / 10).min(1 << 20)
 }
@@ -76,7 +76,7 @@ pub fn apply_limit(dir: &Dir, capacity: u64, enforce: Enforce) -> Result<Limit> 
             dir.path().display()
         )));
     }
-    // A former claim's limit must not outlast it.
+    // The limit of a former claim must not apply to this one.
     lift(dir, quotas)?;
     Ok(Limit::None(why))
 }
@@ -86,7 +86,7 @@ enum Unfit {
     SpecialFiles,
 }
 
-/// The directory's project, into which all that it holds is put if it has none.
+/// Returns the directory's project. If it has none, this makes one and puts everything in the directory into it.
 fn assign_project(dir: &Dir, capacity: u64) -> Result<Result<Project, Unfit>> {
     if let Membership::Ours(project) = project::membership(dir)? {
         return Ok(Ok(project));
@@ -108,7 +108,7 @@ fn assign_project(dir: &Dir, capacity: u64) -> Result<Result<Project, Unfit>> {
         }
         Ok(true)
     })?;
-    // Last, since this is what says that the work is done.
+    // The top directory is assigned last, because its project is the sign that the work is complete.
     project.assign(dir, dir, true)?;
     Ok(Ok(project))
 }
@@ -120,7 +120,7 @@ pub fn start_project(empty: &Dir) -> Result<()> {
 fn limit_project(dir: &Dir, project: Project, capacity: u64) -> Result<()> {
     let inodes = (capacity / BYTES_PER_INODE).max(project.usage(dir)?.inodes + SPARE_INODES);
     project.set_limit(dir, Tally { bytes: capacity, inodes })?;
-    // Nothing less makes a quota durable on both filesystems.
+    // Only a sync of the whole filesystem makes a quota durable on both ext4 and XFS.
     dir.sync_filesystem()
 }
 
@@ -142,7 +142,8 @@ pub fn grow(dir: &Dir, capacity: u64, limit: &Limit) -> Result<()> {
     }
 }
 
-/// False if the quota was switched off or cleared, or the data was copied to where it has none.
+/// Whether the limit still applies. It does not if the quota was switched off or cleared, or the data was copied to a
+/// place without one.
 pub fn is_in_force(dir: &Dir, limit: &Limit) -> Result<bool> {
     Ok(match limit {
         Limit::Qgroup => btrfs::has_qgroups(dir)? && btrfs::is_subvolume(dir)? && btrfs::has_limit(dir)?,

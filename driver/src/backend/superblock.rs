@@ -10,15 +10,15 @@ const UNUSABLE_TAIL: u64 = 8 << 20;
 pub struct Superblock {
     pub layout: Layout,
     pub block_size: u64,
-    /// The largest block size that a device under it may have.
+    /// The largest block size that the filesystem's loop device may have.
     pub sector_size: u32,
-    /// XFS's ceiling on the space for inodes, which growing must repeat.
+    /// The share of the space that XFS may use for inodes. The call that grows it must pass the same value.
     pub inode_percent: u8,
     blocks: u64,
     group_blocks: u64,
 }
 
-/// Of an image, or of a device.
+/// Reads the superblock of an image or a device, if it has one.
 pub fn read(entry: &Handle) -> Result<Option<Superblock>> {
     let mut start = [0; 2048];
     match entry.open_file(false)?.read_exact_at(&mut start, 0) {

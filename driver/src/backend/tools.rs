@@ -18,7 +18,8 @@ pub fn is_installed(program: &str) -> bool {
 
 /// Runs a program on an attached device. Exit codes up to `tolerated` are success.
 pub fn run(program: &str, args: &[&str], device: &Handle, tolerated: i32) -> Result<()> {
-    // Holding the device keeps it from being detached, and given to another image, if the driver dies first.
+    // The program gets the open device as its input. If the driver dies first, that keeps the device from being
+    // detached and given to another image.
     let held = device.as_fd().try_clone_to_owned().map_err(|cause| device.failure("hold", cause))?;
     let output = Command::new(program).args(args).arg(device.path()).stdin(Stdio::from(held)).output();
     let output = output.map_err(|cause| Error::io("run", program, cause))?;
@@ -29,7 +30,7 @@ pub fn run(program: &str, args: &[&str], device: &Handle, tolerated: i32) -> Res
         .split_whitespace()
         .collect::<Vec<_>>()
         .join(" ");
-    // As any other write to a full pool, so that the trash makes way, or else another node is tried.
+    // This is reported like any other write to a full pool, so that the trash is purged or another node is tried.
     if said.contains("No space left on device") {
         return Err(Error::io("finish", program, Errno::NOSPC));
     }

@@ -1,4 +1,4 @@
-//! Counting a directory's usage without making the caller wait, or the disk busy.
+//! Counts a directory's usage without making the caller wait or keeping the disk busy.
 
 use std::{
     collections::HashMap,
@@ -17,10 +17,10 @@ use crate::{
 
 /// A volume with no more entries than this is counted afresh for each call.
 const SMALL: u64 = 2000;
-/// A count is used for this long, or for ten times as long as it took.
+/// A count is reused for this long, or for ten times as long as it took if that is longer.
 const FRESH: Duration = Duration::from_secs(60);
 const FORGOTTEN: Duration = Duration::from_secs(24 * 3600);
-/// Each count that waits for its turn is a thread. Further ones are started by a later call.
+/// The most counts that may wait for their turn, since each is a thread. A later call starts any further ones.
 const MOST_WAITING: usize = 16;
 
 #[derive(Default)]
@@ -34,12 +34,12 @@ pub struct Counter {
 struct Count {
     tally: Tally,
     partial: bool,
-    /// `None` while it is being counted.
+    /// When the directory should be counted again. It is `None` while a count is running.
     stale_at: Option<Instant>,
 }
 
 impl Counter {
-    /// Of a file or a directory. `None` while the first count is going on.
+    /// The bytes that a file or a directory takes on disk. It is `None` until the first count has ended.
     pub fn bytes(&self, entry: &Handle) -> Result<Option<u64>> {
         if entry.file_type()? != FileType::Directory {
             return entry.allocated().map(Some);
@@ -47,7 +47,7 @@ impl Counter {
         self.count(&Dir::of(entry)?).map(|(tally, partial)| (!partial).then_some(tally.bytes))
     }
 
-    /// Also returns whether the first count is still going on.
+    /// Returns a directory's usage, and whether that is the partial result of a first count that is still running.
     pub fn count(&self, dir: &Dir) -> Result<(Tally, bool)> {
         let identity = dir.identity()?;
         let known = self.large.lock().get(&identity).copied();
@@ -89,7 +89,7 @@ impl Counter {
                         .into_iter()
                         .filter(|count| count.partial)
                         .for_each(|count| count.tally = entry.tally);
-                    // Leaves the disk to the apps for half of the time.
+                    // Sleeping as long as the work took leaves the disk to the apps for half of the time.
                     thread::sleep(working_since.elapsed());
                     working_since = Instant::now();
                 }

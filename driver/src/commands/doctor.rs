@@ -35,7 +35,7 @@ fn examine(path: &Path) -> Result<Vec<(&'static str, String)>> {
     };
     let mut rows =
         vec![("filesystem", format!("{name}, {} free of {}", format_size(space.available), format_size(space.total)))];
-    // These two need to write, if only to files without names.
+    // These two probes write to the pool, but only to files without names, which leave no trace.
     let probes = copy::supports_reflinks(&pool).and_then(|reflinks| Ok((reflinks, copy::supports_direct_io(&pool)?)));
     let (reflinks, direct_io) = probes.unwrap_or_else(|error| {
         rows.push(("problem", format!("{error}; the rest assumes no reflinks and no direct I/O")));

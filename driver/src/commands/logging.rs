@@ -1,4 +1,4 @@
-//! Logs, on standard error.
+//! Sets up the log, which goes to standard error.
 
 use super::args::LogFormat;
 

@@ -77,14 +77,14 @@ impl Pools {
     }
 }
 
-/// The claim that restored data is for, once it is known that data can be left for it.
+/// Chooses the claim that is to get restored data, and checks that data can be left for it.
 fn recipient(pools: &[Pool], chosen: Option<&Claim>, own: Option<&Claim>) -> Result<Claim> {
     let Some(claim) = chosen.or(own) else { bail!("it was made without a claim; name one with --claim") };
     pools.iter().try_for_each(|pool| store::check_can_receive(pool, claim))?;
     Ok(claim.clone())
 }
 
-/// For a command that runs in one of the driver's pods.
+/// Runs `work` against the cluster that this process runs in, and fails outside a pod.
 fn in_cluster<T>(driver_name: &str, work: impl AsyncFnOnce(&Cluster) -> Result<T>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let cluster = Cluster::of_this_pod(driver_name)?;
@@ -93,7 +93,8 @@ fn in_cluster<T>(driver_name: &str, work: impl AsyncFnOnce(&Cluster) -> Result<T
     })
 }
 
-/// The driver would tell the other nodes too, but maybe only after the claim has started empty on one of them.
+/// Publishes the pool's report at once. The driver would do so too, but by then a claim might have started empty on
+/// another node.
 fn tell_cluster(pool: &Pool) {
     let (Ok(node), Ok(driver_name)) = (env::var("HOMELAB_NODE"), env::var("HOMELAB_DRIVER_NAME")) else { return };
     let publish = |report| in_cluster(&driver_name, async |cluster| Ok(cluster.publish(&report).await?));
@@ -102,7 +103,7 @@ fn tell_cluster(pool: &Pool) {
     }
 }
 
-/// Says what happens next, and above all what has not happened yet.
+/// Tells the cluster that data now waits for a claim, and tells the user what is left to do.
 fn announce(pool: &Pool, claim: &Claim) -> Result<()> {
     tell_cluster(pool);
     let mut text = format!("The data waits in pool {} for the next claim {claim}.\n", pool.root.path().display());

@@ -1,4 +1,4 @@
-//! Listings, as a table or as JSON.
+//! Prints listings, as a table or as JSON.
 
 use std::{
     io::{ErrorKind, Write},
@@ -15,7 +15,7 @@ pub trait Row: Serialize {
 
     fn cells(&self) -> Vec<Option<String>>;
 
-    /// Too long for a cell, so it goes below the table.
+    /// What is wrong with this row, if anything. It is printed below the table, because it is too long for a cell.
     fn problem(&self) -> Option<&str>;
 }
 
@@ -35,7 +35,7 @@ pub fn list<R: Row>(rows: &[R], json: bool) -> Result<()> {
     print(&text)
 }
 
-/// A reader that has seen enough, such as `head`, is no failure.
+/// Prints to standard output. It is no failure if the reader, such as `head`, stops early.
 pub fn print(text: &str) -> Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(cause) if cause.kind() != ErrorKind::BrokenPipe => Err(cause.into()),
@@ -47,7 +47,7 @@ pub fn size(bytes: Option<u64>) -> Option<String> {
     bytes.map(|bytes| format_size(bytes).replace(" bytes", ""))
 }
 
-/// `None` for a time outside the years 1970 to 9999.
+/// Formats a time as RFC 3339, or returns `None` if it is outside the years 1970 to 9999.
 pub fn time(time: SystemTime) -> Option<String> {
     let seconds = time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs();
     (seconds < 253_402_300_800).then(|| humantime::format_rfc3339_seconds(time).to_string())

@@ -1,4 +1,4 @@
-//! Progress on standard error.
+//! Shows the progress of an export or an import on standard error.
 
 use std::{
     io::{self, IsTerminal, Read, Write},
@@ -11,7 +11,7 @@ use crate::model::format_size;
 pub struct Progress<S> {
     stream: S,
     verb: &'static str,
-    /// An estimate.
+    /// An estimate of the bytes that will pass in all.
     total: Option<u64>,
     bytes: u64,
     shown: Instant,

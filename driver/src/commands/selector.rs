@@ -8,7 +8,7 @@ use std::{
 
 use crate::model::Claim;
 
-/// One thing by its id, or those of a claim.
+/// Selects one entry by its id, or all entries of a claim.
 #[derive(Clone, Debug)]
 pub enum Selector<Id> {
     Id(Id),

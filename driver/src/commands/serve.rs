@@ -99,7 +99,8 @@ async fn serve(args: ServeArgs) -> Result<()> {
     Ok(())
 }
 
-/// gRPC servers on Unix sockets. The socket files go when this does, which also deregisters the driver.
+/// The gRPC servers, each on a Unix socket. Dropping this removes the socket files, which also deregisters the driver
+/// from kubelet.
 #[derive(Default)]
 struct Servers {
     sockets: Vec<PathBuf>,
@@ -147,7 +148,7 @@ fn bind(path: &Path) -> Result<UnixListener> {
         fs::create_dir_all(parent)?;
     }
     let listener = UnixListener::bind(path)?;
-    // Whoever can connect can mount any volume.
+    // Only the owner may connect, because a client can mount any volume.
     fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
     Ok(listener)
 }

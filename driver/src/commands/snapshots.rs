@@ -72,7 +72,7 @@ pub(super) fn newest<'a>(pools: &'a [Pool], wanted: &Selector<SnapshotId>) -> Re
     select(pools, Some(wanted))?.pop().with_context(|| none(wanted))
 }
 
-/// Oldest first.
+/// The snapshots that are wanted, oldest first.
 fn select<'a>(pools: &'a [Pool], wanted: Option<&Selector<SnapshotId>>) -> Result<Vec<Entry<'a>>> {
     let mut entries = Vec::new();
     for pool in pools {
@@ -85,7 +85,8 @@ fn select<'a>(pools: &'a [Pool], wanted: Option<&Selector<SnapshotId>>) -> Resul
     Ok(entries)
 }
 
-/// Measuring reads every folder of the snapshot, so the table, which does not show the result, does without.
+/// Describes a snapshot. `measure` adds its usage, which only the JSON shows, since that means reading every folder in
+/// it.
 fn row(Entry { pool, id, snapshot }: &Entry, measure: bool) -> SnapshotRow {
     let known = snapshot.as_ref().ok();
     SnapshotRow {

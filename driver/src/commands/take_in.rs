@@ -48,9 +48,10 @@ pub fn run(args: &TakeInArgs) -> Result<()> {
     announce(pool, &claim)
 }
 
-/// Whether an earlier run got to its end, be the data still waiting or adopted since.
+/// Whether an earlier run has already taken this directory in. The data may still be waiting, or a claim may have
+/// adopted it.
 fn was_taken_in(pool: &Pool, claim: &Claim, from: &Path, source: Option<&Dir>) -> Result<bool> {
-    let Some(note) = pool.waiting().note_for(claim)? else { return Ok(false) };
+    let Some(note) = pool.waiting().last_record_for(claim)? else { return Ok(false) };
     let Some((path, identity)) = note.taken_from else { return Ok(false) };
     let is_same = match source {
         // Kubelet makes an empty directory again for a pod that still names the path.

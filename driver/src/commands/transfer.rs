@@ -24,7 +24,7 @@ use crate::{
     sys::{self, Handle, MountTable},
 };
 
-/// An image is an archive of this one file, with a comment that gives its layout.
+/// The name of the only member in an image's archive. That member's comment gives the layout.
 const IMAGE: &[u8] = b"volume.img";
 const IMAGE_COMMENT: &str = "homelab-csi image ";
 const BUFFER: usize = 256 << 10;
@@ -47,7 +47,8 @@ pub fn export(args: &ExportArgs) -> Result<()> {
         Some(user) => tracing::warn!("{path} is {user}, so its files are read as pods change them"),
         None => {}
     }
-    // Nothing keeps the driver from deleting or mounting it meanwhile, so the archive is ended only if it did not.
+    // The driver may delete or mount the volume during the export. The archive gets its end mark only if neither
+    // happened.
     pack(&data, layout, || {
         let in_place = pool.entry(&place)?.map_or(Ok(false), |now| now.is(&data))?;
         ensure!(in_place, "{path} was deleted or moved during the export");
@@ -57,7 +58,8 @@ pub fn export(args: &ExportArgs) -> Result<()> {
 }
 
 fn pack(data: &Handle, layout: Layout, check: impl FnOnce() -> Result<()>) -> Result<()> {
-    // Standard output's own buffer would look for the ends of lines.
+    // This writes to the descriptor directly, because the buffer of standard output would search the data for line
+    // ends.
     let mut out =
         Progress::new(File::from(io::stdout().as_fd().try_clone_to_owned()?), "exported", sys::disk_usage(data).ok());
     let mut packer = Packer::new(BufWriter::with_capacity(BUFFER, &mut out));

@@ -1,4 +1,4 @@
-//! `homelab-csi trash`.
+//! `homelab-csi trash`: lists, restores and purges deleted volumes.
 
 use anyhow::{Context, Result, bail};
 use homelab_api::driver::TrashRow;
@@ -37,7 +37,7 @@ pub fn run(args: &TrashArgs) -> Result<()> {
     }
 }
 
-/// Oldest first. Fails if something is `wanted` and nothing matches.
+/// The entries that are wanted, oldest first. Fails if something is `wanted` and nothing matches.
 fn select<'a>(pools: &'a [Pool], wanted: Option<&Selector<TrashId>>) -> Result<Vec<Entry<'a>>> {
     let mut entries = Vec::new();
     for pool in pools {

@@ -1,4 +1,4 @@
-//! `homelab-csi volumes`.
+//! `homelab-csi volumes`: lists the data in the pools, with its state and size.
 
 use std::collections::HashSet;
 
@@ -17,7 +17,8 @@ use crate::{
 pub fn run(args: &VolumesArgs) -> Result<()> {
     let pools = args.pools.open()?;
     let records = pools.iter().map(Pool::records).collect::<error::Result<Vec<_>>>()?;
-    // After the records, so that a volume which is made meanwhile is not taken for an unclaimed one.
+    // The cluster is asked after the records are read, so that a volume which is made meanwhile is not taken for an
+    // unclaimed one.
     let claimed = in_cluster(&args.driver_name, async |cluster| Ok(cluster.claimed().await?));
     let (mounts, mut rows) = (MountTable::read()?, Vec::new());
     for (pool, records) in pools.iter().zip(records) {
@@ -57,7 +58,8 @@ pub fn run(args: &VolumesArgs) -> Result<()> {
     Ok(())
 }
 
-/// `None` for kept data that has been removed, of which only the record is left.
+/// Describes a recorded volume. Returns `None` for kept data that was removed by hand, of which only the record is
+/// left.
 fn row(pool: &Pool, record: &Record, mounts: &MountTable, claimed: Option<&HashSet<VolumeId>>) -> Option<VolumeRow> {
     let id = record.holder.as_ref().map(|holder| holder.id);
     let examine = || -> error::Result<_> {

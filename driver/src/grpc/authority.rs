@@ -21,7 +21,7 @@ const PREFACE_BYTES: usize = 24;
 const HEADERS: u8 = 1;
 const CONTINUATION: u8 = 9;
 const PADDED_OR_PRIORITY: u8 = 0x28;
-/// In HPACK's static table.
+/// The index of `:authority` in HPACK's static table.
 const AUTHORITY_INDEX: u8 = 1;
 const HUFFMAN: u8 = 0x80;
 
@@ -106,7 +106,8 @@ impl Scrubber {
                 Frame::Head { bytes: [high, middle, low, kind, flags, ..], .. } => {
                     let length = usize::from(high) << 16 | usize::from(middle) << 8 | usize::from(low);
                     match kind {
-                        // grpc-go sends neither, so this is some other client: leave the rest of its bytes alone.
+                        // grpc-go never pads a frame or gives it a priority, so this is another client, and the rest of
+                        // its bytes are left alone.
                         HEADERS if flags & PADDED_OR_PRIORITY != 0 => Frame::Skip(usize::MAX),
                         HEADERS | CONTINUATION => Frame::Fields(length),
                         _ => Frame::Skip(length),
@@ -218,7 +219,7 @@ mod tests {
     }
 
     fn stream(authority: &[u8]) -> Vec<u8> {
-        // An indexed field, a field with a new name that looks like an authority, and the authority itself.
+        // These are an indexed field, a field with a new name that looks like an authority, and the authority itself.
         let fields = [b"\x83\x40\x02\x41\x01\x02\x41\x01\x41", authority, b"\x5f\x01v"].concat();
         let (first, second) = fields.split_at(12);
         [

@@ -31,7 +31,8 @@ impl Controller for Driver {
         let (claim, source) = (new.parameters.claim.clone(), new.source);
         let created =
             self.with_store_for_copy(format!("volume {}", new.request), move |store| store.create(&new)).await;
-        // With a pool away, this node cannot even say that it lacks the source.
+        // The source may be on another node. A refusal counts too, because a node with a pool away cannot say that it
+        // lacks the source.
         if let (Err(Error::NotFound(_) | Error::Refused(_)), Some(steering), Some(claim), Some(source)) =
             (&created, &self.steering, claim, source)
         {
@@ -94,7 +95,8 @@ impl Controller for Driver {
         let id = parse::volume_id(&request.get_ref().volume_id)?;
         let (volume, problem) = match self.with_store(move |store| store.get(id)).await {
             Ok(volume) => (wire::volume(&volume, &self.node_id), volume.problem),
-            // A pool that is away or a damaged record is the volume's condition, not a failure to report it.
+            // A pool that is away or a damaged record is reported as the volume's condition, and does not fail the
+            // call.
             Err(Error::Refused(problem)) => (Volume { volume_id: id.to_string(), ..Volume::default() }, Some(problem)),
             Err(error) => return Err(error.into()),
         };

@@ -27,7 +27,8 @@ impl Identity for Driver {
         Ok(Response::new(GetPluginCapabilitiesResponse { capabilities }))
     }
 
-    /// Ready even while a pool is away: sidecars that wait here could not put the reason on a claim.
+    /// Reports ready even while a pool is away. Otherwise the sidecars would wait here, and could not put the reason on
+    /// a claim.
     async fn probe(&self, _: Request<ProbeRequest>) -> Reply<ProbeResponse> {
         Ok(Response::new(ProbeResponse { ready: Some(true) }))
     }

@@ -34,7 +34,7 @@ pub struct Driver {
     pub steering: Option<Arc<Steering>>,
     pub unlimited_capacity: bool,
     pub accounting: bool,
-    /// By request name, why a copy failed after its client had given up waiting.
+    /// The errors of copies that failed after their client had stopped waiting, by request name.
     pub undelivered_errors: Arc<Mutex<HashMap<String, Error>>>,
 }
 
@@ -46,8 +46,8 @@ impl Driver {
             .add_service(NodeServer::from_arc(driver))
     }
 
-    /// For work that may outlast its client's patience. If it then fails, the next retry hears why; otherwise each
-    /// retry would start it again, and the user would only ever see a timeout.
+    /// Runs work that may take longer than its client waits. If it then fails, the next retry gets the error. Otherwise
+    /// each retry would start the work again, and the user would only ever see a timeout.
     async fn with_store_for_copy<T: Send + 'static>(
         &self,
         request: String,
@@ -58,7 +58,7 @@ impl Driver {
         }
         let (undelivered_errors, (reply, answer)) = (self.undelivered_errors.clone(), tokio::sync::oneshot::channel());
         let deliver = move |store: &Store| {
-            // A retry that only found the first try still running has nothing to tell.
+            // An `Aborted` error is not kept, because it only says that an earlier try was still running.
             if let Err(Err(error)) = reply.send(work(store))
                 && !matches!(error, Error::Aborted(_))
             {

@@ -45,7 +45,7 @@ impl Node for Driver {
         let (id, path) = parse::published(&request.get_ref().volume_id, &request.get_ref().volume_path)?;
         let stats = self.with_store(move |store| store.stats(id, &path)).await?;
         let mut volume_condition = wire::condition(stats.problem);
-        // Kubelet ignores a reply without usage, and with it the condition.
+        // Kubelet ignores a reply that has no usage, and would miss the condition, so the reply carries zeros.
         let Some(usage) = stats.usage else {
             return Ok(Response::new(NodeGetVolumeStatsResponse {
                 usage: vec![wire::usage(Default::default(), Unit::Bytes)],
@@ -60,7 +60,8 @@ impl Node for Driver {
         Ok(Response::new(NodeGetVolumeStatsResponse { usage, volume_condition }))
     }
 
-    /// Growth happens only here, since the resizer cannot reach a node's own controller service.
+    /// Grows a volume. The controller service does not offer this, because the resizer cannot reach the one on the
+    /// volume's node.
     async fn node_expand_volume(&self, request: Request<NodeExpandVolumeRequest>) -> Reply<NodeExpandVolumeResponse> {
         let request = request.into_inner();
         let (id, path) = parse::published(&request.volume_id, &request.volume_path)?;

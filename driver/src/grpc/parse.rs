@@ -1,4 +1,4 @@
-//! From wire messages to checked values.
+//! Turns gRPC requests into checked values.
 
 use std::{path::PathBuf, str::FromStr};
 
@@ -21,7 +21,7 @@ pub fn missing(field: &str) -> Error {
     Error::Invalid(format!("{field} is required"))
 }
 
-/// `None` for a text that is no id of ours, so that nothing can exist under it.
+/// Parses an id. Returns `None` if the text is not an id of this driver, in which case nothing exists under it.
 pub fn own_id<T: FromStr>(field: &str, text: &str) -> Result<Option<T>> {
     if text.is_empty() { Err(missing(field)) } else { Ok(text.parse().ok()) }
 }
@@ -38,7 +38,8 @@ pub fn target_path(text: &str) -> Result<PathBuf> {
     if text.is_empty() { Err(missing("target_path")) } else { absolute("target_path", text) }
 }
 
-/// A volume and where it is said to be published. Nothing is published at a path that is not a plain one.
+/// Parses a volume's id and the path at which it is said to be published. A malformed path is "not found", because
+/// nothing can be published there.
 pub fn published(id: &str, path: &str) -> Result<(VolumeId, PathBuf)> {
     if path.is_empty() {
         return Err(missing("volume_path"));
@@ -96,7 +97,7 @@ pub fn new_volume(request: &CreateVolumeRequest) -> Result<NewVolume> {
     Ok(NewVolume { request: request.name.clone(), size, parameters, layout, source })
 }
 
-/// The id after which a page starts, and the most entries that it may have.
+/// Parses the id after which a page starts, and the most entries that the page may have.
 pub fn page<T: FromStr>(token: &str, max_entries: i32) -> Result<(Option<T>, usize)> {
     let limit = match usize::try_from(max_entries) {
         Ok(0) => usize::MAX,

@@ -14,7 +14,8 @@ pub fn includes(topology: &Topology, node_id: &str) -> bool {
     topology.segments.get(TOPOLOGY_LABEL).is_none_or(|value| *value == label(node_id))
 }
 
-/// The value becomes a node label, which is shorter than a node's name can be.
+/// The value of the node's topology label. A long name is shortened and hashed, because a label holds only 63
+/// characters.
 fn label(node_id: &str) -> String {
     if node_id.len() <= LABEL_MAX {
         return node_id.into();

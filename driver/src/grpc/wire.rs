@@ -1,4 +1,4 @@
-//! From the store's values to wire messages.
+//! Turns the store's values into gRPC messages.
 
 use homelab_api::driver::{
     NODE_ATTRIBUTE, PATH_ATTRIBUTE, SET_ASIDE_ATTRIBUTE, SIZE_ENFORCED_ATTRIBUTE, SIZE_LIMIT_ATTRIBUTE,

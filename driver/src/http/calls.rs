@@ -1,4 +1,4 @@
-//! Counting and timing gRPC calls.
+//! Counts and times gRPC calls for the metrics.
 
 use std::time::Instant;
 
@@ -13,7 +13,7 @@ use prometheus_client::{
 };
 use tonic::{Code, service::Routes};
 
-/// From a mount to a long copy.
+/// The histogram's buckets, which range from a mount to a long copy.
 const SECONDS: [f64; 12] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 300.0];
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -24,7 +24,7 @@ pub struct Calls {
     durations: Family<Labels<1>, Histogram>,
 }
 
-/// Counts when it is dropped, which is all that happens to a call whose client hangs up.
+/// A running call. It is counted when it is dropped, so that a call whose client hangs up is counted too.
 struct Call {
     calls: Calls,
     method: String,
@@ -60,9 +60,9 @@ async fn observe(State(calls): State<Calls>, request: Request, next: Next) -> Re
 
 impl Drop for Call {
     fn drop(&mut self) {
-        // A client must not be able to invent labels.
+        // All unknown methods share one label, so that a client cannot add labels without bound.
         let method = if self.code == Code::Unimplemented { "unknown".into() } else { std::mem::take(&mut self.method) };
-        // As Go spells them, and so the sidecars' metrics.
+        // The codes are spelt as in Go, so that they match the sidecars' metrics.
         let code = match self.code {
             Code::Ok => "OK".into(),
             Code::Cancelled => "Canceled".into(),

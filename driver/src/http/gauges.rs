@@ -1,11 +1,12 @@
-//! The gauges of pools and volumes. They are written straight from a reading, so a volume that has gone is gone here.
+//! The gauges of pools and volumes. They are written straight from each reading, so a deleted volume disappears from
+//! them at once.
 
 use std::fmt;
 
 use homelab_api::driver::{PoolUsage, VolumeUsage};
 use prometheus_client::{collector::Collector, encoding::DescriptorEncoder, metrics::MetricType};
 
-/// A name, its help, and its value if that is known.
+/// A gauge's name, its help text, and a function that gives its value if that is known.
 type Gauge<T> = (&'static str, &'static str, fn(&T) -> Option<u64>);
 
 const OF_POOLS: [Gauge<PoolUsage>; 5] = [
@@ -51,7 +52,7 @@ impl Collector for Gauges {
     }
 }
 
-/// A larger number would fail the whole scrape.
+/// Caps a value at the largest signed number, because a larger one would fail the whole scrape.
 fn signed(value: u64) -> i64 {
     value.try_into().unwrap_or(i64::MAX)
 }

@@ -17,13 +17,14 @@ use super::{Calls, gauges::Gauges};
 use crate::store::{Meter, Store};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-/// Half of Prometheus's default timeout, so that the calls are still reported while a disk hangs.
+/// How long a reading may take. It is half of Prometheus's default timeout, so that the calls are still reported while
+/// a disk hangs.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 struct Metrics {
     calls: Calls,
     store: Arc<Store>,
-    /// Locked for as long as a reading takes, so scrapes cannot pile up as threads.
+    /// The meter is locked for as long as a reading takes, so that requests cannot pile up as threads.
     meter: Arc<Mutex<Meter>>,
 }
 

@@ -4,7 +4,7 @@
 pub struct Access {
     pub shape: Shape,
     pub flags: MountFlags,
-    /// No second mount may exist beside this one.
+    /// Whether this must be the volume's only mount.
     pub exclusive: bool,
 }
 
@@ -12,9 +12,9 @@ pub struct Access {
 pub enum Shape {
     Block,
     Files {
-        /// Empty if any will do.
+        /// The filesystem type that is asked for, or empty if any will do.
         fs_type: String,
-        /// The mount options that are not [`MountFlags`], for an image's filesystem to judge.
+        /// The mount options that are not [`MountFlags`]. They are passed on to an image's filesystem.
         options: Vec<String>,
     },
 }
@@ -28,7 +28,7 @@ pub struct MountFlags {
     pub no_exec: bool,
     pub no_dir_atime: bool,
     pub no_symlinks: bool,
-    /// `None` keeps the pool's setting.
+    /// How access times are updated. `None` keeps the pool's setting.
     pub atime: Option<Atime>,
 }
 
@@ -40,8 +40,8 @@ pub enum Atime {
 }
 
 impl MountFlags {
-    /// As with mount(8), an entry may be a comma-separated list, and the last word on a flag wins. Also
-    /// returns the options that are no flags.
+    /// Splits mount options into the flags and all the others. As with mount(8), an entry may be a comma-separated
+    /// list, and a later option overrides an earlier one.
     pub fn parse(options: &[String]) -> (Self, Vec<String>) {
         let (mut flags, mut others) = (Self::default(), Vec::new());
         for option in options.iter().flat_map(|list| list.split(',')).map(str::trim) {

@@ -44,7 +44,7 @@ impl FromStr for Key {
     }
 }
 
-/// One claim's hold on a path. Adoption keeps the key and draws a new nonce.
+/// Names one claim's use of a path. Adoption keeps the key and draws a new nonce.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct VolumeId {
@@ -93,7 +93,7 @@ impl From<VolumeId> for String {
     }
 }
 
-/// The hash of the request's name, so that a retry needs no index to find its snapshot.
+/// A snapshot's id is the hash of its request's name, so that a retry needs no index to find it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SnapshotId(Uuid);
 
@@ -118,7 +118,8 @@ impl FromStr for SnapshotId {
     }
 }
 
-/// Holds the time of the deletion, so that the trash is put in order without reading any record.
+/// The id of an entry in the trash. It holds the time of the deletion, so that the trash can be sorted without reading
+/// any record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TrashId {
     milliseconds: u64,

@@ -34,7 +34,7 @@ pub enum Layout {
 }
 
 impl Layout {
-    /// The layout of a new volume for this use. `filesystem` is for an image without an fsType.
+    /// Chooses the layout of a new volume. `filesystem` is the default for an image without an fsType.
     pub fn choose(backend: Backend, access: &Access, filesystem: Self) -> Result<Self> {
         let layout = match (backend, &access.shape) {
             (Backend::Directory, _) => Self::Directory,
@@ -49,7 +49,7 @@ impl Layout {
         layout.check(access).map(|()| layout)
     }
 
-    /// As records spell it.
+    /// The layout's name in records and listings.
     pub fn keyword(self) -> &'static str {
         match self {
             Self::Directory => "directory",
@@ -65,7 +65,8 @@ impl Layout {
                 "a directory has no block access; use a class with backend: image".into()
             }
             (Self::Directory, Shape::Files { options, .. }) if !options.is_empty() => {
-                // The value may be a password meant for some other driver.
+                // Only the option's name is shown, because its value may be a password that was meant for another
+                // driver.
                 let name = options[0].split('=').next().unwrap_or_default();
                 format!(
                     "mount option {name:?} does not apply to a directory; allowed are ro, rw, nosuid, nodev, noexec, \
@@ -101,7 +102,7 @@ impl fmt::Display for Layout {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Limit {
-    /// With the reason.
+    /// There is no limit, for this reason.
     None(String),
     Qgroup,
     ProjectQuota,

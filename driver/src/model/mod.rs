@@ -1,4 +1,4 @@
-//! Checked values. Whatever holds one of these need not check it again.
+//! Plain values that are checked when they are made, so that code which holds one need not check it again.
 
 mod access;
 mod id;

@@ -36,12 +36,12 @@ impl FromStr for Claim {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parameters {
-    /// `None` is the first pool.
+    /// The `storageLocation`. `None` stands for the first pool.
     pub location: Option<PathBuf>,
     pub reuse_existing: bool,
     pub backend: Backend,
     pub enforce: Enforce,
-    /// DeleteVolume leaves the data in place.
+    /// Whether DeleteVolume leaves the data in place.
     pub retain: bool,
     pub claim: Option<Claim>,
     /// Keys that mean nothing to the driver.
@@ -80,9 +80,9 @@ impl Parameters {
     }
 }
 
-/// A VolumeSnapshotClass's.
+/// The parameters of a VolumeSnapshotClass.
 pub struct SnapshotParameters {
-    /// A snapshot of one instant, or none at all.
+    /// Whether to refuse a snapshot that would not show a single instant.
     pub atomic: bool,
     pub ignored: Vec<String>,
 }
@@ -95,7 +95,7 @@ impl SnapshotParameters {
     }
 }
 
-/// The parameters not yet read.
+/// The parameters that have not been read yet.
 struct Entries<'a>(BTreeMap<&'a str, &'a str>);
 
 impl<'a> Entries<'a> {

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 /// The directory in each pool that holds the driver's own files.
 pub const RESERVED: &str = ".homelab";
 
-/// Sets a sibling's name apart from anything that a [`Segment`] can be.
+/// The character before a sibling's suffix. No [`Segment`] may hold it, so no claim can have a sibling's name.
 const SIBLING_MARK: char = '+';
 const NAME_MAX: usize = 255;
 
@@ -74,7 +74,7 @@ impl PoolPath {
         self.child(name.as_str())
     }
 
-    /// For a name that a directory lists. `None` if no volume can be there.
+    /// Appends a name that was read from a directory. Returns `None` if no volume can have the resulting path.
     pub fn step(&self, name: &str) -> Option<Self> {
         self.child(name).0.try_into().ok()
     }
@@ -104,7 +104,7 @@ impl PoolPath {
         Self(format!("{}/", self.0))..Self(format!("{}0", self.0))
     }
 
-    /// `name+2` or `name+aside-1`, for example.
+    /// A path beside this one, such as `name+2` or `name+aside-1`.
     pub fn sibling(&self, mark: impl fmt::Display) -> Self {
         let (parent, name) = self.split();
         let suffix = format!("{SIBLING_MARK}{mark}");
@@ -135,7 +135,7 @@ impl AsRef<Path> for PoolPath {
     }
 }
 
-/// An absolute path without `..`, in its plainest spelling.
+/// Parses an absolute path without `..`, and removes any doubled or trailing slashes.
 pub fn absolute(what: &str, text: &str) -> Result<PathBuf> {
     let path = Path::new(text);
     if !path.is_absolute() || text.contains('\0') || path.components().any(|part| part == Component::ParentDir) {

@@ -6,7 +6,7 @@ use proptest::{collection::vec, prelude::*};
 
 use super::*;
 
-/// Mostly the characters that mean something in a path.
+/// Generates text that consists mostly of the characters that mean something in a path.
 fn text() -> impl Strategy<Value = String> {
     prop_oneof!["[ab./+\\x00\\n]{0,6}", "(\\.homelab|\\.\\.|a|/){0,5}", "[aé😀]{60,260}", ".{0,12}"]
 }

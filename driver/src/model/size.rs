@@ -1,4 +1,4 @@
-//! Sizes.
+//! The size that a request asks for, and the free space that a pool must keep.
 
 use std::{path::PathBuf, str::FromStr};
 
@@ -16,7 +16,7 @@ pub struct SizeRange {
 }
 
 impl SizeRange {
-    /// Zero leaves a bound open.
+    /// Checks the bounds of a request. A bound of zero means that there is none.
     pub fn new(required: i64, limit: i64) -> Result<Self> {
         let bound = |bytes: i64| match u64::try_from(bytes) {
             Ok(bytes) => Ok((bytes > 0).then_some(bytes)),
@@ -33,7 +33,7 @@ impl SizeRange {
         self.at_least.unwrap_or(DEFAULT_BYTES.min(self.at_most.unwrap_or(u64::MAX)))
     }
 
-    /// For a volume that cannot be smaller than `floor`.
+    /// Chooses the size of a volume that cannot be smaller than `floor`. `why` explains that in the error.
     pub fn at_least(self, floor: u64, why: &str) -> Result<u64> {
         let bytes = self.choose().max(floor);
         if self.contains(bytes) {

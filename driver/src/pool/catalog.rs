@@ -1,4 +1,5 @@
-//! A pool's records and known storage locations: a file each on disk, and indexed in memory.
+//! A pool's records and known storage locations. Each is a file on disk, and the driver keeps an index of them in
+//! memory.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -26,7 +27,7 @@ pub struct Catalog {
     records_dir: Dir,
     locations_dir: Dir,
     location_writers: Locks<Key>,
-    /// Never held across I/O.
+    /// The index's lock is never held during I/O.
     index: Mutex<Index>,
     /// The change time that the records' folder had when [`Catalog::removed_from_disk`] last listed it.
     listed_at: Mutex<(i64, u32)>,
@@ -35,7 +36,7 @@ pub struct Catalog {
 #[derive(Default)]
 struct Index {
     records: BTreeMap<Key, Arc<Record>>,
-    /// Why a record could not be read. Its file and its data are left as they are.
+    /// For each record that could not be read, the reason. Its file and its data are left as they are.
     unreadable: HashMap<Key, String>,
     requests: HashMap<String, Key>,
     paths: BTreeSet<PoolPath>,
@@ -96,13 +97,13 @@ fn keys_in(dir: &Dir) -> Result<Vec<Key>> {
 }
 
 impl Catalog {
-    /// The records of a pool that a running driver may have open. Changes nothing.
+    /// Reads all records from disk. This changes nothing, so it is safe beside a running driver.
     pub(super) fn read_records(reserved: &Dir) -> Result<Vec<Result<Record>>> {
         let Some(dir) = reserved.child(RECORDS)? else { return Ok(Vec::new()) };
         Ok(recorded_in(&dir)?.into_iter().filter_map(|key| read(&dir, key).transpose()).collect())
     }
 
-    /// Like [`Catalog::read_records`], but only the keys that have a record, and the storage locations.
+    /// Reads which keys have a record, and the storage locations. This is much faster than reading the records.
     pub(super) fn read_outline(reserved: &Dir) -> Result<(HashSet<Key>, Vec<PoolPath>)> {
         let keys = reserved.child(RECORDS)?.map_or(Ok(HashSet::new()), |dir| recorded_in(&dir))?;
         let Some(dir) = reserved.child("locations")? else { return Ok((keys, Vec::new())) };
@@ -154,7 +155,8 @@ impl Catalog {
         }
     }
 
-    /// Differs from [`Catalog::get`] after a save that failed only in its last sync.
+    /// Reads a record from its file. The result differs from [`Catalog::get`] after a save that failed only in its last
+    /// sync.
     pub fn on_disk(&self, key: Key) -> Result<Option<Record>> {
         read(&self.records_dir, key)
     }
@@ -167,7 +169,7 @@ impl Catalog {
         self.records_dir.path().join(file_name(Key::of(path)))
     }
 
-    /// The record that knows this request name, as its holder or a former one.
+    /// The key of the record that has this request name, as its holder's or a former holder's.
     pub fn key_of_request(&self, request: &str) -> Option<Key> {
         self.index.lock().requests.get(request).copied()
     }
@@ -181,12 +183,12 @@ impl Catalog {
         held.take(limit).cloned().collect()
     }
 
-    /// The caller holds the lock on the record's path.
+    /// Saves a record durably. The caller must hold the lock on the record's path.
     pub fn save(&self, record: Record) -> Result<Arc<Record>> {
         self.save_after(record, None)
     }
 
-    /// The record counts only once the entries of `parent` are durable.
+    /// Like [`Catalog::save`], but makes the entries of `parent` durable before the record takes effect.
     pub fn save_after(&self, record: Record, parent: Option<&Dir>) -> Result<Arc<Record>> {
         format::save_after(&self.records_dir, &file_name(record.key()), &record, parent)?;
         Ok(self.index.lock().insert(record))
@@ -223,7 +225,8 @@ impl Catalog {
         Ok(())
     }
 
-    /// Reserves and looks for overlaps in one step, so that of two racing calls at least one sees the other.
+    /// Reserves a path and returns what it overlaps. Both happen in one step, so that of two racing calls at least one
+    /// sees the other.
     pub fn reserve(&self, path: &PoolPath) -> (Reservation<'_>, Vec<Overlap>) {
         let mut index = self.index.lock();
         let around = |set: &BTreeSet<PoolPath>| -> Vec<PoolPath> {
@@ -242,7 +245,7 @@ impl Catalog {
         (Reservation { catalog: self, path: path.clone() }, overlaps)
     }
 
-    /// The driver never sees a StorageClass, so it remembers each location that a request has used.
+    /// Records a `storageLocation`. The driver never sees a StorageClass, so this is its only way to know them.
     pub fn remember_location(&self, path: &PoolPath) -> Result<()> {
         let known = || path.is_root() || self.index.lock().locations.contains(path);
         if known() {

@@ -16,7 +16,7 @@ use crate::{
 const QUEUE: &str = "deleting";
 const RETRY: Duration = Duration::from_secs(300);
 
-/// The thread ends when this is dropped.
+/// The thread that empties the queue. It ends when this value is dropped.
 pub struct Remover {
     wake: SyncSender<()>,
 }
@@ -46,7 +46,7 @@ impl Remover {
     }
 }
 
-/// The caller then wakes the reaper, or calls [`drain`].
+/// Moves an entry into the queue. The caller must then wake the [`Remover`], or call [`drain`].
 pub fn enqueue(reserved: &Dir, parent: &Dir, name: &str) -> Result<()> {
     parent.rename(name, &reserved.ensure(QUEUE, 0o700)?, &Uuid::new_v4().to_string())
 }
@@ -60,7 +60,8 @@ fn empty(queue: &Dir) -> Result<()> {
     let _alone = queue.lock()?;
     let (mut before, mut outcome) = (Vec::new(), Ok(()));
     loop {
-        // Only another listing shows progress: a failed filesystem may list a name and yet say that it is gone.
+        // Progress is judged by listing the queue again, because a failed filesystem may list a name and yet say that
+        // it is gone.
         let names = queue.names()?;
         if names == before {
             return outcome;

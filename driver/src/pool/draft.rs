@@ -1,4 +1,4 @@
-//! An image or a copy that is being made, out of sight until it is whole.
+//! An image or a copy that the driver is making. It stays in the `incoming` folder until it is whole.
 
 use std::fmt::Display;
 
@@ -10,7 +10,7 @@ use crate::{
     sys::{Dir, Handle},
 };
 
-/// A name in the pool's `incoming` directory. Whatever has it when this is dropped is removed.
+/// A name in the pool's `incoming` folder. Anything that still has this name is removed when the value is dropped.
 pub struct Draft<'a> {
     pool: &'a ServedPool,
     name: String,
@@ -29,7 +29,8 @@ impl<'a> Draft<'a> {
         self.pool.incoming.entry(&self.name)?.ok_or_else(|| Error::Aborted(format!("{} was removed", self.name)))
     }
 
-    /// Marks it as whole. If the driver dies once there is a record with this id, the next start moves it into place.
+    /// Renames the draft to an id, which marks it as whole. If the driver dies after it has saved a record with this
+    /// id, the next start moves the draft into place.
     pub fn name_after(&mut self, id: impl Display) -> Result<()> {
         let name = id.to_string();
         self.pool.incoming.rename(&self.name, &self.pool.incoming, &name)?;

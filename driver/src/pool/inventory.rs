@@ -1,4 +1,4 @@
-//! What other nodes need to know of a pool: where it has data, and which other pools it has known.
+//! Finds the data in a pool that a claim could adopt, with or without a record.
 
 use std::{collections::HashSet, path::PathBuf};
 
@@ -9,17 +9,19 @@ use crate::{
     sys::Dir,
 };
 
-/// `<environment>/<namespace>/<claim>`. A deeper `storageLocation` is known once a request has used it.
+/// How deep the search goes: `<environment>/<namespace>/<claim>`. A deeper `storageLocation` is searched once a request
+/// has used it.
 const DEPTH: usize = 3;
-/// Data without a record looks like the folders above it and inside it, so the search for it needs a bound.
+/// The most folders without a record that are visited. Such data cannot be told from the folders above and inside it,
+/// so the search needs a bound.
 const MOST_UNRECORDED: usize = 20_000;
 
 impl Pool {
-    /// Has `found` see each path at which a claim would find data.
+    /// Calls `found` with each path at which a claim would find data.
     pub fn inventory(&self, mut found: impl FnMut(PathBuf)) -> Result<()> {
         let (recorded, locations) = Catalog::read_outline(&self.reserved)?;
         let (mut allowance, mut seen) = (MOST_UNRECORDED, HashSet::new());
-        // Level by level, so that the allowance is not spent deep inside one volume.
+        // The search goes level by level, so that the allowance is not spent deep inside one volume.
         let mut level: Vec<_> = locations.into_iter().map(|path| (path, 2)).collect();
         level.push((PoolPath::default(), DEPTH));
         while !level.is_empty() {
@@ -41,7 +43,7 @@ impl Pool {
         Ok(())
     }
 
-    /// Data without a record that a claim would adopt, such as an earlier provisioner's, with that claim.
+    /// Lists the data that has no record, such as an earlier provisioner's, each with the claim that would adopt it.
     pub fn unrecorded(&self) -> Result<Vec<(Claim, PoolPath)>> {
         let ((recorded, locations), mut found) = (Catalog::read_outline(&self.reserved)?, Vec::new());
         let inside = |path: &PoolPath| -> Vec<PoolPath> {
@@ -61,7 +63,8 @@ impl Pool {
     }
 }
 
-/// An empty directory without a record is no data: kubelet leaves one on each node where a hostPath pod ever ran.
+/// Whether an entry without a record counts as data. An empty directory does not, because kubelet leaves one on each
+/// node where a hostPath pod has run.
 pub fn has_content(parent: &Dir, name: &str) -> bool {
     match parent.child(name) {
         Ok(Some(dir)) => !matches!(dir.is_empty(), Ok(true)),

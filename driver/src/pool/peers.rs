@@ -10,13 +10,13 @@ use crate::error::Result;
 
 const PEERS: &str = "peers.json";
 
-/// By pool id, the node that each other pool was last on.
+/// The node that each other pool was last on, by pool id.
 pub type Peers = BTreeMap<Uuid, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PeerRecord {
     pub peers: Peers,
-    /// By pool id, the hashes of the paths at which that pool has data and this one has too.
+    /// For each other pool, the hashes of the paths at which both it and this pool have data.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub shared: BTreeMap<Uuid, BTreeSet<u64>>,
 }

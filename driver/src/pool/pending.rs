@@ -1,5 +1,5 @@
-//! Making a volume's directory. If it is never recorded, because of an error or a crash, it is taken back: a retry
-//! would mistake it for a user's and keep it for ever.
+//! Makes a volume's directory. If an error or a crash keeps it from being recorded, it is removed again. Otherwise a
+//! retry would mistake it for a user's directory and keep it for ever.
 
 use std::ffi::OsStr;
 
@@ -11,24 +11,25 @@ use crate::{
     sys::{Dir, Handle},
 };
 
-/// Starts a name that spells a path, and stands for each slash in it.
+/// The character that stands for each slash, and the leading one, when a path is encoded as a file name.
 const SLASH: &str = "|";
 
-/// The path as one name, if it can be that.
+/// Encodes a path as one file name, if it is short enough and has no [`SLASH`].
 fn encoded(path: &PoolPath) -> Option<String> {
     let name = format!("/{}", path.as_str()).replace('/', SLASH);
     (name.len() <= 255 && !path.as_str().contains(SLASH)).then_some(name)
 }
 
 impl ServedPool {
-    /// `record` is given the new directory, and its parent, which is not yet synced.
+    /// Makes the directory at `path`, and calls `record` with it and its parent. The parent has not been synced yet.
     pub fn make_directory<T>(&self, path: &PoolPath, record: impl FnOnce(Handle, &Dir) -> Result<T>) -> Result<T> {
         let (parent, name) = path.split();
         let (parent, encoded) = (self.private_parent(&parent)?, encoded(path));
         let note = encoded.clone().unwrap_or_else(|| Key::of(path).to_string());
         self.pending.remove_file(&note)?;
         match encoded {
-            // Unlike a symlink this takes no inode, and ext4 can be slow to find one where others were just freed.
+            // The note is a hard link, which needs no new inode. ext4 can be slow to find one where others were just
+            // freed.
             Some(_) => self.pending.link(&note, &self.reserved, MARKER)?,
             None => self.pending.write_link(&note, path.as_str())?,
         }
@@ -44,7 +45,7 @@ impl ServedPool {
         outcome
     }
 
-    /// Takes back the directory that this entry of `pending` names, if it is empty and has no record.
+    /// Removes the directory that this entry of `pending` names, if it is empty and has no record.
     pub(super) fn recover_pending(&self, note: &OsStr) -> Result<()> {
         let path = PoolPath::try_from(match note.to_string_lossy().strip_prefix(SLASH) {
             Some(encoded) => encoded.replace(SLASH, "/"),

@@ -7,11 +7,11 @@ use crate::{
     sys::Identity,
 };
 
-/// Keeps a record small however often its data is adopted.
+/// How many former holders a record lists. The bound keeps it small however often its data is adopted.
 const FORMER_KEPT: usize = 8;
 
-/// There is one record per path, not per id, so adoption is a single atomic write and two ids can never both
-/// own the data.
+/// The record of one path. Because records are by path and not by id, adoption is a single atomic write, and two ids
+/// can never both own the data.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub path: PoolPath,
@@ -19,18 +19,20 @@ pub struct Record {
     #[serde(default)]
     pub layout: Layout,
     pub origin: Origin,
-    /// The directory or image that `origin` speaks of.
+    /// The identity of the directory or image that `origin` describes.
     pub directory: Identity,
-    /// `None` once DeleteVolume has let go of the data.
+    /// The volume id that may use the data, with its settings. It is `None` once DeleteVolume has left the data in
+    /// place.
     pub holder: Option<Holder>,
-    /// It was moved here out of the way of a restore or a clone.
+    /// Whether the data was moved here out of the way of a restore or a clone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub aside: bool,
-    /// Holders that lost the data to adoption. A late retry of theirs must not take it back.
+    /// The holders that lost the data to adoption. They are listed so that a late retry of theirs cannot take it back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former: Vec<Former>,
 }
 
+/// Whether the driver made the data or found it. DeleteVolume removes only what the driver made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
@@ -38,6 +40,7 @@ pub enum Origin {
     Found,
 }
 
+/// The volume that was last made of the data, for a claim that may since have gone.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Holder {
     pub id: VolumeId,

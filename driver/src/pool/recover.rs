@@ -1,4 +1,4 @@
-//! Finishing or undoing, as a pool opens, what a driver that died left half done.
+//! Finishes or undoes what a driver that died left half done. This runs when a driver opens the pool.
 
 use std::collections::HashSet;
 
@@ -10,10 +10,11 @@ use crate::{
 };
 
 impl ServedPool {
-    /// A step that fails is logged and left for the next start. It concerns one volume, and must not stop the rest.
+    /// Runs every step of the recovery. A step that fails is logged and left for the next start, because it concerns
+    /// only one volume and must not stop the rest.
     pub(super) fn recover(&self) -> Result<()> {
         let report = |outcome: Result<()>| outcome.unwrap_or_else(|error| tracing::warn!("{error}"));
-        // First, since an app may be hanging on it.
+        // Images are thawed first, because an app may be hanging on one.
         for name in self.frozen.names()? {
             let path = self.frozen.read_link(&name).and_then(PoolPath::try_from);
             report(path.and_then(|path| self.recover_image(&path, true)).and_then(|()| self.frozen.remove_file(&name)));
@@ -42,8 +43,8 @@ impl ServedPool {
         }
     }
 
-    /// After a power cut, btrfs can leave a file that was being moved under both of its names, and two volumes might
-    /// then share one image. The name that is nearer to being in use stays.
+    /// Removes the extra name of an image that has two. After a power cut, btrfs can leave a file that was being moved
+    /// under both names, and two volumes might then share it. The name that is nearer to being in use stays.
     fn drop_second_names(&self) -> Result<()> {
         let (folders, mut linked) = ([self.reserved.child(WAITING)?, self.reserved.child(TRASH)?], Vec::new());
         for folder in folders.iter().flatten().chain([&self.incoming]) {

@@ -15,7 +15,7 @@ pub struct Snapshots {
     pub dir: Dir,
 }
 
-/// Holds all that a restore needs, so that it outlives its volume.
+/// A snapshot's record. It holds all that a restore needs, so that the snapshot outlives its volume.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Snapshot {
     /// The name of the CreateSnapshot request.
@@ -26,7 +26,7 @@ pub struct Snapshot {
     pub layout: Layout,
     pub capacity: u64,
     pub created: SystemTime,
-    /// It shows one instant.
+    /// Whether the snapshot shows a single instant.
     pub atomic: bool,
 }
 
@@ -45,7 +45,7 @@ impl Snapshots {
         Ok(reserved.child("snapshots")?.map(|dir| Self { dir }))
     }
 
-    /// The snapshot's data, which neither the driver nor a command deletes while the lock is held.
+    /// Opens the snapshot's data. Neither the driver nor a command deletes it while the returned lock is held.
     pub fn read(&self, id: SnapshotId) -> Result<(Handle, Lock)> {
         let missing = || Error::Refused(format!("the data of snapshot {id} is missing"));
         let lock = self.dir.entry(format!("{id}.json"))?.ok_or_else(missing)?.lock_shared()?;
@@ -57,7 +57,8 @@ impl Snapshots {
         let Some(record) = self.dir.entry(format!("{id}.json"))? else { return Ok(()) };
         let busy = || Error::Aborted("a copy of it is being made; try again when that is done".into());
         let _lock = record.lock_if_free()?.ok_or_else(busy)?;
-        // Data first: a record without data is finished by the retry, but data without a record would stay.
+        // The data goes first. After a crash the retry removes a record without data, whereas data without a record
+        // would stay for ever.
         if self.dir.has(id.to_string())? {
             deleting::enqueue(reserved, &self.dir, &id.to_string())?;
         }

@@ -12,7 +12,7 @@ use crate::{
 
 pub(super) const TRASH: &str = "trash";
 
-/// Holds a pool's reserved directory.
+/// A pool's trash, reached through the pool's reserved directory.
 pub struct Trash<'a>(pub(super) &'a Dir);
 
 fn record_name(id: TrashId) -> String {
@@ -20,12 +20,13 @@ fn record_name(id: TrashId) -> String {
 }
 
 impl Trash<'_> {
-    /// Made only when something is put in, so that an older pool opens while it is read-only.
+    /// Opens the trash's folder, making it if need be. It is not made when the pool opens, so that an older pool opens
+    /// while it is read-only.
     pub fn dir(&self) -> Result<Dir> {
         self.0.ensure(TRASH, 0o700)
     }
 
-    /// Oldest first.
+    /// The ids of all entries, oldest first.
     pub fn ids(&self) -> Result<Vec<TrashId>> {
         let Some(dir) = self.0.child(TRASH)? else { return Ok(Vec::new()) };
         let mut ids: Vec<_> = dir.names()?.iter().filter_map(|name| name.to_str()?.parse().ok()).collect();
@@ -33,14 +34,14 @@ impl Trash<'_> {
         Ok(ids)
     }
 
-    /// An entry for which this fails is never purged.
+    /// Reads an entry's record. An entry whose record cannot be read is never purged.
     pub fn record(&self, id: TrashId) -> Result<Record> {
         let (dir, name) = (self.dir()?, record_name(id));
         let record = format::load(&dir, &name)?;
         record.ok_or_else(|| Error::Refused(format!("{} is missing", dir.path().join(name).display())))
     }
 
-    /// Oldest first. Records are read only as far as the caller goes.
+    /// The entries that may be purged, oldest first. Each record is read only when the iterator reaches it.
     pub fn purgeable(&self) -> Result<impl Iterator<Item = TrashId>> {
         Ok(self.ids()?.into_iter().filter(|id| self.record(*id).is_ok()))
     }
@@ -53,7 +54,7 @@ impl Trash<'_> {
         self.entry(id)?.map_or(Ok(0), |entry| crate::sys::disk_usage(&entry))
     }
 
-    /// Record first, so that no crash leaves data whose claim is unknown.
+    /// Moves data into the trash. The record is written first, so that no crash leaves data whose claim is unknown.
     pub fn put(&self, record: &Record, parent: &Dir, name: &str) -> Result<TrashId> {
         let (dir, id) = (self.dir()?, TrashId::fresh());
         format::save(&dir, &record_name(id), record)?;

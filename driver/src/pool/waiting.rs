@@ -1,8 +1,7 @@
-//! Data that waits for its claim: restored, imported or taken in.
+//! Data that waits for its claim, because it was restored, imported or taken in.
 //!
-//! This is all that commands and the driver need to agree on. A command only ever adds data here, with one rename,
-//! and touches neither a record nor a volume. The driver takes it out when the claim comes, and only then is its
-//! class, and so its path, known.
+//! A command puts data here with one rename, and so needs no word with a running driver. The driver takes the data out
+//! when the claim comes. Only then is the claim's class known, and with it the data's path.
 
 use std::path::PathBuf;
 
@@ -17,25 +16,28 @@ use crate::{
 
 pub(super) const WAITING: &str = "waiting";
 
-/// Holds a pool's reserved directory.
+/// A pool's waiting data, reached through the pool's reserved directory.
 pub struct Waiting<'a>(pub(super) &'a Dir);
 
+/// The record that lies beside waiting data.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WaitingRecord {
     pub claim: Claim,
     pub layout: Layout,
     pub origin: Origin,
-    /// The directory or image that `origin` speaks of.
+    /// The identity of the directory or image that `origin` describes.
     pub directory: Identity,
-    /// The volume that it was in the trash as. A DeleteVolume that was cut short leaves that one's record behind.
+    /// The volume id that the data had before it went to the trash. If that DeleteVolume was cut short, a record with
+    /// this id remains, and must not get the data back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deleted: Option<VolumeId>,
-    /// What `take-in` was given. Such a note outlives the wait, so that a second run knows of the first.
+    /// The directory that `take-in` was given. A record with this field stays after adoption, so that a second run
+    /// recognises the first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub taken_from: Option<(PathBuf, Identity)>,
 }
 
-/// Data that is waiting. The inbox is locked while this exists.
+/// The data that waits for one claim. The `waiting` folder is locked while this value exists.
 pub struct WaitingEntry {
     pub record: WaitingRecord,
     pub dir: Dir,
@@ -70,12 +72,12 @@ impl Waiting<'_> {
         Ok(dir.has(&name)?.then(|| dir.path().join(name)))
     }
 
-    /// The last note for this claim, whether or not its data still waits.
-    pub fn note_for(&self, claim: &Claim) -> Result<Option<WaitingRecord>> {
+    /// Reads the last record for this claim, whether or not its data still waits.
+    pub fn last_record_for(&self, claim: &Claim) -> Result<Option<WaitingRecord>> {
         self.0.child(WAITING)?.map_or(Ok(None), |dir| format::load(&dir, &format!("{}.json", name_for(claim))))
     }
 
-    /// All that waits, each with its note or the reason that this cannot be read.
+    /// Lists all waiting data, each with its record or the reason that the record cannot be read.
     pub fn list(&self) -> Result<Vec<(Handle, Result<WaitingRecord>)>> {
         let Some(dir) = self.0.child(WAITING)? else { return Ok(Vec::new()) };
         let mut found = Vec::new();
@@ -99,7 +101,8 @@ impl Waiting<'_> {
         })
     }
 
-    /// Moves `name` in. Its note counts only once the data is beside it, so the rename is the one deciding step.
+    /// Moves `name` into the folder. A record counts only when its data is beside it, so the rename is the one deciding
+    /// step.
     pub fn put(&self, record: &WaitingRecord, parent: &Dir, name: &str) -> Result<()> {
         let (dir, key) = (self.0.ensure(WAITING, 0o700)?, name_for(&record.claim));
         let _lock = dir.lock()?;
@@ -115,7 +118,7 @@ impl Waiting<'_> {
     }
 
     pub fn open(&self, claim: &Claim) -> Result<Option<WaitingEntry>> {
-        // Nearly every call ends here, without the lock.
+        // Almost no claim has waiting data, so this looks before it takes the lock.
         if self.path_for(claim)?.is_none() {
             return Ok(None);
         }
@@ -140,7 +143,7 @@ impl WaitingEntry {
     /// Removes the record once the data has left, unless `take-in` needs it to recognise a second run.
     pub fn forget(&self) {
         if self.record.taken_from.is_none() {
-            // A note without data means nothing, so this may fail.
+            // A record without data has no effect, so it does no harm if this fails.
             let _ = self.dir.remove_file(format!("{}.json", self.name));
         }
     }

@@ -9,19 +9,21 @@ use crate::{
     pool::{Pool, ServedPool},
 };
 
-/// A pool is short with less than a twentieth of it, or this, free beyond its reserve. Pods can then go on writing
-/// while the trash is purged.
+/// A pool is short when its free space beyond the reserve is less than this, or than a twentieth of the pool if that is
+/// smaller. The margin lets pods go on writing while the trash is purged.
 const HEADROOM: u64 = 2 << 30;
 
+/// Decides whether a pool has room, for the driver's calls and for commands alike.
 pub struct Budget {
     pub purger: Purger,
     pub policy: Policy,
     overcommit: Option<f64>,
-    /// Promised by calls that have not yet saved their record.
+    /// The bytes promised by calls that have not yet saved their record.
     pending: Mutex<u128>,
 }
 
-/// Counts until it is dropped, by when the record counts instead.
+/// Capacity that is promised to a volume which is being made or grown. It counts until it is dropped, and by then the
+/// volume's record counts instead.
 pub struct Promise<'a> {
     budget: &'a Budget,
     bytes: u128,
@@ -41,7 +43,7 @@ impl Budget {
         })
     }
 
-    /// Gives `work` a second try if it found the pool full and the trash had something to give.
+    /// Runs `work`, and runs it once more if it found the pool full and purging the trash freed something.
     pub fn retry_after_purge<T>(&self, pool: &Pool, work: impl Fn() -> Result<T>) -> Result<T> {
         match work() {
             Err(error) if error.is_full() && self.purge_if_short(pool)? => work(),
@@ -70,7 +72,7 @@ impl Budget {
         Ok(())
     }
 
-    /// What all volumes' sizes may add up to.
+    /// The most that the sizes of all volumes may add up to, or `None` if accounting is off.
     fn ceiling(&self, pool: &Pool) -> Result<Option<u128>> {
         let [space, _] = pool.root.space()?;
         Ok(self
@@ -83,7 +85,7 @@ impl Budget {
     pub fn promise(&self, pool: &ServedPool, key: Key, bytes: u64) -> Result<Promise<'_>> {
         let (ceiling, bytes) = (self.ceiling(pool)?, u128::from(bytes));
         let mut pending = self.pending.lock();
-        // The running total settles most calls without a look at the disk.
+        // The running total lets most calls pass without reading the disk.
         if let Some(ceiling) = ceiling.filter(|ceiling| pool.catalog.promised() + *pending + bytes > *ceiling) {
             let left = ceiling.saturating_sub(promised(pool, |id| id.key != key) + *pending);
             if left < bytes {
@@ -109,7 +111,8 @@ impl Budget {
     }
 }
 
-/// A retained volume never gets DeleteVolume, so removing its data by hand is what ends its promise.
+/// Adds up the capacities of the volumes whose data exists. A retained volume never gets DeleteVolume, so its promise
+/// ends when its data is removed.
 fn promised(pool: &ServedPool, counts: impl Fn(VolumeId) -> bool) -> u128 {
     let records = pool.catalog.live_after(None, usize::MAX);
     let present = records.iter().filter(|record| !matches!(pool.has(&record.path), Ok(false)));

@@ -3,15 +3,16 @@
 use crate::{error::Result, sys::Dir};
 
 const FOLDER: &str = "ballast";
-/// In pieces, since a pod may take what one delete leaves over, and since each also holds an inode.
+/// The space is held in several files, because a pod may take what one deletion leaves over, and because each file also
+/// holds an inode.
 const PIECES: usize = 8;
 const PIECE: u64 = 256 << 10;
-/// With less than this free, taking space back would only fill the pool again.
-const PLENTY: u64 = 16 << 20;
+/// The space is taken back only when this much is free. Any sooner would fill the pool again.
+const REFILL_ABOVE: u64 = 16 << 20;
 
 pub fn refill(reserved: &Dir) -> Result<()> {
     let present = reserved.child(FOLDER)?.map_or(Ok(Vec::new()), |dir| dir.names())?;
-    if present.len() >= PIECES || reserved.space()?[0].available < PLENTY {
+    if present.len() >= PIECES || reserved.space()?[0].available < REFILL_ABOVE {
         return Ok(());
     }
     let dir = reserved.ensure(FOLDER, 0o700)?;
@@ -19,7 +20,7 @@ pub fn refill(reserved: &Dir) -> Result<()> {
     missing.try_for_each(|name| dir.allocate(&name, PIECE))
 }
 
-/// Repeats `work` for as long as it fails for want of space and there is a piece to give up.
+/// Runs `work`. Each time that it fails because the pool is full, one file is given up and it runs again.
 pub fn with_room<T>(reserved: &Dir, mut work: impl FnMut() -> Result<T>) -> Result<T> {
     loop {
         match work() {

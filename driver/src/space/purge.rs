@@ -1,4 +1,4 @@
-//! When the trash is emptied: after its time, and oldest first when room is needed.
+//! Purges the trash: each entry when its time is up, and the oldest ones early when the pool needs room.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ use crate::{
 
 pub struct Purger {
     policy: TrashPolicy,
-    /// An entry never changes, so it is measured once.
+    /// The size of each entry. An entry never changes, so it is measured only once.
     sizes: Mutex<HashMap<TrashId, u64>>,
 }
 
@@ -49,7 +49,8 @@ impl Purger {
         Ok(purgeable.fold(0, |sum, (_, bytes)| sum.saturating_add(bytes)))
     }
 
-    /// The number of entries, and the bytes of those that are known or that `measure` knows.
+    /// Returns the number of entries and their total size. `measure` is asked for each size that is not known yet, and
+    /// may decline.
     pub fn tally(&self, pool: &Pool, measure: impl Fn(TrashId) -> Option<u64>) -> Result<(u64, u64)> {
         let (ids, mut sum) = (pool.trash().ids()?, 0u64);
         self.sizes.lock().retain(|id, _| ids.binary_search(id).is_ok());
@@ -72,7 +73,7 @@ impl Purger {
         // The lock keeps two calls or commands that lack the same room from each purging for it.
         let (_turn, mut entries) = (trash.dir()?.lock()?, trash.purgeable()?);
         while !enough()? {
-            // Space that is already on its way back may be all that is needed.
+            // Data that is already queued for removal may free all that is needed.
             if let Err(error) = deleting::drain(&pool.reserved) {
                 tracing::warn!("{error}");
             }

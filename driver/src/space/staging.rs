@@ -1,4 +1,4 @@
-//! Where a command builds data. The driver leaves a stage alone for as long as its maker lives.
+//! The folders in which commands build data. The driver leaves such a stage alone for as long as its command runs.
 
 use uuid::Uuid;
 
@@ -11,7 +11,7 @@ use crate::{
 
 const STAGING: &str = "staging";
 
-/// Whatever is in it when it is dropped is removed.
+/// A locked folder in `staging`. Anything that is still in it is removed when this value is dropped.
 pub struct Stage<'a> {
     pool: &'a Pool,
     budget: Budget,
@@ -23,14 +23,14 @@ impl<'a> Stage<'a> {
     /// The name in `dir` of what is being built.
     pub const DATA: &'static str = "data";
 
-    /// Fails if the pool has less free space than its reserve.
+    /// Makes an empty stage. Fails if the pool has less free space than its reserve.
     pub fn new(pool: &'a Pool) -> Result<Self> {
         let reserved = &pool.reserved;
         clear(reserved)?;
         let budget = Budget::new(Policy::of(pool)?, None);
         budget.check_room(pool, "copy", 0)?;
         let staging = reserved.ensure(STAGING, 0o700)?;
-        // Keeps a sweep from finding the stage before it is locked.
+        // This lock keeps a sweep from finding the stage before the stage itself is locked.
         let _staging = staging.lock()?;
         let name = Uuid::new_v4().to_string();
         let dir = staging.make(&name, 0o700)?.ok_or_else(|| Error::Aborted(format!("stage {name} exists")))?;
@@ -56,7 +56,7 @@ fn clear(reserved: &Dir) -> Result<()> {
     if sweep(reserved)? { deleting::drain(reserved) } else { Ok(()) }
 }
 
-/// Queues for removal the stages whose makers are gone, and returns whether there were any.
+/// Queues for removal the stages whose commands have ended, and returns whether there were any.
 pub fn sweep(reserved: &Dir) -> Result<bool> {
     let Some(staging) = reserved.child(STAGING)? else { return Ok(false) };
     let (_staging, mut found) = (staging.lock()?, false);

@@ -1,4 +1,4 @@
-//! From what the pools report to where a claim belongs. Nothing here does any I/O.
+//! Decides from the pools' reports which node a claim belongs on. Nothing here does any I/O.
 
 use std::collections::BTreeSet;
 
@@ -17,15 +17,15 @@ pub enum Choice<'a> {
     Several(BTreeSet<&'a str>),
     /// This node has data for it, and so had these pools, which have not reported.
     HereAndMaybe(Peers),
-    /// It is in a pool that this node had, and no longer has.
+    /// The data is in a pool that this node had, and no longer has.
     InMissingPool(&'a Report),
-    /// No pool that has reported has any. These pools have not.
+    /// No pool that has reported has data for it. The pools listed here have not reported.
     Nowhere(Peers),
 }
 
 pub struct Situation<'a> {
     pub node: &'a str,
-    /// Without those of the pools that this node has open, which it knows better.
+    /// The reports, except those of this node's open pools, which it reads directly.
     pub reports: Vec<&'a Report>,
     pub unreported: Peers,
     remembered: &'a PeerRecord,
@@ -88,19 +88,19 @@ mod tests {
         list.iter().map(|(id, node)| (Uuid::from_u128(*id), (*node).into())).collect()
     }
 
-    /// As it comes back from the API server.
+    /// Builds a report as it comes back from the API server.
     fn report(id: u128, node: &str, marks: &[Mark]) -> Report {
         let report = Report { id: Uuid::from_u128(id), node: node.into(), marks: marks.into(), ..Report::default() };
         Report::decode(&report.encode("driver")).unwrap()
     }
 
-    /// On node `a`, whose pool 1 remembers pool 2.
+    /// Chooses on node `a`, whose pool 1 remembers pool 2.
     fn choose(reports: &[Report], adjust: impl FnOnce(&mut LocalData)) -> Choice<'_> {
         let mut local = LocalData { path: PATH.into(), adopts: true, has_data: false, is_awaited: false };
         adjust(&mut local);
         static REMEMBERED: LazyLock<PeerRecord> = LazyLock::new(|| {
             let twice = [Mark::data_at(TWICE.as_ref())];
-            report(1, "a", &twice).memory(&[report(2, "b", &twice)], PeerRecord::default())
+            report(1, "a", &twice).next_peer_record(&[report(2, "b", &twice)], PeerRecord::default())
         });
         Situation::new("a", reports, &pools(&[(1, "a")]), &REMEMBERED).choose(&claim(), &local)
     }

@@ -19,10 +19,10 @@ use crate::{
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// The snapshot controller puts the volume's node in this label.
 const SNAPSHOT_NODE: &str = "snapshot.storage.kubernetes.io/managed-by";
-/// Bounds the memory that a listing takes.
+/// How many objects are listed at a time. This bounds the memory that a listing takes.
 const PAGE: u32 = 100;
 
-/// Reports and the driver's pods are in the client's own namespace.
+/// A connection to the cluster. The reports and the driver's pods are in the client's own namespace.
 pub struct Cluster {
     pub client: Client,
     pub driver_name: String,
@@ -34,13 +34,13 @@ pub struct Volume {
     pub handle: String,
     pub node: Option<String>,
     pub path: Option<String>,
-    /// `None` once it is released.
+    /// Its claim, as `NAMESPACE/NAME`. It is `None` once the volume is Released.
     pub claim: Option<String>,
     pub created: Option<k8s_openapi::jiff::Timestamp>,
 }
 
 impl Cluster {
-    /// Only the cluster that this runs in: a kubeconfig may be for another.
+    /// Connects to the cluster that this process runs in. It ignores any kubeconfig, which may be for another cluster.
     pub fn of_this_pod(driver_name: &str) -> Result<Self> {
         let config = kube::Config::incluster().map_err(|_| Error::Refused("this is not running in a pod".into()))?;
         Ok(Self { client: config.try_into().map_err(unavailable)?, driver_name: driver_name.into() })
@@ -86,7 +86,8 @@ impl Cluster {
         Ok(volumes.iter().filter_map(|volume| volume.handle.parse().ok()).collect())
     }
 
-    /// Without waiting for its node's provisioner, and so without touching its data.
+    /// Removes a PersistentVolume and its finalizers. Its node's provisioner is not involved, so the data is not
+    /// touched.
     pub async fn drop_volume(&self, name: &str) -> Result<()> {
         let api = Api::<PersistentVolume>::all(self.client.clone());
         or_gone(api.delete(name, &Default::default()).await)?;
@@ -128,7 +129,7 @@ impl Cluster {
         Ok(live.map(|live| live.metadata))
     }
 
-    /// Moves both the claim and its pod.
+    /// Changes the claim's selected node, which moves both the claim and its pod.
     pub async fn select_node(&self, claim: &Claim, node: &str) -> Result<()> {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {SELECTED_NODE: node}}}));
         let patched = self.claims(claim).patch_metadata(claim.name.as_str(), &PatchParams::default(), &patch).await;

@@ -60,7 +60,8 @@ impl Steering {
         }
     }
 
-    /// For a source that this node did not find. Succeeds unless another node is known to have it.
+    /// Sends the claim to the node that has its source, which this node did not find. Succeeds if no other node is
+    /// known to have it.
     pub async fn follow(&self, claim: &Claim, source: Source) -> Result<()> {
         let handle = String::from(source);
         let node = match source {
@@ -73,7 +74,8 @@ impl Steering {
         }
     }
 
-    /// The choice counts only among the nodes that have data, so an outdated one cannot lead to an empty volume.
+    /// Follows the user's choice among several nodes that have data, or asks for one. A choice of any other node is
+    /// ignored, so an outdated one cannot lead to an empty volume.
     async fn ask(&self, claim: &Claim, nodes: &BTreeSet<&str>) -> Result<()> {
         let chosen = self.cluster.annotation(claim, CHOSEN_NODE).await?;
         match chosen.as_deref().map(str::trim).filter(|node| nodes.contains(node)) {
@@ -98,7 +100,8 @@ impl Steering {
         )))
     }
 
-    /// A pool that no other remembers may still have data: one of the original operator's, say.
+    /// Fails if a Ready node's driver has not reported yet. That node may have data in a pool that no other pool
+    /// remembers, such as one of the original operator's.
     async fn check_drivers(&self, claim: &Claim, reports: &[Report]) -> Result<()> {
         for node in self.cluster.driver_nodes().await? {
             let is_silent = node != self.node_id && reports.iter().all(|report| report.node != node);
@@ -112,7 +115,8 @@ impl Steering {
         Ok(())
     }
 
-    /// Covers a node that was lost before it could report.
+    /// Looks for an earlier PersistentVolume with the claim's path. This finds data on a node that was lost before it
+    /// could report.
     async fn check_volumes(&self, claim: &Claim, local: &LocalData) -> Result<()> {
         let former = self.cluster.volumes(|it| it.path.as_ref().is_some_and(|path| local.path == *path)).await?;
         let Some(volume) = former.into_iter().max_by_key(|volume| volume.created) else { return Ok(()) };
@@ -127,7 +131,7 @@ impl Steering {
         )))
     }
 
-    /// Always fails, since this node must not go on.
+    /// Sends the claim to another node. It always returns an error, because this node must not provision the claim.
     async fn send(&self, claim: &Claim, node: &str, what: &str) -> Result<()> {
         let outcome = match self.cluster.node(node).await? {
             Some(_) => self.cluster.select_node(claim, node).await.map(|()| "so the claim was sent there".into())?,

@@ -17,7 +17,7 @@ use crate::{
 const HEAD: &str = "pool.json";
 const MARKS: &str = "marks";
 
-/// Stands for a path with data, or for a claim for which data waits. 100,000 of them fit in a ConfigMap.
+/// A hash that stands for a path with data, or for a claim for which data waits. 100,000 of them fit in a ConfigMap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mark(pub u64);
 
@@ -26,7 +26,7 @@ impl Mark {
         Self::of(path.as_os_str().as_encoded_bytes())
     }
 
-    /// Unlike a path, a claim does not start with a slash.
+    /// The mark of a claim. It differs from that of any path, because a claim does not start with a slash.
     pub fn waiting_for(claim: &Claim) -> Self {
         Self::of(claim.to_string().as_bytes())
     }
@@ -42,17 +42,19 @@ pub struct Report {
     pub id: Uuid,
     pub node: String,
     pub path: String,
-    /// Passed on, so that a node which is new since the rebuild waits for them too.
+    /// The pools that this one remembers. They are reported so that a node which is new since a rebuild waits for them
+    /// too.
     pub peers: Peers,
-    /// An administrator said that it is gone for good. If it does come back, its report replaces this.
+    /// Whether an administrator has said that the pool is gone for good. If it does come back, its own report replaces
+    /// this one.
     pub forgotten: bool,
-    /// Sorted.
+    /// The marks of the pool's data, sorted.
     #[serde(skip)]
     pub marks: Vec<Mark>,
 }
 
 impl Report {
-    /// Reads the pool, and so blocks.
+    /// Builds a pool's report. This reads the disk, so it blocks.
     pub fn of(pool: &Pool, node: &str) -> Result<Self> {
         let mut marks: Vec<_> = pool.waiting().claims()?.iter().map(Mark::waiting_for).collect();
         pool.inventory(|path| marks.push(Mark::data_at(&path)))?;
@@ -66,8 +68,8 @@ impl Report {
         self.marks.binary_search(&mark).is_ok()
     }
 
-    /// What its pool should remember from now on.
-    pub fn memory(&self, reports: &[Self], mut before: PeerRecord) -> PeerRecord {
+    /// Works out what this report's pool should remember about other pools from now on.
+    pub fn next_peer_record(&self, reports: &[Self], mut before: PeerRecord) -> PeerRecord {
         let mut peers = known_pools(reports, &before.peers);
         peers.remove(&self.id);
         for other in reports.iter().filter(|other| peers.contains_key(&other.id)) {
@@ -78,7 +80,7 @@ impl Report {
         PeerRecord { peers, shared: before.shared }
     }
 
-    /// With the node in it, since a copy of a pool has the same id.
+    /// The ConfigMap's name. It includes the node, because a copy of a pool has the same id.
     pub fn name(&self) -> String {
         let node = Uuid::new_v5(&Uuid::NAMESPACE_DNS, self.node.as_bytes()).as_fields().0;
         format!("homelab-pool-{}-{node:08x}", self.id.simple())
@@ -95,7 +97,8 @@ impl Report {
         }
     }
 
-    /// One that cannot be read counts as missing, and so is waited for.
+    /// Reads a report from its ConfigMap. A pool whose report cannot be read counts as not having reported, and so is
+    /// waited for.
     pub fn decode(map: &ConfigMap) -> Option<Self> {
         let mut report: Self = serde_json::from_str(map.data.as_ref()?.get(HEAD)?).ok()?;
         let marks = map.binary_data.as_ref().and_then(|data| data.get(MARKS)).map_or(&[][..], |marks| &marks.0);
@@ -104,7 +107,7 @@ impl Report {
     }
 }
 
-/// Every pool that is part of this cluster or was of the one before, and is not forgotten.
+/// Lists every pool that is part of this cluster or was part of the one before, unless it was forgotten.
 pub fn known_pools(reports: &[Report], remembered: &Peers) -> Peers {
     let (forgotten, current): (Vec<_>, Vec<_>) = reports.iter().partition(|report| report.forgotten);
     let mut pools = remembered.clone();

@@ -1,4 +1,4 @@
-//! Keeps this node's reports true, and its pools' memory of their peers.
+//! Keeps this node's reports up to date, and each of its pools' record of the other pools.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,19 +8,19 @@ use crate::{
     store::{Store, blocking},
 };
 
-/// How soon a new peer, or data that was put there by hand, is noticed.
+/// The time between rounds, and so how soon a new pool or data that was put there by hand is noticed.
 const ROUND: Duration = Duration::from_secs(15);
-/// Lets one report cover a burst of calls.
+/// The least time between rounds, which lets one report cover a burst of calls.
 const PAUSE: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_secs(2);
 
 impl Steering {
-    /// Has the next round start now.
+    /// Starts the next round now.
     pub fn pools_changed(&self) {
         self.changed.notify_one();
     }
 
-    /// Never returns.
+    /// Reports in rounds for as long as the driver runs.
     pub async fn keep_reporting(self: Arc<Self>, store: Arc<Store>) {
         let mut last_problem = None;
         loop {
@@ -46,10 +46,10 @@ impl Steering {
         }
         for report in reports.iter().filter(|report| own.iter().all(|own| own.name() != report.name())) {
             let is_outdated = if report.node == self.node_id {
-                // Its disk has moved to another node.
+                // The report is outdated if its disk has moved to another node.
                 reports.iter().any(|other| other.id == report.id && other.node != report.node && !other.forgotten)
             } else {
-                // This node had another name.
+                // The report is outdated if it was made under this node's former name.
                 own.iter().any(|own| own.id == report.id) && self.cluster.node(&report.node).await?.is_none()
             };
             if is_outdated {
@@ -60,13 +60,14 @@ impl Steering {
     }
 }
 
-/// Trouble with one pool, or with a pool that takes no writes, must not keep any report back.
+/// Builds the report of each open pool, and returns the first error beside them. A pool that fails or is read-only does
+/// not hold back any other report.
 fn build_reports(store: &Store, node: &str, reports: &[Report]) -> (Vec<Report>, Result<()>) {
     let (mut own, mut outcome) = (Vec::new(), Ok(()));
     for pool in store.open_pools() {
         outcome = outcome.and(Report::of(&pool, node).and_then(|report| {
             let (report, before) = (own.push_mut(report), pool.peer_record()?);
-            let now = report.memory(reports, before.clone());
+            let now = report.next_peer_record(reports, before.clone());
             report.peers.clone_from(&now.peers);
             if now == before { Ok(()) } else { pool.save_peer_record(&now) }
         }));

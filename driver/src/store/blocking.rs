@@ -1,4 +1,4 @@
-//! From async code to the store's, which blocks.
+//! Lets async code call the store, whose methods block.
 
 use crate::error::{Error, Result};
 

@@ -1,4 +1,4 @@
-//! A configured pool, whose disk may come and go.
+//! A pool that was given with `--pool`. Its disk may come and go while the driver runs.
 
 use std::{
     path::{Path, PathBuf},
@@ -32,7 +32,8 @@ struct State {
     seen: Option<Uuid>,
 }
 
-/// Kept outside the pool: the only way to tell a disk that is not mounted from a new one.
+/// The note of which pool was at a path. It is kept outside the pool, because that is the only way to tell a disk that
+/// is not mounted from a new one.
 #[derive(Serialize, Deserialize)]
 struct Note {
     path: PathBuf,
@@ -40,7 +41,7 @@ struct Note {
 }
 
 impl ConfiguredPool {
-    /// Checks the configured directories against each other.
+    /// Makes one for each `--pool`, after checking that no pool lies inside another or holds the state directory.
     pub fn all(config: &Config) -> Result<Vec<Self>> {
         let (pools, state_dir) = (&config.pools, config.state_dir.as_deref());
         let plain = |what, path: &Path| {

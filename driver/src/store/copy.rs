@@ -1,4 +1,4 @@
-//! Reading from a snapshot or a volume, and making a volume of the copy.
+//! Copies a snapshot or a volume, and makes a new volume of the copy.
 
 use std::sync::Arc;
 
@@ -40,13 +40,14 @@ impl Store {
         if !layout.serves(new.layout) {
             return Err(Error::Invalid(format!("the source is {layout}, and the claim asks for {}", new.layout)));
         }
-        // A clone may ask for what its source's claim did, which can be less than that volume got.
+        // Only a snapshot's size is checked. A clone may ask for the size of its source's claim, which can be less than
+        // that volume got.
         if matches!(source, Source::Snapshot(_)) && new.size.required().is_some_and(|bytes| bytes < from.capacity) {
             return Err(Error::BadSize(format!("the size must be at least the source's, {} bytes", from.capacity)));
         }
         let capacity = new.size.at_least(from.capacity, "as the source's is")?;
         check_enforceable(pool, new)?;
-        // Whatever would stop the copy from being put in place is better heard before it is made.
+        // The target is checked before the copy is made, so that a long copy is not wasted.
         let key = {
             let (_path, target) = self.target(pool, place, new)?;
             target.existing().map(|_| target.key())?
@@ -89,7 +90,7 @@ impl Store {
 }
 
 impl CopySource<'_> {
-    /// Returns whether the copy shows a single instant.
+    /// Copies the source into `draft`, and returns whether the copy shows a single instant.
     pub fn copy_to(
         &self,
         store: &Store,
@@ -99,7 +100,8 @@ impl CopySource<'_> {
         atomic: bool,
     ) -> Result<bool> {
         store.checkpoint(pool)?;
-        // If the whole container is killed, its guard process goes too. This note has the next start thaw instead.
+        // A note in the pool names an image while it may be frozen. If the whole container is killed, the process that
+        // would thaw it dies too, and the next start thaws it instead.
         let note = |frozen: bool| match &self.lock {
             SourceLock::Volume { pool, path, .. } if self.layout != Layout::Directory => {
                 let name = Key::of(path).to_string();

@@ -1,4 +1,4 @@
-//! CreateVolume: telling a retry from a new request, and finding the path for a new one.
+//! CreateVolume: tells a retry from a new request, and finds the path for a new one.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -10,6 +10,7 @@ use crate::{
     sys::{Guard, Lock},
 };
 
+/// A CreateVolume request that has been checked.
 #[derive(Clone, Debug)]
 pub struct NewVolume {
     pub request: String,
@@ -19,15 +20,18 @@ pub struct NewVolume {
     pub source: Option<Source>,
 }
 
-/// Where a request would look for data to adopt.
+/// What this node has for a request to adopt. Steering compares it with the other nodes' reports.
 pub struct LocalData {
     pub path: PathBuf,
-    /// False if it must start empty, unless data waits for it.
+    /// Whether the request adopts kept data. If not, it starts empty unless data waits for it.
     pub adopts: bool,
+    /// Whether there is data at the path.
     pub has_data: bool,
+    /// Whether data waits for the claim in any pool of this node.
     pub is_awaited: bool,
 }
 
+/// Where a request's class and claim put it: the pool, the `storageLocation` in it, and the volume's path.
 pub(super) struct Placement<'a> {
     pub configured: &'a ConfiguredPool,
     pub location: PoolPath,
@@ -67,7 +71,8 @@ impl Store {
         Ok(None)
     }
 
-    /// The claim would otherwise start empty, or with older data, and no one would know why.
+    /// Refuses a claim whose data waits in another pool. The claim would otherwise start empty or with older data, and
+    /// no one would know why.
     fn check_nothing_waits_elsewhere(&self, new: &NewVolume, place: &Placement) -> Result<()> {
         if self.pools.len() > 1
             && let Some((pool, path)) = self.waiting_for(new, place)?
@@ -105,7 +110,7 @@ impl Store {
         Err(Error::Refused(format!("no name is free beside {}", pool.absolute(&place.path).display())))
     }
 
-    /// `None` for a retry or a copy.
+    /// Looks for data that the request could adopt. Returns `None` for a retry or a copy, which adopt nothing.
     pub fn local_data(&self, new: &NewVolume) -> Result<Option<LocalData>> {
         let place = self.place(new)?;
         if new.source.is_some() || self.earlier(&new.request).is_some() {
@@ -141,7 +146,7 @@ impl Store {
     fn retry(&self, new: &NewVolume, place: &Placement) -> Result<Option<Volume>> {
         let Some((pool, key)) = self.earlier(&new.request) else { return Ok(None) };
         let _path = self.paths.lock(key)?;
-        // It may have been deleted while this call waited for the lock.
+        // The volume may have been deleted while this call waited for the lock.
         let record = pool.catalog.get(key)?.filter(|record| record.requests().any(|name| *name == new.request));
         let Some(record) = record else { return Ok(None) };
         let mismatch = |what: &str| Err(Error::Mismatch(format!("volume {:?} {what}", new.request)));

@@ -1,4 +1,4 @@
-//! DeleteVolume: trash what the driver provably made, and let go of the rest.
+//! DeleteVolume: moves data that the driver provably made to the trash, and leaves any other data in place.
 
 use super::{LiveVolume, Store};
 use crate::{
@@ -51,7 +51,7 @@ impl LiveVolume {
         let data = match opened {
             Ok(Some(data)) => data,
             Ok(None) => return pool.catalog.remove(record.key()),
-            // A symlink or a mount, say, and the driver did not put it there.
+            // The path holds something that the driver did not put there, such as a symlink or a mount.
             Err(Error::Refused(_)) => return self.keep_data("something else has taken its place"),
             Err(error) => return Err(error),
         };
@@ -71,7 +71,8 @@ impl LiveVolume {
         if let Err(error) = data.release_limit() {
             tracing::warn!("{error}");
         }
-        // Data first: after a crash in between, the retry finds a record without data and removes that.
+        // The data goes before the record. After a crash in between, the retry finds a record without data and removes
+        // it.
         if to_trash {
             let entry = pool.trash().put(record, &parent, name)?;
             tracing::info!(id = %self.holder.id, path = %path.display(), %entry, "moved to the trash");

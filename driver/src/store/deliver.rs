@@ -14,16 +14,17 @@ use crate::{
     sys::{Dir, Identity, MountTable},
 };
 
-/// What is delivered, which decides whether the driver may ever delete it.
+/// Where delivered data comes from, which decides whether the driver may ever delete it.
 pub enum Content<'a> {
-    /// Made by this command.
+    /// A copy that this command made.
     Copy(Layout),
+    /// An entry of the trash, with its record.
     Deleted(&'a Record),
     /// Someone else's directory, or a copy of it.
     Foreign(PathBuf, Identity),
 }
 
-/// Whether data can be left for this claim. Better heard before the work than after.
+/// Checks that data can be left for this claim. Commands call it first, so that a long copy is not wasted.
 pub fn check_can_receive(pool: &Pool, claim: &Claim) -> Result<()> {
     pool.waiting().check_is_free(claim)?;
     let mounts = MountTable::read()?;

@@ -1,5 +1,5 @@
-//! Putting data at a request's path: a finished draft, or what waited for the claim. What is in the way is set
-//! aside, never overwritten.
+//! Puts a finished draft, or the data that waited for a claim, at a request's path. Data that is in the way is set
+//! aside, and never overwritten.
 
 use super::{LiveVolume, provision::Target};
 use crate::{
@@ -17,7 +17,7 @@ impl Target<'_> {
         if let Some(holder) = &record.holder {
             draft.name_after(holder.id)?;
         }
-        // Later claims are to adopt this copy, so nothing older may go on waiting for them.
+        // Waiting data is set aside too, because later claims are to adopt this copy and not that older data.
         if self.new.source.is_some()
             && let Some(waiting) = self.waiting()?
         {
@@ -48,7 +48,7 @@ impl Target<'_> {
         if let Some(holder) = &mut record.holder {
             holder.displaced = displaced.clone();
         }
-        // Once the record is saved, a crash is finished rather than undone.
+        // If the driver dies after the record is saved, its next start finishes the move.
         let placed = self.save(record, verb).and_then(|volume| bring(&parent, name).map(|()| volume));
         // If only a sync failed, the data is in place and the record is right.
         let arrived = || parent.entry(name).and_then(|entry| entry.map(|entry| entry.identity()).transpose());
@@ -61,7 +61,7 @@ impl Target<'_> {
         placed
     }
 
-    /// Gives the path back to whoever had it.
+    /// Restores the record and the data that the path had before.
     fn undo(&self, parent: &Dir, displaced: Option<PoolPath>) -> Result<()> {
         let catalog = &self.pool.catalog;
         let holder = |record: Option<&Record>| record.and_then(|record| Some(record.holder.as_ref()?.id));
@@ -76,7 +76,8 @@ impl Target<'_> {
         catalog.remove(Key::of(&aside))
     }
 
-    /// The new name can be no claim's, so no other call can want it.
+    /// Moves data to a free name beside the path, and records it there. That name needs no lock, because no claim can
+    /// have it.
     fn set_aside(
         &self,
         kept: &Handle,

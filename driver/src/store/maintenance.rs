@@ -1,4 +1,4 @@
-//! The chores that no call asks for.
+//! The work that the driver does by itself every few seconds, such as purging the trash.
 
 use std::{collections::HashSet, sync::Arc, thread, time::Duration};
 
@@ -11,13 +11,13 @@ use crate::{
 const PAUSE: Duration = Duration::from_secs(3);
 
 impl Store {
-    /// The thread ends once the store is dropped.
+    /// Starts the maintenance thread, which ends once the store is dropped.
     pub fn start_maintenance(self: &Arc<Self>) -> Result<()> {
         let store = Arc::downgrade(self);
         let work = move || {
             let mut known = HashSet::new();
             while let Some(problems) = store.upgrade().map(|store| store.maintain()) {
-                // A pool that has become read-only would otherwise fill the log.
+                // Only new problems are logged, because a pool that has become read-only would otherwise fill the log.
                 problems.difference(&known).for_each(|problem| tracing::warn!("{problem}"));
                 known = problems;
                 thread::sleep(PAUSE);

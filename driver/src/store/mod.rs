@@ -37,6 +37,8 @@
 //!   └───────────┘
 //! ```
 //!
+//! - `trash put` takes `Unclaimed`, `Aside` and `Waiting` data. DeleteVolume trashes only what the driver made, and
+//!   leaves any other data `Unclaimed`. The driver never removes `Unrecorded` data.
 //! - A volume that must start empty beside other data lies at `<claim>+N`, and has the same states.
 //! - A volume is `Unknown` when it is `Claimed` or `Unclaimed` and the cluster cannot be asked which. With a Retain
 //!   class, the driver is never told that the claim has gone.
@@ -92,11 +94,12 @@ use crate::{
     sys::{Locks, Pins},
 };
 
+/// The settings of a store, from the flags of `serve`.
 pub struct Config {
     pub pools: Vec<PathBuf>,
     pub state_dir: Option<PathBuf>,
     pub reserves: Vec<Reserve>,
-    /// Switches accounting on.
+    /// How many times its size a pool may promise to volumes. `None` switches accounting off.
     pub overcommit: Option<f64>,
     pub trash: TrashPolicy,
 }
@@ -109,19 +112,21 @@ impl Config {
     }
 }
 
+/// The volumes and snapshots in all of this node's pools.
 pub struct Store {
     pools: Vec<ConfiguredPool>,
-    /// Taken before `paths` where a call needs both.
+    /// The locks on request names. A call that needs both takes this one before the one in `paths`.
     requests: Locks<String>,
     paths: Locks<Key>,
     snapshots: Locks<SnapshotId>,
-    /// A long copy holds no lock on its source, so that pods can come and go. This keeps the source from going.
+    /// The volumes that are being copied, and so cannot be deleted or adopted. A long copy does not hold its source's
+    /// path lock, so that pods can still mount and unmount it.
     copied_paths: Pins<Key>,
     counter: Counter,
     stopping: AtomicBool,
 }
 
-/// A volume that exists.
+/// A volume whose id is valid: its record, and the holder in that record.
 struct LiveVolume {
     pool: Arc<ServedPool>,
     record: Arc<Record>,
@@ -129,7 +134,8 @@ struct LiveVolume {
 }
 
 impl Store {
-    /// A pool whose disk is away is no reason to stop: pods must still unmount, and other pools still work.
+    /// Opens the pools. A pool whose disk is away is only logged, because pods must still unmount and other pools still
+    /// work.
     pub fn open(config: &Config) -> Result<Self> {
         let pools = ConfiguredPool::all(config)?;
         for configured in &pools {
@@ -155,7 +161,7 @@ impl Store {
         self.stopping.store(true, Ordering::Relaxed);
     }
 
-    /// Whether a copy into this pool may go on.
+    /// Fails if a copy into this pool must end, because the driver is stopping or the pool has reached its reserve.
     fn checkpoint(&self, pool: &ServedPool) -> Result<()> {
         if self.stopping.load(Ordering::Relaxed) {
             return Err(Error::Unavailable("the driver is stopping".into()));
@@ -163,8 +169,8 @@ impl Store {
         self.configured(pool)?.budget.check_room(pool, "copy", 0)
     }
 
-    /// A copy of an image counts on it being still: no new mount, no growth, and no other copy, whose end would
-    /// thaw it. A copy of a directory counts on none of that. The caller holds the path's lock.
+    /// Fails if the volume is an image that is being copied. Such a copy allows no new mount, no growth, and no second
+    /// copy, whose end would thaw the image. The caller must hold the path's lock.
     fn check_image_is_free(&self, volume: &LiveVolume) -> Result<()> {
         if volume.record.layout == Layout::Directory { Ok(()) } else { self.copied_paths.check(&volume.holder.id.key) }
     }
@@ -196,7 +202,7 @@ impl Store {
         Err(Error::Invalid(format!("storageLocation {location:?} is in none of this node's pools, {pools:?}")))
     }
 
-    /// The first answer of any pool. It is `None` only if every pool could be asked.
+    /// Asks each pool in turn, and returns the first answer. It returns `None` only if every pool could be asked.
     fn search<T>(&self, ask: impl Fn(&Arc<ServedPool>) -> Result<Option<T>>) -> Result<Option<T>> {
         let mut doubt = None;
         for configured in &self.pools {

@@ -14,13 +14,13 @@ use crate::{
 const NEARLY_FULL: u64 = 4 << 20;
 
 pub struct Stats {
-    /// `None` if a problem keeps it from being known.
+    /// The usage, or `None` if a problem keeps it from being measured.
     pub usage: Option<Usage>,
     pub problem: Option<String>,
 }
 
 impl Store {
-    /// Takes no lock, so that it answers during any other call.
+    /// Measures a published volume and checks its health. It takes no lock, so that it answers during any other call.
     pub fn stats(&self, id: VolumeId, path: &Path) -> Result<Stats> {
         let found = match self.require(id) {
             Err(error @ Error::NotFound(_)) => return Err(error),
@@ -48,7 +48,7 @@ impl Store {
         Ok(measured.unwrap_or_else(|error| Stats { usage: None, problem: Some(error.to_string()) }))
     }
 
-    /// Returns the new capacity. A volume never shrinks.
+    /// Grows a volume, and returns its new capacity. A volume never shrinks.
     pub fn expand(&self, id: VolumeId, path: &Path, size: SizeRange) -> Result<u64> {
         let _path = self.paths.lock(id.key)?;
         let mut volume = self.require(id)?;
@@ -57,7 +57,8 @@ impl Store {
         let before = volume.holder.capacity;
         let capacity = size.required().map_or(Ok(before), |_| size.at_least(before, "since a volume never shrinks"))?;
         let budget = &self.configured(&volume.pool)?.budget;
-        // With any other code, kubelet would not start the pod again until the volume had grown.
+        // A lack of room is reported as a refusal. With any other gRPC code, kubelet would not start the pod again
+        // until the volume had grown.
         let promise = (capacity > before).then(|| budget.promise(&volume.pool, id.key, capacity)).transpose();
         let _promise = promise.map_err(|error| Error::Refused(error.to_string()))?;
         volume.data()?.grow(capacity, &volume.holder.limit)?;

@@ -1,4 +1,4 @@
-//! Giving a path to a request: with the data that is there, with an empty volume, or with a copy.
+//! Provisions a volume at a path, either by adopting the data that is there or by making an empty one.
 
 use std::sync::Arc;
 
@@ -11,7 +11,8 @@ use crate::{
     sys::MountTable,
 };
 
-/// A path that no other volume can come to overlap. The caller holds its lock.
+/// The path at which a request is provisioned. It is reserved, so that no other volume can come to overlap it, and the
+/// caller holds its lock.
 pub struct Target<'a> {
     pub(super) pool: &'a Arc<ServedPool>,
     pub(super) place: &'a Placement<'a>,
@@ -36,14 +37,15 @@ impl<'a> Target<'a> {
         Key::of(&self.path)
     }
 
-    /// The data that is at the path, which must not be in use.
+    /// Opens the data that is at the path, if there is any. Fails if it is in use.
     pub fn existing(&self) -> Result<Option<(Box<dyn Data>, Layout)>> {
         let Some(entry) = self.pool.entry(&self.path)? else { return Ok(None) };
         let identity = entry.identity()?;
         let layout = match (backend::layout_of(&entry)?, &self.previous) {
-            // A pod can write whatever looks like a filesystem into a raw image, so the record knows better.
+            // The record is trusted over the content, because a pod can write anything into a raw image, including a
+            // filesystem.
             (_, Some(record)) if record.directory == identity => record.layout,
-            // A copy of the pool has other inodes, and the same images.
+            // A raw image also stays raw in a copy of the pool, where its inode no longer matches the record.
             (Layout::Ext4 | Layout::Xfs, Some(record)) if record.layout == Layout::Raw => Layout::Raw,
             (Layout::Ext4 | Layout::Xfs, _) if self.new.layout == Layout::Raw => Layout::Raw,
             (looks, _) => looks,
@@ -76,7 +78,8 @@ impl<'a> Target<'a> {
         self.save(record, "adopted")
     }
 
-    /// The record for data that exists. Never refused for want of room: the data is there already.
+    /// Builds the record with which a claim adopts existing data. A lack of room never refuses this, because the data
+    /// is there already.
     pub(super) fn adoption(&self, data: &dyn Data, layout: Layout, origin: Origin) -> Result<Record> {
         if !layout.serves(self.new.layout) {
             return Err(Error::Refused(format!(
@@ -111,7 +114,7 @@ impl<'a> Target<'a> {
         })
     }
 
-    /// Sets the limit, and describes the result.
+    /// Applies the size limit to the data, and builds its record with a new volume id.
     pub(super) fn record(&self, data: &dyn Data, layout: Layout, capacity: u64, origin: Origin) -> Result<Record> {
         let parameters = &self.new.parameters;
         let holder = Holder {
@@ -147,7 +150,8 @@ impl<'a> Target<'a> {
     }
 }
 
-/// Before anything is made. Another node's pool may have quotas, so the scheduler is asked to choose again.
+/// Fails if the request demands a size limit that this pool cannot set. The error asks the scheduler to choose again,
+/// because another node's pool may have quotas.
 pub fn check_enforceable(pool: &ServedPool, new: &NewVolume) -> Result<()> {
     if new.layout == Layout::Directory
         && new.parameters.enforce == Enforce::Required

@@ -1,4 +1,4 @@
-//! Mounting a volume for a pod, and undoing that.
+//! Mounts a volume for a pod, and unmounts it.
 
 use std::{ffi::OsStr, path::Path};
 
@@ -37,7 +37,8 @@ impl Store {
         {
             return Err(Error::Refused(format!("the volume is for one pod, and is {user}")));
         }
-        // Switching quotas off and on again clears every limit. A pod is not kept from its data over that.
+        // The limit is set again if it was lost, as happens when quotas are switched off and on. A failure here does
+        // not keep the pod from its data.
         let (capacity, limit) = (volume.holder.capacity, &volume.holder.limit);
         if let Err(error) =
             data.is_in_force(limit).and_then(|holds| if holds { Ok(()) } else { data.grow(capacity, limit) })
@@ -62,7 +63,7 @@ impl Store {
         })
     }
 
-    /// Needs no record, so a pod can always end: even when its pool is gone or its data was removed.
+    /// Unmounts a volume. This needs no record, so a pod can end even when its pool is gone or its data was removed.
     pub fn unpublish(&self, id: VolumeId, target: &Path) -> Result<()> {
         let _path = self.paths.lock(id.key)?;
         let Some((parent, name)) = self.target_parent(target)? else { return Ok(()) };
@@ -89,7 +90,7 @@ impl Store {
         if id.key.ends(mounts.source_of(mounted)?) {
             return Ok(true);
         }
-        // Unless it was moved by hand.
+        // If the directory was moved by hand, its path no longer matches, but its identity still does.
         Ok(matches!(self.find(id), Ok(Some(volume)) if volume.record.directory == mounted.identity()?))
     }
 

@@ -1,4 +1,4 @@
-//! Reading volumes and free space.
+//! Answers questions about volumes and free space.
 
 use std::path::{Path, PathBuf};
 
@@ -18,7 +18,7 @@ pub struct Volume {
     pub source: Option<Source>,
     /// Where the data went that was in the way of `source`.
     pub displaced: Option<PathBuf>,
-    /// Why it cannot be mounted, if it cannot.
+    /// Why the volume cannot be mounted, if it cannot.
     pub problem: Option<String>,
 }
 
@@ -41,7 +41,8 @@ impl Store {
         Ok((found.iter().take(limit).map(LiveVolume::describe).collect(), found.len() > limit))
     }
 
-    /// The largest volume that would be accepted. With accounting, only the volumes that `counts` says take up room.
+    /// The size of the largest volume that would be accepted. With accounting, a volume takes up room only if `counts`
+    /// is true for it.
     pub fn capacity(&self, location: Option<&Path>, counts: impl Fn(VolumeId) -> bool) -> Result<u64> {
         let (configured, _) = self.locate(location)?;
         configured.budget.available(&*configured.pool()?, counts)

@@ -1,4 +1,4 @@
-//! Making, finding and deleting snapshots.
+//! Makes, finds and deletes snapshots.
 
 use std::{sync::Arc, time::SystemTime};
 
@@ -11,7 +11,8 @@ use crate::{
 };
 
 impl Store {
-    /// Returns only a snapshot that is whole. A retry during a long copy waits a while, and is then told so.
+    /// Takes a snapshot, and returns only when it is whole. A retry during a long copy waits a while, and is then told
+    /// that the copy is still running.
     pub fn create_snapshot(&self, request: &str, source: VolumeId, atomic: bool) -> Result<Snapshot> {
         let id = SnapshotId::of(request);
         let _snapshot = self.snapshots.lock(id)?;
@@ -60,7 +61,8 @@ impl Store {
         Ok(self.require_snapshot(id)?.1)
     }
 
-    /// Like [`Store::list`]. One whose record is unreadable is logged and left out.
+    /// Lists a page of snapshots, as [`Store::list`] does for volumes. A snapshot whose record cannot be read is logged
+    /// and left out.
     pub fn list_snapshots(
         &self,
         after: Option<SnapshotId>,

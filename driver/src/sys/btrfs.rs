@@ -26,14 +26,14 @@ pub fn is_subvolume(entry: &Handle) -> Result<bool> {
     Ok(entry.stat()?.stx_ino == ROOT_INODE && entry.filesystem()? == Filesystem::Btrfs)
 }
 
-/// The name is at most 255 bytes, so it always ends in a NUL.
+/// Builds the argument of an ioctl that takes a name. A name has at most 255 bytes, so a NUL always follows it.
 fn named(name: &OsStr) -> VolumeArgs {
     let mut args = VolumeArgs::zeroed();
     args.name.iter_mut().zip(name.as_encoded_bytes()).for_each(|(slot, byte)| *slot = *byte);
     args
 }
 
-/// Returns `None` if the name is taken.
+/// Makes a subvolume, or returns `None` if the name is taken.
 pub fn create(parent: &Dir, name: &str) -> Result<Option<Dir>> {
     match raw::btrfs_create(parent, &mut named(name.as_ref())) {
         Ok(()) => parent.child(name),
@@ -42,7 +42,7 @@ pub fn create(parent: &Dir, name: &str) -> Result<Option<Dir>> {
     }
 }
 
-/// A snapshot would show each of them as an empty directory.
+/// Whether other subvolumes are nested in this one. A snapshot would show each of them as an empty directory.
 pub fn holds_subvolumes(subvolume: &Dir) -> Result<bool> {
     let mut refs = RootRefs::zeroed();
     match raw::btrfs_root_refs(subvolume, &mut refs) {
@@ -52,17 +52,18 @@ pub fn holds_subvolumes(subvolume: &Dir) -> Result<bool> {
     }
 }
 
-/// Direct writes from pages that change meanwhile would fail btrfs's checksums, so an image does without them, and
-/// without copy-on-write. Only an empty file can be told so, and reflinks work only between files that agree.
+/// Switches off checksums and copy-on-write for an image, because direct writes from pages that change meanwhile would
+/// fail the checksums. The file must still be empty. With `like`, it takes that file's setting, because reflinks work
+/// only between files that agree.
 pub fn skip_checksums(empty: &File, like: Option<&File>) {
     let wanted = like.is_none_or(|source| ioctl_getflags(source).is_ok_and(|flags| flags.contains(IFlags::NOCOW)));
     if let Some(flags) = ioctl_getflags(empty).ok().filter(|_| wanted) {
-        // Other filesystems refuse, and need none of this.
+        // Other filesystems refuse the flag, and do not need it.
         let _ = ioctl_setflags(empty, flags | IFlags::NOCOW);
     }
 }
 
-/// Returns false if the two are not on one filesystem.
+/// Takes a snapshot of a subvolume. Returns false if `source` and `parent` are not on one btrfs filesystem.
 pub fn snapshot(source: &Dir, parent: &Dir, name: &str) -> Result<bool> {
     if parent.filesystem()? != Filesystem::Btrfs {
         return Ok(false);
@@ -79,7 +80,7 @@ pub(super) fn destroy(parent: &Dir, name: &OsStr) -> io::Result<()> {
     raw::btrfs_destroy(parent, &mut named(name))
 }
 
-/// A destroyed subvolume keeps its space, and an orphan item in the root tree, until the cleaner is done with it.
+/// Waits until btrfs has freed the space of destroyed subvolumes. Each has an orphan item in the root tree until then.
 pub(super) fn await_cleaner(dir: &Dir) -> Result<()> {
     const ROOT_TREE: u64 = 1;
     const ORPHANS: u64 = -5i64 as u64;

@@ -73,24 +73,25 @@ impl Dir {
         Ok(self.open_below(relative.as_ref(), DIRECTORY, CONFINED)?.map(Self))
     }
 
-    /// Takes hold of an entry of any type without opening it, so a device or a FIFO does nothing.
+    /// Returns a handle to an entry of any type. The entry is not opened for I/O, so a device or a FIFO has no effect.
     pub fn entry(&self, name: impl AsRef<Path>) -> Result<Option<Handle>> {
         self.open_below(name.as_ref(), UNOPENED | OFlags::NOFOLLOW, CONFINED)
     }
 
-    /// Takes hold of an entry that may be a mount point.
+    /// Returns a handle to an entry that may be a mount point.
     pub fn mount_point(&self, name: &OsStr) -> Result<Option<Handle>> {
         self.open_below(name.as_ref(), UNOPENED, CONFINED.difference(ResolveFlags::NO_XDEV))
     }
 
-    /// The directory that `handle` holds.
+    /// Opens the directory that `handle` refers to.
     pub fn of(handle: &Handle) -> Result<Self> {
         let fd = fs::openat(handle, ".", DIRECTORY, Mode::empty()).map_err(|cause| handle.failure("open", cause))?;
         Ok(Self(Handle::new(fd, handle.path().into())))
     }
 
     fn open_below(&self, relative: &Path, flags: OFlags, resolve: ResolveFlags) -> Result<Option<Handle>> {
-        // The path is only for messages. Kept whole, a deep tree's paths would take memory by the square of its depth.
+        // The path is only for messages, so a long one is shortened. The full paths of a deep tree would take memory by
+        // the square of its depth.
         let above = if self.path().as_os_str().len() > LONGEST_PATH { Path::new("...") } else { self.path() };
         let path: PathBuf = above.join(relative).components().collect();
         let refused = |why| Err(Error::Refused(format!("{} {why}", path.display())));
@@ -111,7 +112,7 @@ impl Dir {
         Ok(made.map_err(|cause| self.error("make", name, cause))?.into())
     }
 
-    /// A file without a name, which leaves no trace.
+    /// Makes a file without a name, which leaves no trace.
     pub fn scratch_file(&self) -> Result<File> {
         let made = fs::openat(self, ".", OFlags::RDWR | OFlags::TMPFILE | OFlags::CLOEXEC, Mode::from_raw_mode(0o600));
         Ok(made.map_err(|cause| self.failure("make a file in", cause))?.into())
@@ -126,7 +127,7 @@ impl Dir {
             Err(cause) => return Err(self.error("make", name, cause)),
         }
         let made = self.child(name)?.ok_or_else(|| self.error("open", name, Errno::NOENT))?;
-        // The umask applied to mkdir.
+        // The mode is set again, because mkdir applied the umask.
         made.set_mode(mode)?;
         Ok(Some(made))
     }
@@ -151,7 +152,8 @@ impl Dir {
         }
     }
 
-    /// A filesystem that has shut down may still answer from its caches, but not this.
+    /// Whether the directory has no entries. This fails on a filesystem that has shut down, where other calls may still
+    /// answer from caches.
     pub fn is_empty(&self) -> Result<bool> {
         let is_own = |entry: &fs::DirEntry| matches!(entry.file_name().to_bytes(), b"." | b"..");
         let first = fs::Dir::read_from(self)
@@ -181,21 +183,21 @@ impl Dir {
         Ok(Some(content))
     }
 
-    /// Has the disk start on a file that is about to be read.
+    /// Asks the kernel to start reading a file that will be needed soon.
     pub fn prefetch(&self, name: &str) {
         let file = fs::openat2(self, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty(), CONFINED);
         let _ = file.and_then(|file| fs::fadvise(file, 0, None, fs::Advice::WillNeed));
     }
 
-    /// Replaces a file as a whole and durably, and not before `first` is durable too. Callers keep two writers off
-    /// one name.
+    /// Replaces a file atomically and durably. If `first` is given, that directory is made durable before the new
+    /// content takes effect. The caller must keep two writers from using one name.
     pub fn write(&self, name: &str, content: &[u8], first: Option<&Self>) -> Result<()> {
         let draft = format!("{name}.tmp");
         let write = || -> std::io::Result<()> {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::CLOEXEC;
             let mut file = File::from(fs::openat2(self, &draft, flags, Mode::from_raw_mode(0o600), CONFINED)?);
             file.write_all(content)?;
-            // At once, so that the two wait for the disk together.
+            // The two syncs run at the same time, so that they share one wait for the disk.
             thread::scope(|scope| {
                 let other =
                     first.map(|dir| thread::Builder::new().spawn_scoped(scope, move || fs::fsync(dir))).transpose()?;
@@ -233,7 +235,7 @@ impl Dir {
         }
     }
 
-    /// Returns whether the directory is now gone. One with anything in it stays.
+    /// Removes a directory if it is empty, and returns whether it is now gone.
     pub fn remove_if_empty(&self, name: impl AsRef<Path>) -> Result<bool> {
         match fs::unlinkat(self, name.as_ref(), AtFlags::REMOVEDIR) {
             Ok(()) | Err(Errno::NOENT) => Ok(true),

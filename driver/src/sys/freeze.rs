@@ -1,4 +1,4 @@
-//! Freezing an image's filesystem, in a way that outlives neither an error nor this process.
+//! Freezes an image's filesystem, and makes sure that it is thawed even after an error or the death of this process.
 
 use std::{
     io,
@@ -9,14 +9,15 @@ use std::{
 use super::{Dir, raw};
 use crate::error::{Error, Result};
 
-/// Thaws when dropped.
+/// A frozen filesystem, which is thawed when this value is dropped.
 pub struct Frozen {
     root: Dir,
     guard: Child,
 }
 
 impl Frozen {
-    /// The kernel does not thaw when the freezer dies, so a second process waits to do it.
+    /// Freezes the filesystem. The kernel does not thaw it when this process dies, so a second process, the guard,
+    /// waits to do that.
     pub fn new(root: Dir) -> Result<Self> {
         let spawned = root.as_fd().try_clone_to_owned().and_then(|filesystem| {
             Command::new("/proc/self/exe")
@@ -44,12 +45,12 @@ impl Drop for Frozen {
         if let Err(error) = thaw(&self.root) {
             tracing::error!("{error}");
         }
-        // Waiting closes its input.
+        // Waiting closes the guard's input, which makes it exit.
         let _ = self.guard.wait();
     }
 }
 
-/// Succeeds if it is not frozen.
+/// Thaws a filesystem. It is no error if it was not frozen.
 pub fn thaw(root: &Dir) -> Result<()> {
     thaw_fd(root).map_err(|cause| root.failure("thaw", cause))
 }
@@ -61,7 +62,7 @@ fn thaw_fd(root: impl AsFd) -> io::Result<()> {
     }
 }
 
-/// The second process: thaws the filesystem on standard output once standard input ends.
+/// Runs the guard process, which thaws the filesystem on its standard output once its standard input ends.
 pub fn guard() -> io::Result<()> {
     let _ = io::copy(&mut io::stdin(), &mut io::sink());
     thaw_fd(io::stdout())

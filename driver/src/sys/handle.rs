@@ -1,4 +1,4 @@
-//! A hold on one inode of any type, which stays on it whatever happens to its name.
+//! A descriptor for one inode of any type. It keeps referring to that inode whatever happens to its name.
 
 use std::{
     fs::File,
@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 #[derive(Debug)]
 pub struct Handle {
     fd: OwnedFd,
-    /// Where it was when it was opened.
+    /// The path that it had when it was opened.
     path: PathBuf,
 }
 
@@ -27,9 +27,10 @@ pub struct Handle {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Identity {
     inode: u64,
-    /// Seconds and nanoseconds, where the filesystem records them.
+    /// The birth time in seconds and nanoseconds, where the filesystem records it.
     born: Option<(i64, u32)>,
-    /// A btrfs snapshot has the inode number and the birth time of its source.
+    /// The id of a btrfs subvolume. It is needed because a snapshot has the inode number and the birth time of its
+    /// source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     subvolume: Option<u64>,
 }
@@ -42,7 +43,7 @@ pub enum Filesystem {
     Other,
 }
 
-/// Bytes or inodes.
+/// The size and use of a filesystem or a volume, in bytes or in inodes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Space {
     pub total: u64,
@@ -70,12 +71,12 @@ impl Handle {
         format!("/proc/self/fd/{}", self.fd.as_raw_fd()).into()
     }
 
-    /// Where it is now, with no symlinks in the way.
+    /// The entry's current path, without any symlinks.
     pub fn real_path(&self) -> Result<PathBuf> {
         std::fs::read_link(self.pinned_path()).map_err(|cause| self.failure("resolve", cause))
     }
 
-    /// The caller has checked that it is a regular file. Reading leaves its access time alone.
+    /// Opens the entry, which the caller has checked to be a regular file. Reading it does not change its access time.
     pub fn open_file(&self, writable: bool) -> Result<File> {
         let flags = OFlags::CLOEXEC | if writable { OFlags::RDWR } else { OFlags::RDONLY | OFlags::NOATIME };
         Ok(fs::open(self.pinned_path(), flags, Mode::empty()).map_err(|cause| self.failure("open", cause))?.into())
@@ -127,7 +128,7 @@ impl Handle {
         fs::getxattr(self.pinned_path(), name, &mut [0u8; 8][..]).is_ok()
     }
 
-    /// Differs after any write.
+    /// The inode's change time, which any write updates.
     pub fn changed(&self) -> Result<(i64, u32)> {
         self.stat().map(|stat| (stat.stx_ctime.tv_sec, stat.stx_ctime.tv_nsec))
     }
@@ -143,7 +144,8 @@ impl Handle {
         Ok(self.mount_id()? != parent.mount_id()?)
     }
 
-    /// An XFS that has shut down refuses `statx`, and its mount must still be found and unmounted.
+    /// The id of the mount that the entry is on. It falls back on `/proc`, because an XFS that has shut down refuses
+    /// `statx` and must still be unmounted.
     pub(super) fn mount_id(&self) -> Result<u64> {
         self.stat().map(|stat| stat.stx_mnt_id).or_else(|error| {
             let info =

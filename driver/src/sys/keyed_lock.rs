@@ -1,4 +1,4 @@
-//! A lock for each key, so that calls on different volumes never meet.
+//! Locks within one process, one for each key, so that calls on different volumes never wait for each other.
 
 use std::{
     collections::HashSet,
@@ -10,8 +10,8 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::error::{Error, Result};
 
-/// Most calls take milliseconds, so waiting beats the caller's backoff. The bound keeps retries against a hung
-/// disk from piling up as threads.
+/// How long a call waits for a lock. Most calls take milliseconds, so waiting is faster than the caller's backoff. The
+/// bound keeps retries against a hung disk from piling up as threads.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Locks<K> {
@@ -70,7 +70,8 @@ impl<K> Default for Pins<K> {
 }
 
 impl<K: Clone + PartialEq> Pins<K> {
-    /// The caller holds the source's lock, as does anyone who calls [`Pins::check`].
+    /// Marks a source as being copied. The caller must hold the source's lock, as must anyone who calls
+    /// [`Pins::check`].
     pub fn pin(&self, key: K) -> Pin<'_, K> {
         self.0.lock().push(key.clone());
         Pin { pins: self, key }

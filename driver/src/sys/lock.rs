@@ -10,7 +10,7 @@ use rustix::{
 use super::Handle;
 use crate::error::Result;
 
-/// Has a descriptor of its own, and so also keeps out the other threads of this process.
+/// A held `flock`. It has a descriptor of its own, and so also keeps out the other threads of this process.
 pub struct Lock {
     _fd: OwnedFd,
 }
@@ -24,7 +24,7 @@ impl Handle {
         self.flock(FlockOperation::LockShared).map_err(|cause| self.failure("lock", cause))
     }
 
-    /// `None` if anyone else has a lock.
+    /// Takes the exclusive lock, or returns `None` if anyone else holds a lock.
     pub fn lock_if_free(&self) -> Result<Option<Lock>> {
         match self.flock(FlockOperation::NonBlockingLockExclusive) {
             Err(Errno::WOULDBLOCK) => Ok(None),

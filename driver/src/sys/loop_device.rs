@@ -31,11 +31,12 @@ pub struct Loop {
 }
 
 pub struct LoopSettings<'a> {
-    /// Stored in the device, so that it can be recognised when its file is out of reach.
+    /// A name that is stored in the device, so that it can be recognised when its file is out of reach.
     pub tag: &'a str,
     pub block_size: u32,
     pub read_only: bool,
-    /// Detach when the last mount or descriptor goes. A device that is only bound somewhere has neither.
+    /// Whether the kernel detaches the device when its last mount or descriptor goes. A raw volume's device has
+    /// neither, and so cannot use this.
     pub autoclear: bool,
 }
 
@@ -44,7 +45,8 @@ impl Loop {
         Path::new(CONTROL).exists()
     }
 
-    /// Asks for direct I/O, which spares a second copy in the page cache. The kernel does without where it must.
+    /// Attaches an image to a free device. It asks for direct I/O, which avoids a second copy in the page cache, and
+    /// the kernel falls back where it must.
     pub fn attach(image: &Handle, settings: &LoopSettings) -> Result<Self> {
         let file = image.open_file(!settings.read_only)?;
         let control = File::open(CONTROL).map_err(|cause| Error::io("open", CONTROL, cause))?;
@@ -79,13 +81,14 @@ impl Loop {
         let place = (rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor), stat.stx_ino);
         let mut found = Vec::new();
         for entry in fs::read_dir(DEVICES).map_err(|cause| Error::io("list", DEVICES, cause))?.flatten() {
-            // Only the last name can be trusted, since the path is as another mount namespace saw it. It spares
-            // opening most devices that are not ours.
+            // Comparing names avoids opening most devices that are not ours. Only the last name of the path can be
+            // trusted, because it may come from another mount namespace.
             let Ok(path) = fs::read(entry.path().join("loop/backing_file")) else { continue };
             if path.trim_ascii_end().ends_with(name.as_encoded_bytes().trim_ascii_end()) {
                 let Some(candidate) = Self::open(&entry.file_name().to_string_lossy())? else { continue };
                 if candidate.dead_file.is_some() {
-                    // It is another file, as long as this one answers.
+                    // The device's file is on a failed filesystem, so it is another file as long as this image still
+                    // answers.
                     image.stat()?;
                 } else if (candidate.info.device, candidate.info.inode) == place {
                     found.push(candidate);
@@ -121,7 +124,7 @@ impl Loop {
         }
     }
 
-    /// The kernel gives no status, and so no tag, if it cannot stat the file. sysfs has the rest.
+    /// Describes a device from sysfs. The kernel gives no status, and so no tag, when it cannot stat the device's file.
     fn on_dead_filesystem(device: Handle) -> Result<Self> {
         let folder = Path::new(DEVICES).join(device.path().file_name().unwrap_or_default());
         let read = |name| fs::read(folder.join(name)).map_err(|cause| device.failure("inspect", cause));
@@ -132,7 +135,7 @@ impl Loop {
         Ok(Self { device, info, dead_file: Some(file) })
     }
 
-    /// The path of its file, if that is on a filesystem that has failed.
+    /// The path of the device's file, if that is on a filesystem that has failed.
     pub fn dead_file(&self) -> Option<&Path> {
         self.dead_file.as_deref()
     }
@@ -141,7 +144,7 @@ impl Loop {
         self.info.tag.split(|byte| *byte == 0).next() == Some(tag.as_bytes())
     }
 
-    /// Whether a filesystem is live on it, in any mount namespace or none.
+    /// Whether a filesystem is mounted from the device, in any mount namespace or in none.
     pub fn is_claimed(&self) -> Result<bool> {
         match rustix::fs::open(self.device.path(), OFlags::RDONLY | OFlags::EXCL | OFlags::CLOEXEC, Mode::empty()) {
             Ok(_) => Ok(false),
@@ -163,18 +166,18 @@ impl Loop {
         rustix::fs::fsync(&self.device).map_err(|cause| self.device.failure("flush", cause))
     }
 
-    /// Notices that the file has grown.
+    /// Makes the device take the new size of its file.
     pub fn resize(&self) -> Result<()> {
         raw::loop_set_capacity(&self.device).map(drop).map_err(|cause| self.device.failure("resize", cause))
     }
 
-    /// Takes effect when its last user closes it.
+    /// Detaches the device. This takes effect when its last user closes it.
     pub fn detach(self) -> Result<()> {
         raw::loop_clear(&self.device).map(drop).map_err(|cause| self.device.failure("detach", cause))
     }
 }
 
-/// `None` if the device is gone or going.
+/// Opens a device, or returns `None` if it is gone or being removed.
 fn open(name: &str, access: OFlags) -> Result<Option<Handle>> {
     let path = Path::new("/dev").join(name);
     match rustix::fs::open(&path, access | OFlags::CLOEXEC, Mode::empty()) {

@@ -33,12 +33,13 @@ use rustix::{
 pub use space::disk_usage;
 pub use walk::{Tally, walk};
 
-/// Containers in a user namespace, and some sandboxes, lack this.
+/// Whether this process has CAP_SYS_RESOURCE, which growing a mounted ext4 needs. Containers in a user namespace, and
+/// some sandboxes, lack it.
 pub fn may_grow_mounted_ext4() -> bool {
     capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_RESOURCE))
 }
 
-/// Copying a tree holds two descriptors for each level of its depth.
+/// Raises the limit on open files as far as is allowed, because copying a tree holds two for each level of its depth.
 pub fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });

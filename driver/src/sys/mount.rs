@@ -1,4 +1,4 @@
-//! Mounts.
+//! Makes, attaches and removes mounts.
 
 use std::path::Path;
 
@@ -15,7 +15,7 @@ use crate::{
     model::{Atime, MountFlags},
 };
 
-/// A mount that is not attached anywhere, and goes with this value or this process unless it is.
+/// A mount that is not attached anywhere yet. Unless it is attached, it ends with this value or with this process.
 pub struct DetachedMount(Handle);
 
 impl DetachedMount {
@@ -25,7 +25,8 @@ impl DetachedMount {
         Ok(Self(Handle::new(tree, source.path().into())))
     }
 
-    /// If the device's filesystem is mounted already, this is one more mount of the same.
+    /// Mounts the filesystem on a device. If it is mounted already, the result is one more mount of the same
+    /// filesystem.
     pub fn of_device<'a>(device: &Handle, fs_type: &str, options: impl IntoIterator<Item = &'a str>) -> Result<Self> {
         let failure = |cause| device.failure("mount", cause);
         let context = mount::fsopen(fs_type, FsOpenFlags::FSOPEN_CLOEXEC).map_err(failure)?;
@@ -49,8 +50,8 @@ impl DetachedMount {
         Dir::of(&self.0)
     }
 
-    /// The mount gets its flags before it is attached. With mount(2) it would be writable for a moment, and the
-    /// remount that sets the flags would not propagate out of the driver's container.
+    /// Sets the mount's flags, and then attaches it at `target`. With mount(2) it would be writable for a moment, and
+    /// the remount that sets the flags would not propagate out of the driver's container.
     pub fn attach(self, target: &Handle, flags: MountFlags) -> Result<()> {
         let wanted = [
             (flags.read_only, libc::MOUNT_ATTR_RDONLY),

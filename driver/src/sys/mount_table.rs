@@ -1,4 +1,5 @@
-//! The kernel's list of mounts: the only record of what is published, and so never stale after a reboot.
+//! The kernel's list of mounts. The driver keeps no record of its own of what is published, so nothing is stale after a
+//! reboot.
 
 use std::{
     ffi::OsString,
@@ -20,7 +21,7 @@ struct Mount {
     /// The mounted directory's path within its filesystem.
     root: PathBuf,
     point: PathBuf,
-    /// The filesystem itself takes no writes, whatever this mount's flags are.
+    /// Whether the filesystem itself takes no writes, whatever this mount's flags are.
     filesystem_read_only: bool,
 }
 

@@ -11,7 +11,8 @@ use super::{
 };
 use crate::error::{Error, Result};
 
-/// Far from the small numbers that people and other programs give out. A project outside it is not ours to touch.
+/// The project ids that the driver uses, far from the small numbers that people and other programs choose. It never
+/// touches a project outside this range.
 const IDS: Range<u32> = 0x4800_0000..0x5000_0000;
 const INHERIT: u32 = 0x200;
 
@@ -26,7 +27,8 @@ pub enum Membership {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Project(u32);
 
-/// Any failure means no: the kernel may lack quotas, or this call.
+/// Whether the filesystem enforces project quotas. Any failure counts as no, because the kernel may lack quotas or this
+/// call.
 pub fn is_enforced(dir: &Dir) -> bool {
     const PROJECTS_ENFORCED: u16 = 1 << 5;
     let mut state = QuotaState { version: 1, ..QuotaState::zeroed() };
@@ -59,7 +61,7 @@ impl Project {
         Err(Error::NoRoom(format!("no project id is free on the filesystem of {}", dir.path().display())))
     }
 
-    /// `opened` is `entry`, opened. Only files and directories can be assigned.
+    /// Puts a file or a directory into the project. `opened` is an open descriptor of `entry`.
     pub fn assign(self, entry: &Handle, opened: impl AsFd, inherit: bool) -> Result<()> {
         let mut attributes = FsAttributes::zeroed();
         let assigned = raw::get_attributes(&opened, &mut attributes).and_then(|()| {
@@ -87,7 +89,7 @@ impl Project {
         }
     }
 
-    /// Zeroes lift the limits.
+    /// Sets the project's hard limits. A limit of zero means that there is none.
     pub fn set_limit(self, dir: &Dir, limit: Tally) -> Result<()> {
         const BLOCK_AND_INODE_LIMITS: u32 = 1 | 4;
         let (hard_blocks, hard_inodes) = (limit.bytes.div_ceil(1024), limit.inodes);

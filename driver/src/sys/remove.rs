@@ -1,4 +1,4 @@
-//! Removing a tree that a pod built, and may have built to mislead.
+//! Removes a tree that a pod built, and may have built maliciously.
 
 use std::ffi::OsStr;
 
@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::{Dir, btrfs};
 use crate::error::Result;
 
-/// Bounds the stack and the open descriptors.
+/// How deep the removal recurses. This bounds the stack and the open descriptors.
 const MAX_DEPTH: usize = 32;
 
 /// Removes `name` from `top`, never following a symlink or entering a mount. What lies too deep is moved up
@@ -31,12 +31,13 @@ fn remove(top: &Dir, parent: &Dir, name: &OsStr, depth: usize) -> Result<()> {
             .map_err(|cause| parent.error("move", name, cause));
     }
     let Some(dir) = parent.child(name)? else { return Ok(()) };
-    // A subvolume goes in one step, and its files could not be unlinked while it is over its limit. This fails if it
-    // holds other subvolumes, which the loop below then reaches.
+    // A subvolume is destroyed in one step, because its files cannot be unlinked while it is over its limit. That fails
+    // if it holds other subvolumes, which the loop below then reaches.
     if btrfs::is_subvolume(&dir)? && btrfs::destroy(parent, name).is_ok() {
         return Ok(());
     }
-    // One entry that cannot go must not keep the space of all the others.
+    // The loop goes on after an error, so that one entry which cannot be removed does not keep the space of all the
+    // others.
     let mut outcome = Ok(());
     for entry in dir.names()? {
         outcome = outcome.and(remove(top, &dir, &entry, depth + 1));

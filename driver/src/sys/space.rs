@@ -1,4 +1,4 @@
-//! Taking space, and getting it back.
+//! Measures and allocates disk space, and waits for it to be freed.
 
 use std::{thread, time::Duration};
 

@@ -1,4 +1,4 @@
-//! Visiting a tree that a pod may be changing.
+//! Visits a tree that a pod may be changing.
 
 use std::{collections::HashSet, ffi::OsStr, os::unix::ffi::OsStrExt};
 
@@ -17,12 +17,12 @@ pub struct Visit<'a> {
     pub parent: &'a Dir,
     pub name: &'a OsStr,
     pub kind: FileType,
-    /// So far, with this entry.
+    /// The count so far, including this entry.
     pub tally: Tally,
 }
 
-/// Counts `top` and all below it, a file with several names once, and nothing behind a symlink or a mount.
-/// Returns `None` if `visit` returned false. Memory does not grow with a directory's size.
+/// Counts `top` and all below it. A file with several names counts once, and nothing behind a symlink or a mount
+/// counts. Returns `None` if `visit` returned false. Memory does not grow with a directory's size.
 pub fn walk(top: &Dir, mut visit: impl FnMut(Visit) -> Result<bool>) -> Result<Option<Tally>> {
     let open = |dir: Dir| Ok::<_, Error>((fs::Dir::read_from(&dir).map_err(|cause| dir.failure("list", cause))?, dir));
     let bytes = |stat: &Statx| stat.stx_blocks.saturating_mul(512);
@@ -54,7 +54,7 @@ pub fn walk(top: &Dir, mut visit: impl FnMut(Visit) -> Result<bool>) -> Result<O
         if kind == FileType::Directory {
             match parent.child(name) {
                 Ok(Some(dir)) => levels.push(open(dir)?),
-                // It has gone, or become something else.
+                // The directory has been removed or replaced meanwhile.
                 Ok(None) | Err(Error::Refused(_)) => {}
                 Err(error) => return Err(error),
             }

@@ -1,4 +1,4 @@
-//! Owners, extended attributes, modes and times.
+//! Reads and sets a file's owner, extended attributes, mode and times.
 
 use std::io;
 
@@ -20,7 +20,7 @@ pub struct Metadata {
     pub group: u32,
     pub accessed: Timespec,
     pub modified: Timespec,
-    /// Names and values. ACLs are attributes too.
+    /// The names and values of the extended attributes, which include the ACLs.
     pub attributes: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
@@ -42,12 +42,13 @@ impl Metadata {
         })
     }
 
-    /// In this order, since a new owner clears the setuid bit and file capabilities.
+    /// Sets the metadata on an entry. The owner comes first, because changing it clears the setuid bit and file
+    /// capabilities.
     pub fn apply(&self, to: &Handle) -> io::Result<()> {
         fs::chownat(to, "", Some(Uid::from_raw(self.owner)), Some(Gid::from_raw(self.group)), AtFlags::EMPTY_PATH)?;
         for (name, value) in &self.attributes {
             match fs::setxattr(to.pinned_path(), &name[..], value, XattrFlags::empty()) {
-                // A setting of btrfs, and the copy goes elsewhere.
+                // This attribute is a setting of btrfs, and the copy is on another filesystem.
                 Err(Errno::NOTSUP) if name.starts_with(b"btrfs.") => {}
                 set => set?,
             }
@@ -61,7 +62,8 @@ impl Metadata {
     }
 }
 
-/// A descriptor is faster, but a symlink or a special file is never opened. Its pinned path leads to the inode itself.
+/// Repeats a call by path if it failed because the handle is not an open file. A descriptor is faster, but a symlink or
+/// a special file is never opened.
 fn if_unopened<T>(
     tried: rustix::io::Result<T>,
     by_path: impl FnOnce() -> rustix::io::Result<T>,
@@ -70,7 +72,7 @@ fn if_unopened<T>(
 }
 
 fn attributes(source: &Handle) -> rustix::io::Result<Vec<(Vec<u8>, Vec<u8>)>> {
-    // Most files have none. Any name is too long for this one byte.
+    // Most files have no attributes, and a buffer of one byte is enough to find that out.
     let length = if_unopened(fs::flistxattr(source, &mut [0u8; 1][..]), || {
         fs::listxattr(source.pinned_path(), &mut [0u8; 1][..])
     });
@@ -79,13 +81,13 @@ fn attributes(source: &Handle) -> rustix::io::Result<Vec<(Vec<u8>, Vec<u8>)>> {
     }
     let (source, mut names, mut found) = (&source.pinned_path(), Vec::with_capacity(XATTR_MAX), Vec::new());
     fs::listxattr(source, spare_capacity(&mut names))?;
-    // XFS lists each ACL a second time in a form of its own, which anywhere else would be stale litter.
+    // XFS lists each ACL a second time in a form of its own, which would be meaningless on another filesystem.
     let is_wanted = |name: &&[u8]| !name.is_empty() && !name.starts_with(b"trusted.SGI_ACL_");
     for name in names.split(|byte| *byte == 0).filter(is_wanted) {
         let mut value = Vec::with_capacity(XATTR_MAX);
         match fs::getxattr(source, name, spare_capacity(&mut value)) {
             Ok(_) => found.push((name.to_vec(), value.as_slice().to_vec())),
-            // It was removed meanwhile.
+            // The attribute was removed meanwhile.
             Err(Errno::NODATA) => {}
             Err(cause) => return Err(cause),
         }
@@ -93,10 +95,11 @@ fn attributes(source: &Handle) -> rustix::io::Result<Vec<(Vec<u8>, Vec<u8>)>> {
     Ok(found)
 }
 
-/// A new directory may have inherited ACLs, which it would hand on to everything that is copied into it.
+/// Removes the ACLs that a new directory may have inherited. It would hand them on to everything that is copied into
+/// it.
 pub fn clear_acls(dir: &Handle) {
     for name in ["system.posix_acl_access", "system.posix_acl_default"] {
-        // It fails if there is none.
+        // This fails if there is no such ACL, which is fine.
         let _ = fs::removexattr(dir.pinned_path(), name);
     }
 }

@@ -1,4 +1,4 @@
-//! Copying files and trees whole: with holes, links and all metadata, and by reflink where that works.
+//! Copies files and trees with their holes, links and all metadata, by reflink where that works.
 
 pub mod metadata;
 mod tree;
@@ -16,7 +16,7 @@ use crate::error::Result;
 
 const CHUNK: u64 = 16 << 20;
 
-/// Asked now and then during a copy, which ends with its error.
+/// A function that a long copy calls now and then. If it returns an error, the copy ends with that error.
 pub type Checkpoint<'a> = &'a (dyn Fn() -> Result<()> + Sync);
 
 /// Shares the source's blocks as they are at one instant. Returns false where the filesystem cannot.
@@ -34,15 +34,15 @@ pub fn supports_direct_io(dir: &Dir) -> Result<bool> {
     Ok(fs::fcntl_setfl(dir.scratch_file()?, fs::OFlags::DIRECT).is_ok())
 }
 
-/// For a file without holes, which needs a third of the system calls.
+/// Copies a small file without holes, in a third of the system calls that [`copy_sparse`] needs.
 fn copy_small(source: &Handle, from: &File, mut to: &File, size: u64) -> Result<()> {
     let mut content = Vec::with_capacity(size as usize);
     let copied = from.take(size).read_to_end(&mut content).and_then(|_| to.write_all(&content));
     copied.map_err(|cause| source.failure("copy", cause))
 }
 
-/// Copies the first `size` bytes, so that a file which keeps growing cannot keep the copy going. `from` is
-/// `source`, opened.
+/// Copies a file and keeps its holes. Only the first `size` bytes are copied, so that a growing file cannot keep the
+/// copy going. `from` is the open file of `source`.
 pub fn copy_sparse(source: &Handle, mut from: &File, mut to: &File, size: u64, checkpoint: Checkpoint) -> Result<()> {
     let mut position = 0;
     let mut copy_chunk = || -> io::Result<bool> {

@@ -1,7 +1,7 @@
-//! Copying a tree on several threads.
+//! Copies a tree on several threads.
 //!
-//! Each entry is taken hold of once, without following it, and all else is asked of that handle. A pod that swaps
-//! it for a symlink, a device or a FIFO changes only what the copy holds, never where it reads.
+//! Each entry is opened once as a handle, without following it, and all further calls use that handle. A pod that swaps
+//! the entry for a symlink, a device or a FIFO can change what the copy holds, but never where it reads.
 
 use std::{
     collections::HashSet,
@@ -22,14 +22,15 @@ use crate::{
 };
 
 const THREADS: usize = 4;
-/// The entries of one directory that one task copies.
+/// How many entries of one directory a task copies.
 const BATCH: usize = 64;
-/// A larger file is a task of its own.
+/// A file that is larger than this is a task of its own.
 const LARGE: u64 = 1 << 20;
 
 struct Copy<'a> {
     checkpoint: Checkpoint<'a>,
-    /// Holds one more name for each file that has several, from which the later ones are linked.
+    /// A temporary folder with one more name for each file that has several. The file's later names are linked from
+    /// there.
     links: Dir,
     linked: Mutex<HashSet<String>>,
     failure: OnceLock<Error>,
@@ -38,7 +39,7 @@ struct Copy<'a> {
 struct Pair {
     from: Dir,
     to: Dir,
-    /// `None` for the top, which is finished last.
+    /// The source's metadata. It is `None` for the top directory, which is finished last.
     stat: Option<Statx>,
 }
 
@@ -46,7 +47,7 @@ struct Pair {
 pub fn copy_tree(from: &Dir, to: &Dir, checkpoint: Checkpoint) -> Result<()> {
     let stat = from.stat()?;
     metadata::clear_acls(to);
-    // Inside the copy, since links cross neither subvolumes nor projects.
+    // The folder of links lies inside the copy, because a link cannot cross a subvolume or a project.
     let links_name = format!(".links-{}", Uuid::new_v4());
     let copy =
         Copy { checkpoint, links: to.ensure(&links_name, 0o700)?, linked: Mutex::default(), failure: OnceLock::new() };
@@ -107,7 +108,8 @@ impl Copy<'_> {
     fn leaf(&self, entry: &Handle, stat: &Statx, parent: &Dir, name: &OsStr) -> Result<()> {
         let failure = |cause| parent.error("make", name, cause);
         let file = if stat.stx_nlink > 1 {
-            // With the birth time, an inode number that is used again during the copy is not taken for a link.
+            // The key includes the birth time, so that an inode number which is reused during the copy is not taken for
+            // a link.
             let born = stat.stx_btime;
             let key = format!("{}-{}-{}-{}", stat.stx_dev_minor, stat.stx_ino, born.tv_sec, born.tv_nsec);
             let mut linked = self.linked.lock();
@@ -129,7 +131,8 @@ impl Copy<'_> {
             _ if reflink(&from, &to) => {}
             ..=LARGE if stat.stx_blocks * 512 >= size => copy_small(entry, &from, &to, size)?,
             _ => copy_sparse(entry, &from, &to, size, &|| {
-                // Starts the writing, and keeps the copy from pushing the apps' data out of the page cache.
+                // This starts writing to the disk, and keeps the copy from pushing the apps' data out of the page
+                // cache.
                 let _ = fs::fadvise(&to, 0, None, fs::Advice::DontNeed);
                 (self.checkpoint)()
             })?,
@@ -138,7 +141,7 @@ impl Copy<'_> {
     }
 }
 
-/// Makes an entry like `entry`. A regular file is returned, empty.
+/// Makes an entry of the same type as `entry`. A regular file is returned open and empty.
 fn make(entry: &Handle, stat: &Statx, parent: &Dir, name: &OsStr) -> Result<Option<File>> {
     let made = match FileType::from_raw_mode(stat.stx_mode.into()) {
         FileType::RegularFile => return parent.create(name).map(Some),
@@ -152,8 +155,8 @@ fn make(entry: &Handle, stat: &Statx, parent: &Dir, name: &OsStr) -> Result<Opti
     made.map(|()| None).map_err(|cause| entry.failure("copy", cause))
 }
 
-/// The last task to let go of a directory sets its metadata, once no new entry can change its times or inherit
-/// its ACL.
+/// Sets a directory's metadata if the caller is the last task to use it. By then no new entry can change its times or
+/// inherit its ACL.
 fn finish(pair: Arc<Pair>) -> Result<()> {
     match Arc::into_inner(pair) {
         Some(Pair { from, to, stat: Some(stat) }) => metadata::copy(&from, &stat, &to),
