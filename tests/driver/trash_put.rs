@@ -97,6 +97,48 @@ async fn of_an_adoption_and_a_put_at_once_exactly_one_gets_the_data() {
 }
 
 #[tokio::test]
+async fn the_driver_and_a_put_wait_for_each_other() {
+    let driver = Driver::plain();
+    let (volume, kept) = (with_note(&driver, claim("r", "a/b")).await, keep(&driver, claim("k", "a/kept")).await);
+    let (records, moment) = (fs::File::open(driver.pool.join(".homelab/volumes")).unwrap(), Duration::from_millis(300));
+    let (mounted, deleted) = (with_note(&driver, claim("m", "a/m")).await, with_note(&driver, claim("d", "a/d")).await);
+
+    // The test takes the command's side of the lock, and then the driver's.
+    records.lock().unwrap();
+    let finished = tokio::select! {
+        _ = driver.create(claim("new", "a/new")) => "CreateVolume",
+        _ = driver.snapshot("s", &volume) => "CreateSnapshot",
+        _ = driver.publish(&mounted, "no/such/target") => "NodePublishVolume",
+        _ = driver.delete(&deleted) => "DeleteVolume",
+        () = tokio::time::sleep(moment) => "none",
+    };
+    assert_eq!(finished, "none");
+    records.lock_shared().unwrap();
+    let mut child = driver.cli("trash put a/kept").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    thread::sleep(moment);
+    assert!(child.try_wait().unwrap().is_none() && data(&kept).exists());
+    records.unlock().unwrap();
+    assert!(child.wait().unwrap().success() && !data(&kept).exists());
+}
+
+#[tokio::test]
+async fn a_put_that_is_killed_leaves_the_data_in_its_place_or_in_the_trash() {
+    let mut driver = Driver::plain();
+    for number in 0..40 {
+        let name = format!("a/v{number}");
+        let kept = data(&keep(&driver, claim(&format!("kept{number}"), &name)).await);
+        let mut child = driver.cli(&format!("trash put {name}")).stdout(Stdio::null()).spawn().unwrap();
+        thread::sleep(Duration::from_micros(number * 400));
+        child.kill().and_then(|()| child.wait()).unwrap();
+        if number % 4 == 0 {
+            driver.crash_and_restart();
+        }
+        assert_ne!(kept.exists(), driver.ask(&format!("trash restore {name}")).is_ok());
+        assert_note(&data(&driver.create(claim(&name, &name)).await.unwrap()));
+    }
+}
+
+#[tokio::test]
 async fn a_put_that_was_cut_short_is_finished_by_the_next() {
     let mut driver = Driver::plain();
     let volume = keep(&driver, claim("r", "a/b")).await;
