@@ -11,7 +11,7 @@ use tar::{EntryType, Header};
 
 use crate::prelude::*;
 
-const WORKSHOPS: [&str; 3] = ["staging", "waiting", "deleting"];
+const WORK_FOLDERS: [&str; 3] = ["staging", "waiting", "deleting"];
 
 async fn planted(driver: &Driver) -> Volume {
     let volume = driver.create(claim("planted", "a/b")).await.unwrap();
@@ -171,7 +171,7 @@ async fn a_hostile_archive_is_refused_and_leaves_nothing_behind() {
         (vec![], "it is empty"),
     ] {
         assert_has(&driver.import("a/b", &[members.concat(), vec![0; 1024]].concat()).unwrap_err(), cause);
-        assert_eq!(leftovers(&driver, &WORKSHOPS), [""; 0], "{cause}");
+        assert_eq!(leftovers(&driver, &WORK_FOLDERS), [""; 0], "{cause}");
     }
     assert_eq!(tree::describe(&victim), before);
     // The builders above do make an archive that is accepted.
@@ -188,7 +188,7 @@ async fn an_archive_that_is_cut_off_anywhere_is_refused() {
     let archive = driver.export("--claim a/b").unwrap();
     for length in (0..archive.len()).step_by(256).chain([archive.len() - 1]) {
         assert_has(&driver.import("a/c", &archive[..length]).unwrap_err(), "cut off");
-        assert_eq!(leftovers(&driver, &WORKSHOPS), [""; 0]);
+        assert_eq!(leftovers(&driver, &WORK_FOLDERS), [""; 0]);
     }
     assert_note(&data(&imported(&driver, claim("whole", "a/c"), &archive).await));
 }
@@ -205,14 +205,14 @@ async fn an_import_outlives_a_restart_of_the_driver_and_one_that_is_killed_is_cl
         child.stdin.as_ref().unwrap().write_all(start).unwrap();
         child
     });
-    assert_eq!(leftovers(&driver, &WORKSHOPS).len(), 2);
+    assert_eq!(leftovers(&driver, &WORK_FOLDERS).len(), 2);
     stop(&mut killed, Signal::SIGKILL);
     driver.crash_and_restart();
-    becomes(1, || leftovers(&driver, &WORKSHOPS).len());
+    becomes(1, || leftovers(&driver, &WORK_FOLDERS).len());
     living.stdin.take().unwrap().write_all(rest).unwrap();
     assert!(living.wait().unwrap().success());
     assert_note(&data(&driver.create(claim("living", "a/living")).await.unwrap()));
-    assert_eq!(leftovers(&driver, &WORKSHOPS), [""; 0]);
+    assert_eq!(leftovers(&driver, &WORK_FOLDERS), [""; 0]);
 }
 
 #[tokio::test]
@@ -246,6 +246,6 @@ async fn an_archive_that_does_not_fit_gives_its_space_back() {
     fs::write(data(&with_note(&driver, claim("r", "a/b")).await).join("bulk"), vec![1; 40 << 20]).unwrap();
     disk::take_all_but(&driver.pool, 30 * MIB);
     assert_has(&driver.import("a/c", &driver.export("--claim a/b").unwrap()).unwrap_err(), "No space left");
-    assert_eq!(leftovers(&driver, &WORKSHOPS), [""; 0]);
+    assert_eq!(leftovers(&driver, &WORK_FOLDERS), [""; 0]);
     becomes(true, || disk::available(&driver.pool) > 29 * MIB);
 }

@@ -15,7 +15,7 @@ pub fn run(args: &FilesArgs) -> Result<()> {
     let stays_inside = args.folder.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
     ensure!(stays_inside, "the folder {:?} must be relative to the volume, and without \"..\"", args.folder);
     let pools = args.pools.open()?;
-    let volume = find(&pools, args.claim.as_ref(), args.path.as_deref())?;
+    let volume = find(&pools, &args.volume)?;
     let (path, layout) = (volume.data.path().display(), volume.layout);
     ensure!(
         layout == Layout::Directory,

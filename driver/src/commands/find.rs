@@ -4,9 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+use super::args::VolumeName;
 use crate::{
     backend,
-    model::{Claim, Layout, PoolPath},
+    model::{Layout, PoolPath},
     pool::Pool,
     sys::Handle,
 };
@@ -19,7 +20,8 @@ pub struct Found<'a> {
 }
 
 /// The one volume of this claim, or the one at this path. Data that was set aside is found only by its path.
-pub fn find<'a>(pools: &'a [Pool], claim: Option<&Claim>, path: Option<&Path>) -> Result<Found<'a>> {
+pub fn find<'a>(pools: &'a [Pool], name: &VolumeName) -> Result<Found<'a>> {
+    let (claim, path) = (name.claim.as_ref(), name.path.as_deref());
     let mut found = Vec::new();
     for pool in pools {
         let records = pool.records()?.into_iter().flatten();

@@ -38,7 +38,7 @@ pub fn export(args: &ExportArgs) -> Result<()> {
         let (data, _lock) = pool.open_snapshot(id)?;
         return pack(&data, layout, || Ok(()));
     }
-    let Found { pool, place, layout, data } = find(&pools, args.claim.as_ref(), args.path.as_deref())?;
+    let Found { pool, place, layout, data } = find(&pools, &args.volume)?;
     let (is_image, changed) = (layout != Layout::Directory, data.changed()?);
     let user = || backend::user_of(&data, &MountTable::read()?);
     let path = data.path().display();

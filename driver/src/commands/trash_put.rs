@@ -58,7 +58,7 @@ fn select<'a>(pools: &'a [Pool], wanted: &DataSelector) -> Result<(&'a Pool, Pat
         bail!("there is data {wanted} in several places, {paths:?}; name one by its path");
     }
     found.pop().with_context(|| {
-        format!("the driver has no readable record of data {wanted}, and leaves all other data alone; see homelab-csi volumes")
+        format!("the driver has no readable record of data {wanted}, so nothing was moved; see homelab-csi volumes")
     })
 }
 

@@ -179,8 +179,8 @@ impl Catalog {
         let start = after.map_or(Bound::Unbounded, |id| Bound::Included(id.key));
         let index = self.index.lock();
         let records = index.records.range((start, Bound::Unbounded)).map(|(_, record)| record);
-        let held = records.filter(|record| record.holder.as_ref().is_some_and(|holder| Some(holder.id) > after));
-        held.take(limit).cloned().collect()
+        let live = records.filter(|record| record.holder.as_ref().is_some_and(|holder| Some(holder.id) > after));
+        live.take(limit).cloned().collect()
     }
 
     /// Saves a record durably. The caller must hold the lock on the record's path.
@@ -236,8 +236,8 @@ impl Catalog {
         let unreadable = path.ancestors().filter(|above| index.unreadable.contains_key(&Key::of(above)));
         overlaps.extend(unreadable.map(Overlap::Volume));
         for other in around(&index.paths) {
-            let held = index.records.get(&Key::of(&other)).is_some_and(|record| record.holder.is_some());
-            overlaps.push(if held { Overlap::Volume(other) } else { Overlap::Kept(other) });
+            let is_live = index.records.get(&Key::of(&other)).is_some_and(|record| record.holder.is_some());
+            overlaps.push(if is_live { Overlap::Volume(other) } else { Overlap::Kept(other) });
         }
         let locations = index.locations.get(path).into_iter().chain(index.locations.range(path.descendants()));
         overlaps.extend(locations.cloned().map(Overlap::Location));

@@ -78,7 +78,8 @@ impl Trash<'_> {
         if dir.has(id.to_string())? { Ok(()) } else { dir.remove_file(record_name(id)) }
     }
 
-    /// Removes what a crash left of records. A starting driver calls this while it holds the lock on the records, so none is being written.
+    /// Removes what a crash left of records. A starting driver calls this while it holds the lock on the records, so
+    /// none is being written.
     pub(super) fn recover(&self) -> Result<()> {
         let Some(dir) = self.0.child(TRASH)? else { return Ok(()) };
         for name in dir.names()? {

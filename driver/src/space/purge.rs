@@ -80,7 +80,8 @@ impl Purger {
             pool.root.await_freed_space()?;
             let Some(id) = entries.next() else { break };
             if !enough()? && purge_entry(pool, id)? {
-                tracing::warn!(%id, pool = %pool.root.path().display(), "purged from the trash early: the pool is short");
+                let path = pool.root.path().display();
+                tracing::warn!(%id, pool = %path, "purged from the trash early: the pool is short");
             }
         }
         Ok(true)

@@ -25,6 +25,16 @@ pub struct Pools {
 }
 
 #[derive(Debug, Args)]
+pub struct VolumeName {
+    /// The volume of this claim
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pub claim: Option<Claim>,
+    /// The volume at this path, as `volumes` lists it
+    #[arg(long)]
+    pub path: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
 pub struct PoolsArgs {
     #[command(flatten)]
     pub pools: Pools,
@@ -38,12 +48,8 @@ pub struct PoolsArgs {
 pub struct FilesArgs {
     #[command(flatten)]
     pub pools: Pools,
-    /// The volume of this claim
-    #[arg(long, value_name = "NAMESPACE/NAME")]
-    pub claim: Option<Claim>,
-    /// The volume at this path, as `volumes` lists it
-    #[arg(long)]
-    pub path: Option<PathBuf>,
+    #[command(flatten)]
+    pub volume: VolumeName,
     /// The folder to list, relative to the volume
     #[arg(default_value = ".")]
     pub folder: PathBuf,
@@ -153,12 +159,8 @@ pub enum SnapshotsCommand {
 pub struct ExportArgs {
     #[command(flatten)]
     pub pools: Pools,
-    /// The volume of this claim
-    #[arg(long, value_name = "NAMESPACE/NAME")]
-    pub claim: Option<Claim>,
-    /// The volume at this path, as `volumes` lists it
-    #[arg(long)]
-    pub path: Option<PathBuf>,
+    #[command(flatten)]
+    pub volume: VolumeName,
     /// This snapshot, or the newest one of this claim
     #[arg(long, value_name = "ID|NAMESPACE/NAME")]
     pub snapshot: Option<Selector<SnapshotId>>,
