@@ -1,0 +1,71 @@
+//! The command line. Each command's own arguments are in its file in `commands`.
+
+use clap::{Parser, Subcommand};
+
+use crate::{
+    commands::{dumps, export, forget, import, keyring, snapshots, trash, volumes},
+    session::{Listing, OnNode, Options},
+};
+
+const AFTER_HELP: &str = "\
+Examples:
+  kubectl homelab volumes -A
+  kubectl homelab trash restore photos/library
+  kubectl homelab export photos/library --file library.tar
+  kubectl homelab import photos/library --file library.tar --node node2
+
+Exit status: 0 if all is well, 1 after an error, 2 for a wrong command line, and 3 if something needs attention or a
+node did not answer.";
+
+/// Looks after the volumes, dumps and keyring of a homelab cluster, on all of its nodes at once.
+#[derive(Debug, Parser)]
+#[command(name = "kubectl-homelab", bin_name = "kubectl homelab", version, after_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Show what takes up each disk: claimed, kept and set-aside data, snapshots and trash, largest first
+    Volumes(volumes::Args),
+    /// List, restore and purge deleted volumes, and send data that no claim has to the trash
+    Trash(trash::Args),
+    /// List, restore and delete snapshots, with or without their VolumeSnapshots
+    Snapshots(snapshots::Args),
+    /// Write a volume or a snapshot as a tar archive
+    Export(export::Args),
+    /// Read a tar archive, for the next claim of a name to adopt
+    Import(import::Args),
+    /// List the dumps of a PostgresDatabase or of a whole PostgresCluster
+    Dumps(dumps::Args),
+    /// Report what each node's disks can do, and what would give them more
+    Doctor(OnNode),
+    /// Give up on a node or a pool that is gone for good. No data is touched
+    Forget(forget::Args),
+    /// List, export, import and forget the credentials that outlive the cluster
+    Keyring(keyring::Args),
+    /// Print the certificate of the cluster's private certificate authority
+    Ca,
+    /// Show the versions of the plugin, the operator and each node's driver
+    Version(Listing),
+    /// Print a script that completes `kubectl-homelab` in a shell
+    #[command(after_help = "To have kubectl complete `kubectl homelab` as well, make a link beside the program:\n  \
+                            ln -s kubectl-homelab kubectl_complete-homelab")]
+    Completions {
+        /// The shell that is to read the script
+        shell: clap_complete::Shell,
+    },
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_arguments_clash() {
+        super::Cli::command().debug_assert();
+    }
+}
