@@ -18,6 +18,7 @@ mod keyring;
 mod migration;
 mod operator;
 mod platform;
+mod plugin;
 mod postgres_cluster;
 mod postgres_database;
 mod reachability;
