@@ -1,4 +1,5 @@
-# A tag such as v1.2.3 publishes both images and the chart under ghcr.io/<the repository's owner>.
+# A tag such as v1.2.3 publishes both images and the chart under ghcr.io/<the repository's owner>, and attaches
+# the kubectl plugin to a release of that name.
 name: Release
 on:
   push:
@@ -52,9 +53,51 @@ jobs:
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
           for program in homelab-csi homelab-operator; do docker push "$REGISTRY/$program:$TAG"; done
 
+  # The Linux programs are static, so that they run on any distribution.
+  plugin:
+    needs: package
+    strategy:
+      matrix:
+        include:
+          - {platform: linux-amd64, runner: ubuntu-24.04, target: x86_64-unknown-linux-musl}
+          - {platform: linux-arm64, runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl}
+          - {platform: darwin-amd64, runner: macos-15, target: x86_64-apple-darwin}
+          - {platform: darwin-arm64, runner: macos-15, target: aarch64-apple-darwin}
+    runs-on: ${{ matrix.runner }}
+    env:
+      PLATFORM: ${{ matrix.platform }}
+      TARGET: ${{ matrix.target }}
+    steps:
+      - uses: actions/checkout@v4
+        with: {persist-credentials: false}
+      - if: runner.os == 'Linux'
+        run: |
+          sudo apt-get update
+          sudo apt-get install --yes --no-install-recommends musl-tools
+          echo "CC_${TARGET//-/_}=musl-gcc" >>"$GITHUB_ENV"
+      - run: |
+          rust=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' Cargo.toml)
+          rustup toolchain install "$rust" --profile minimal --target "$TARGET"
+          cargo "+$rust" build --locked --release --package homelab-cli --target "$TARGET"
+      # The Intel program for macOS is built on an ARM machine, which may be unable to run it.
+      - if: matrix.platform != 'darwin-amd64'
+        run: |
+          "target/$TARGET/release/kubectl-homelab" --version
+      # kubectl runs the link to complete the plugin's arguments.
+      - run: |
+          cp LICENSE "target/$TARGET/release/"
+          cd "target/$TARGET/release"
+          ln -s kubectl-homelab kubectl_complete-homelab
+          tar -czf "$RUNNER_TEMP/kubectl-homelab-$PLATFORM.tar.gz" kubectl-homelab kubectl_complete-homelab LICENSE
+      - uses: actions/upload-artifact@v4
+        with:
+          name: plugin-${{ matrix.platform }}
+          path: ${{ runner.temp }}/kubectl-homelab-*.tar.gz
+          if-no-files-found: error
+
   # The chart goes last, so that it never names an image that is missing.
   publish:
-    needs: [package, images]
+    needs: [package, images, plugin]
     runs-on: ubuntu-24.04
     permissions: {packages: write}
     env:
@@ -72,3 +115,21 @@ jobs:
             docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
           done
           helm push "homelab-$VERSION.tgz" "oci://$REGISTRY/charts"
+
+  # A release may have been written by hand before its tag was pushed, so one is made only if there is none.
+  release:
+    needs: publish
+    runs-on: ubuntu-24.04
+    permissions: {contents: write}
+    env:
+      GH_REPO: ${{ github.repository }}
+      GH_TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/download-artifact@v4
+        with: {pattern: plugin-*, merge-multiple: true}
+      - run: |
+          sha256sum kubectl-homelab-*.tar.gz >kubectl-homelab.sha256
+          flags=(--verify-tag --generate-notes)
+          [[ $GITHUB_REF_NAME != *-* ]] || flags+=(--prerelease)
+          gh release view "$GITHUB_REF_NAME" >/dev/null || gh release create "$GITHUB_REF_NAME" "${flags[@]}"
+          gh release upload "$GITHUB_REF_NAME" kubectl-homelab-*.tar.gz kubectl-homelab.sha256 --clobber
