@@ -1,31 +1,31 @@
 //! An operator for homelab environments.
 //!
+//! Each line may use only the lines below it, which `tests/layers` checks.
+//!
 //! ```text
-//! kinds   a folder per kind: its types, a pure plan, and the effects that observe and apply
-//! frame   what all kinds share: passes, watches, children, status, CRDs, the leader's lease
-//! keyring what must outlive the cluster
-//! migrate the command that takes over from the original operator
-//! routing gateways, routes and certificates, behind one interface
-//! status  the cluster as a tree, in a terminal and as a page
-//! types   checked values that appear in several specs
+//! serve              start-up: the lease, the CRDs, the controllers and the health port
+//! kinds              a folder per kind: its pure plan, and the effects that observe and apply
+//! settings           the flags
+//! routing  install   Istio or Gateway API behind one interface; Flux releases
+//! clients  keyring   Authentik and Postgres; values and names that outlive the cluster
+//! runtime            the pass, apply, watches and conditions
 //! ```
+//!
+//! The kinds' types are in `homelab_api`. The status, its page, the migration and the keyring's commands are in
+//! `homelab_cli`, which only the program in `bin/` calls.
 
-mod authentik;
-pub mod cli;
-mod frame;
-mod http;
-mod keyring;
+mod clients;
+mod install;
+pub mod keyring;
 mod kinds;
-mod logging;
-mod metrics;
-mod migrate;
-mod postgres;
 mod routing;
-pub mod run;
-mod secret;
-mod status;
-mod third_party;
-mod types;
+mod runtime;
+mod serve;
+mod settings;
+
+pub use runtime::{http, until_signalled};
+pub use serve::serve;
+pub use settings::Settings;
 
 /// Every CustomResourceDefinition, as a YAML stream.
 pub fn crds_yaml() -> anyhow::Result<String> {

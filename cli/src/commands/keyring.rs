@@ -3,8 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use homelab_api::keyring::export_lines;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{
@@ -137,13 +138,9 @@ async fn change(operator: &Program, args: &[&str], mut input: Option<&[u8]>, ent
     Ok(ExitCode::SUCCESS)
 }
 
-/// The number of entries in an export, if it is whole: its last line gives that number.
+/// The number of entries in an export, if it is whole.
 fn count_entries(export: &[u8]) -> Option<usize> {
-    let text = str::from_utf8(export).ok()?.trim_start_matches('\u{feff}');
-    let mut lines = text.lines().filter(|line| !line.trim().is_empty());
-    let last: Value = serde_json::from_str(lines.next_back()?).ok()?;
-    let count = lines.count();
-    (last == json!({"entries": count})).then_some(count)
+    export_lines(str::from_utf8(export).ok()?).map(|lines| lines.len())
 }
 
 #[cfg(test)]

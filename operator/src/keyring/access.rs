@@ -1,5 +1,6 @@
 //! The two Secrets behind the keyring: the token that its server asks for, and the user's keys.
 
+use homelab_api::keyring::Keys;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api, ResourceExt,
@@ -7,8 +8,8 @@ use kube::{
 };
 use serde_json::json;
 
-use super::entry::Keys;
-use crate::{cli::KeyringSettings, frame::root_cause, secret};
+use super::KeyringSettings;
+use crate::runtime::{root_cause, secret};
 
 /// On the token's Secret, once the keyring has answered in this cluster.
 const REACHED: &str = "homelab.mortenolsen.pro/reached";

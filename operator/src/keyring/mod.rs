@@ -8,8 +8,8 @@
 //! the server never has the key.
 
 mod access;
-pub mod commands;
-mod entry;
+mod durable_secret;
+mod name_conflict;
 pub mod server;
 
 use std::{
@@ -20,15 +20,18 @@ use std::{
     time::Duration,
 };
 
-pub use entry::Entry;
+use clap::Args;
+pub(crate) use durable_secret::{DurableSecret, completed};
+use homelab_api::keyring::{Entry, Keys, Stored};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
+pub(crate) use name_conflict::{Contender, settle_name};
 use reqwest::{Method, StatusCode};
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
-use self::{access::Access, entry::Stored};
-use crate::{cli::KeyringSettings, frame::root_cause, http};
+use self::access::Access;
+use crate::runtime::{http, root_cause};
 
 /// How long the Secrets' contents are used before they are read again.
 const FRESH: Duration = Duration::from_secs(10);
@@ -37,15 +40,28 @@ const REST: Duration = Duration::from_secs(2);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Trouble {
+pub enum KeyringError {
     #[error("the keyring is not available: {0}")]
     Away(String),
     #[error("the keyring's entry {0} {1}")]
     Unreadable(String, String),
 }
 
+#[derive(Clone, Debug, Args)]
+pub struct KeyringSettings {
+    /// The keyring's server. Without one, generated values live only in their Secrets
+    #[arg(long, env = "HOMELAB_KEYRING_URL", value_name = "URL")]
+    pub keyring_url: Option<String>,
+    /// The Secret with the server's token, which is made if it is missing
+    #[arg(long, env = "HOMELAB_KEYRING_TOKEN_SECRET", value_name = "NAME", default_value = "homelab-keyring")]
+    pub keyring_token_secret: String,
+    /// The Secret whose key `key` encrypts the entries
+    #[arg(long, env = "HOMELAB_KEYRING_KEY_SECRET", value_name = "NAME")]
+    pub keyring_key_secret: Option<String>,
+}
+
 /// An outcome, and until when it stands.
-type Attempt = (Result<Arc<Access>, Trouble>, Instant);
+type Attempt = (Result<Arc<Access>, KeyringError>, Instant);
 
 pub struct Keyring {
     url: String,
@@ -86,7 +102,7 @@ impl Keyring {
         loop {
             let outcome = self.call(Method::GET, &id_of(""), None).await;
             match (&outcome, self.answering.swap(outcome.is_ok(), Ordering::Relaxed)) {
-                (Err(trouble), true) => tracing::warn!("{trouble}"),
+                (Err(error), true) => tracing::warn!("{error}"),
                 (Ok(_), false) => tracing::info!("the keyring is available"),
                 _ => {}
             }
@@ -99,42 +115,51 @@ impl Keyring {
         self.reached.load(Ordering::Relaxed)
     }
 
-    pub async fn cluster(&self) -> Result<String, Trouble> {
+    pub async fn cluster(&self) -> Result<String, KeyringError> {
         Ok(self.access().await?.cluster.clone())
     }
 
-    pub async fn get(&self, name: &str) -> Result<Option<Found>, Trouble> {
+    pub async fn keys(&self) -> Result<Keys, KeyringError> {
+        Ok(self.access().await?.keys.clone())
+    }
+
+    /// Every entry as it is stored, one on each line. It is `None` if an entry went away while they were read.
+    pub async fn lines(&self) -> Result<Option<Vec<u8>>, KeyringError> {
+        self.call(Method::GET, "", None).await
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Option<Found>, KeyringError> {
         let Some(text) = self.call(Method::GET, &id_of(name), None).await? else { return Ok(None) };
         let access = self.access().await?;
         let opened = Stored::parse(&text).and_then(|stored| match stored.name == name {
             true => stored.open(&access.keys),
             false => Err("has another entry's content".into()),
         });
-        let (entry, current) = opened.map_err(|why| Trouble::Unreadable(name.into(), why))?;
+        let (entry, current) = opened.map_err(|why| KeyringError::Unreadable(name.into(), why))?;
         Ok(Some(Found { entry, current }))
     }
 
     /// The entry is durable when this returns.
-    pub async fn put(&self, name: &str, entry: &Entry) -> Result<(), Trouble> {
+    pub async fn put(&self, name: &str, entry: &Entry) -> Result<(), KeyringError> {
         let stored = Stored::seal(name, entry, &self.access().await?.keys);
-        let stored = stored.map_err(|why| Trouble::Unreadable(name.into(), why))?;
+        let stored = stored.map_err(|why| KeyringError::Unreadable(name.into(), why))?;
         self.call(Method::PUT, &id_of(name), Some(&stored)).await?;
         tracing::info!(entry = name, "wrote to the keyring");
         Ok(())
     }
 
-    pub async fn remove(&self, name: &str) -> Result<bool, Trouble> {
+    pub async fn remove(&self, name: &str) -> Result<bool, KeyringError> {
         Ok(self.call(Method::DELETE, &id_of(name), None).await?.is_some())
     }
 
-    async fn access(&self) -> Result<Arc<Access>, Trouble> {
+    async fn access(&self) -> Result<Arc<Access>, KeyringError> {
         let mut access = self.access.lock().await;
         if let Some((known, _)) = access.as_ref().filter(|(_, until)| Instant::now() < *until) {
             return known.clone();
         }
         let loaded = tokio::time::timeout(TIMEOUT, Access::load(&self.secrets, &self.settings)).await;
         let loaded = loaded.unwrap_or_else(|_| Err("the API server did not answer".into()));
-        let loaded = loaded.map(Arc::new).map_err(Trouble::Away);
+        let loaded = loaded.map(Arc::new).map_err(KeyringError::Away);
         if let Ok(loaded) = &loaded {
             self.reached.store(loaded.reached, Ordering::Relaxed);
         }
@@ -143,7 +168,7 @@ impl Keyring {
     }
 
     /// `None` is an entry that does not exist.
-    async fn call(&self, method: Method, id: &str, body: Option<&Stored>) -> Result<Option<Vec<u8>>, Trouble> {
+    async fn call(&self, method: Method, id: &str, body: Option<&Stored>) -> Result<Option<Vec<u8>>, KeyringError> {
         let access = self.access().await?;
         let exchange = async {
             let mut request = http::client()?.request(method, format!("{}/entries/{id}", self.url));
@@ -159,9 +184,9 @@ impl Keyring {
                 (status, why) => Err(format!("{} says {status}: {}", self.url, String::from_utf8_lossy(&why))),
             }
         };
-        let outcome = exchange.await.map_err(Trouble::Away);
+        let outcome = exchange.await.map_err(KeyringError::Away);
         match &outcome {
-            Err(trouble) => *self.access.lock().await = Some((Err(trouble.clone()), Instant::now() + REST)),
+            Err(error) => *self.access.lock().await = Some((Err(error.clone()), Instant::now() + REST)),
             Ok(_) if self.reached.swap(true, Ordering::Relaxed) => {}
             Ok(_) => access::mark_reached(&self.secrets, &self.settings).await,
         }

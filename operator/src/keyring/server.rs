@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
+    net::SocketAddr,
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::Arc,
@@ -16,16 +17,30 @@ use axum::{
     http::{HeaderMap, Method, StatusCode, header::AUTHORIZATION},
     routing::{any, get},
 };
+use clap::Args;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 
-use crate::{cli::KeyringServerArgs, run::until_signalled};
+use crate::runtime::until_signalled;
 
 /// A whole Secret, after two rounds of base64.
 const LARGEST_ENTRY: usize = 4 << 20;
 
-struct Shelf {
+#[derive(Debug, Args)]
+pub struct KeyringServerArgs {
+    /// A directory on a volume that is kept
+    #[arg(long, value_name = "DIR")]
+    pub directory: PathBuf,
+    /// Holds the token that a client must show
+    #[arg(long, value_name = "FILE")]
+    pub token_file: PathBuf,
+    /// Where to listen, such as 0.0.0.0:8082
+    #[arg(long, value_name = "ADDRESS")]
+    pub address: SocketAddr,
+}
+
+struct EntryFiles {
     directory: PathBuf,
     token_file: PathBuf,
     /// A client that gave up may send an entry again while its first write goes on.
@@ -42,7 +57,7 @@ pub async fn run(args: KeyringServerArgs) -> Result<()> {
         sync(&directory).and_then(|()| sync(&args.directory))
     };
     prepare().with_context(|| format!("cannot use {}", directory.display()))?;
-    let shelf = Arc::new(Shelf { directory, token_file: args.token_file, writing: Mutex::default() });
+    let files = Arc::new(EntryFiles { directory, token_file: args.token_file, writing: Mutex::default() });
     let router = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/entries/", any(async |state, method, headers| serve(state, method, headers, None, Bytes::new()).await))
@@ -53,20 +68,20 @@ pub async fn run(args: KeyringServerArgs) -> Result<()> {
             }),
         )
         .layer(DefaultBodyLimit::max(LARGEST_ENTRY))
-        .with_state(shelf);
+        .with_state(files);
     let listener =
         TcpListener::bind(args.address).await.with_context(|| format!("cannot listen on {}", args.address))?;
     until_signalled(async { Ok(axum::serve(listener, router).await?) }).await
 }
 
 async fn serve(
-    State(shelf): State<Arc<Shelf>>,
+    State(files): State<Arc<EntryFiles>>,
     method: Method,
     headers: HeaderMap,
     id: Option<String>,
     body: Bytes,
 ) -> Answer {
-    let work = move || shelf.answer(&method, &headers, id.as_deref(), &body);
+    let work = move || files.answer(&method, &headers, id.as_deref(), &body);
     let outcome = tokio::task::spawn_blocking(work).await.unwrap_or_else(|cause| Err(cause.into()));
     outcome.unwrap_or_else(|error| {
         tracing::error!("{error}");
@@ -82,7 +97,7 @@ fn is_id(text: &str) -> bool {
     text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-impl Shelf {
+impl EntryFiles {
     fn answer(&self, method: &Method, headers: &HeaderMap, id: Option<&str>, body: &[u8]) -> io::Result<Answer> {
         // Read each time, since kubelet replaces the file when the Secret is made anew.
         let token = fs::read(&self.token_file)?;

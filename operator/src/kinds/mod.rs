@@ -1,32 +1,29 @@
-//! The kinds. Each folder has `types` (the CRD), `plan` (pure) and `mod` (the effects).
-#![allow(clippy::duplicated_attributes, reason = "it takes two printer columns of one type for a repetition")]
+//! What the operator does for each kind. The types are in `homelab_api::kinds`.
+//!
+//! In a kind's folder, `plan` works out without I/O what should exist, and `mod` observes and applies. A kind never
+//! uses another's folder: what several need is in `homelab_api` if it is pure, and otherwise in `shared`.
 
-pub mod authentik_client;
-pub mod authentik_server;
+mod authentik_client;
+mod authentik_server;
 pub mod bootstrap;
-pub mod environment;
-pub mod generate_secret;
-pub mod http_service;
-pub mod job;
-pub mod postgres_cluster;
-pub mod postgres_database;
-pub mod redis_server;
-mod workload;
+mod environment;
+mod generate_secret;
+mod http_service;
+mod postgres_cluster;
+mod postgres_database;
+mod redis_server;
+mod shared;
 
-use crate::frame::{Registration, register};
+pub use shared::platform::{Pass, Platform};
 
-pub fn all() -> Vec<Registration> {
-    vec![
-        register::<authentik_client::AuthentikClient>(),
-        register::<authentik_server::AuthentikServer>(),
-        register::<bootstrap::Bootstrap>(),
-        register::<environment::Environment>(),
-        register::<generate_secret::GenerateSecret>(),
-        register::<http_service::HttpService>(),
-        register::<postgres_cluster::PostgresCluster>(),
-        register::<postgres_database::PostgresDatabase>(),
-        register::<redis_server::RedisServer>(),
-    ]
+use crate::runtime::{Reconcile, Registration};
+
+/// The controller of every kind in `homelab_api`'s list. A kind that lacks a folder here does not compile.
+pub fn all() -> Vec<Registration<Platform>> {
+    fn register<K: Reconcile<Platform>>() -> Registration<Platform> {
+        Registration::of::<K>()
+    }
+    homelab_api::for_each_kind!(register).into()
 }
 
 /// An object of one of our kinds, for the tests of plans.

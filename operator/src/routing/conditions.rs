@@ -1,11 +1,12 @@
 //! Reading the status of Gateway API's objects. A cause can be on a listener, on the Gateway or on one of a route's
 //! parents, and it can be a message or a bare reason.
 
+use homelab_api::Address;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
 use super::{Gateway, gateway_api::listener, items};
-use crate::frame::{Halt, Outcome, api::Address};
+use crate::runtime::{Halt, Outcome};
 
 /// The conditions in one part of a status that describe the object's current spec.
 struct Conditions<'a>(Vec<&'a Value>);
@@ -83,13 +84,11 @@ pub fn route(gateway: &Gateway, address: &Address, live: &DynamicObject) -> Outc
 
 #[cfg(test)]
 mod tests {
+    use homelab_api::ObjectName;
     use serde_json::json;
 
     use super::*;
-    use crate::{
-        routing::{Implementation, Site},
-        types::ObjectName,
-    };
+    use crate::routing::{Implementation, Site};
 
     fn object(status: Value) -> DynamicObject {
         serde_json::from_value(json!({"metadata": {"generation": 2}, "status": status})).unwrap()
@@ -114,7 +113,7 @@ mod tests {
         };
         let (accepted, refused) = (condition("Accepted", "True", ""), condition("Accepted", "False", "NotAllowed"));
         let judge = |parents: Value| {
-            let address = crate::third_party::HTTP_ROUTE.at("app", "web");
+            let address = homelab_api::third_party::HTTP_ROUTE.at("app", "web");
             route(&traefik(), &address, &object(json!({"parents": parents}))).map_err(|halt| halt.message)
         };
         let former = [entry("former", "ours", accepted.clone()), entry("home", "former", accepted.clone())];

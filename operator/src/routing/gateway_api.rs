@@ -1,5 +1,9 @@
 //! Gateway API: a Gateway with two listeners, and an HTTPRoute for each route.
 
+use homelab_api::{
+    ObjectName,
+    values::{gateway::Ports, namespace_selector},
+};
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
@@ -8,10 +12,7 @@ use super::{
     site::{HTTP_LISTENER, HTTPS_LISTENER},
     tls, traefik,
 };
-use crate::{
-    frame::{Child, Halt, Outcome, Pass},
-    types::{ObjectName, gateway::Ports, namespace_selector},
-};
+use crate::runtime::{Child, Halt, Outcome, Pass};
 
 const STANDARD_PORTS: Ports = Ports { http: 80, https: 443 };
 

@@ -5,20 +5,22 @@
 
 use std::time::SystemTime;
 
+use homelab_api::{
+    Address, ApiKind,
+    keyring::Entry,
+    third_party::{CERTIFICATE, CHALLENGE, CLUSTER_ISSUER},
+};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::api::DynamicObject;
 use serde_json::json;
 
 use super::{SHARED_POD_NAMESPACE, Site, items, tls};
 use crate::{
-    frame::{
-        Child, Halt, Outcome, Pass,
-        api::{self, Address},
-        readiness,
+    keyring::{Keyring, completed},
+    runtime::{
+        Child, Halt, Outcome, Pass, readiness,
+        secret::{self, Values},
     },
-    keyring::Entry,
-    secret::{self, Values},
-    third_party::{CERTIFICATE, CHALLENGE, CLUSTER_ISSUER},
 };
 
 /// cert-manager issues a new certificate unless these annotations of the Secret name the Certificate's issuer.
@@ -63,21 +65,21 @@ pub async fn remove_others(pass: &Pass, site: &Site, wanted: Option<&Address>) -
 }
 
 /// Keeps the site's Certificate, and ends with the reason if cert-manager cannot issue or renew it.
-pub async fn keep(pass: &Pass, site: &Site, issuer: &Issuer<'_>) -> Outcome {
+pub async fn keep(pass: &Pass, keyring: Option<&Keyring>, site: &Site, issuer: &Issuer<'_>) -> Outcome {
     let (certificate, secret_name) = (plan(pass, site, issuer), site.tls_secret());
     remove_others(pass, site, Some(&certificate.address)).await?;
     match pass.get::<Secret>(&secret_name).await?.map(Values::from) {
         // Deleting the Secret of a Certificate that exists is how one asks for a new certificate.
-        None if pass.read(&certificate.address).await?.is_none() => restore(pass, site, issuer).await?,
-        Some(secret) if issuer.has_issued(&secret, site) => store(pass, site, &secret).await,
+        None if pass.read(&certificate.address).await?.is_none() => restore(pass, keyring, site, issuer).await?,
+        Some(secret) if issuer.has_issued(&secret, site) => store(keyring, site, &secret).await,
         // cert-manager does not notice a change of CA, and browsers would trust only the new one.
         Some(secret) if secret.annotation(ISSUER_NAME) == Some(issuer.name) && issuer.has_replaced(&secret) => {
-            pass.remove(&api::of::<Secret>().named(&secret_name)).await?;
+            pass.remove(&ApiKind::of::<Secret>().named(&secret_name)).await?;
         }
         _ => {}
     }
     let live = pass.apply(&certificate).await?;
-    // The issuer's trouble is the cause of the certificate's, so it is the one to report.
+    // The issuer's error is the cause of the certificate's, so it is the one to report.
     let address = CLUSTER_ISSUER.cluster_wide(issuer.name);
     readiness(&address, &pass.require(&address).await?)?;
     match failure(pass, site, &certificate.address, &live).await? {
@@ -127,8 +129,8 @@ fn entry_name(site: &Site) -> String {
 }
 
 /// A copy that cannot be stored now is stored by a later pass.
-async fn store(pass: &Pass, site: &Site, secret: &Values) {
-    let Some(keyring) = pass.keyring() else { return };
+async fn store(keyring: Option<&Keyring>, site: &Site, secret: &Values) {
+    let Some(keyring) = keyring else { return };
     let value = |key: &str| Some((key.into(), ByteString(secret.bytes(key)?.into())));
     let note = |key: &str| Some((key.into(), secret.annotation(key)?.into()));
     let entry = Entry {
@@ -140,18 +142,18 @@ async fn store(pass: &Pass, site: &Site, secret: &Values) {
     let stored = match keyring.get(&name).await {
         Ok(Some(found)) if found.current && found.entry == entry => return,
         Ok(_) => keyring.put(&name, &entry).await,
-        Err(trouble) => Err(trouble),
+        Err(error) => Err(error),
     };
-    if let Err(trouble) = stored {
-        tracing::debug!("{trouble}");
+    if let Err(error) = stored {
+        tracing::debug!("{error}");
     }
 }
 
 /// Waits until it is certain whether the keyring has a certificate.
-async fn restore(pass: &Pass, site: &Site, issuer: &Issuer<'_>) -> Outcome {
-    let Some(keyring) = pass.keyring() else { return Ok(()) };
+async fn restore(pass: &Pass, keyring: Option<&Keyring>, site: &Site, issuer: &Issuer<'_>) -> Outcome {
+    let Some(keyring) = keyring else { return Ok(()) };
     let Some(found) = keyring.get(&entry_name(site)).await? else { return Ok(()) };
-    if !issuer.has_issued(&Values::default().completed_by(&found.entry), site) {
+    if !issuer.has_issued(&completed(Values::default(), &found.entry), site) {
         return Ok(());
     }
     let values = found.entry.values.iter().map(|(key, value)| (key.as_str(), &value.0));

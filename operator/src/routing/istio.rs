@@ -1,5 +1,6 @@
 //! Istio's own API: a Gateway that configures pods which it selects, and a VirtualService for each route.
 
+use homelab_api::{ObjectName, values::gateway::RoutingApi};
 use kube::api::DynamicObject;
 use serde_json::{Map, Value, json};
 
@@ -7,10 +8,7 @@ use super::{
     CertificateNames, Implementation, Route, SHARED_POD_LABEL, SHARED_POD_NAMESPACE, Site, headers, hosts, items, pods,
     tls,
 };
-use crate::{
-    frame::{Child, Halt, Outcome, Pass},
-    types::{ObjectName, gateway::RoutingApi},
-};
+use crate::runtime::{Child, Halt, Outcome, Pass};
 
 pub fn gateway(site: &Site) -> Child {
     let wildcard = site.wildcard();

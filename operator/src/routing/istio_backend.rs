@@ -2,15 +2,15 @@
 
 use std::cmp::Reverse;
 
+use homelab_api::{
+    ObjectName,
+    third_party::{DESTINATION_RULE, SERVICE_ENTRY},
+};
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::{BackendTls, Route, hosts, items};
-use crate::{
-    frame::{Child, Halt, Outcome, Pass},
-    third_party::{DESTINATION_RULE, SERVICE_ENTRY},
-    types::ObjectName,
-};
+use crate::runtime::{Child, Halt, Outcome, Pass};
 
 /// Has the gateway start TLS. A plain backend gets no rule at all, which leaves the mesh's mutual TLS as it is.
 pub fn rule(route: &Route, tls: BackendTls, pod_namespace: &str) -> Child {

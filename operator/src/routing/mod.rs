@@ -21,16 +21,17 @@ mod site;
 pub mod tls;
 mod traefik;
 
+use homelab_api::{
+    Address, ObjectName,
+    third_party::{DESTINATION_RULE, GATEWAY_CLASS, HTTP_ROUTE, VIRTUAL_SERVICE},
+    values::gateway::RoutingApi,
+};
 pub use hosts::certifies;
 use k8s_openapi::api::core::v1::ServicePort;
 use kube::api::DynamicObject;
 pub use site::{SHARED_POD_LABEL, SHARED_POD_NAMESPACE, Site};
 
-use crate::{
-    frame::{Child, Halt, Outcome, Pass, Progress, api::Address},
-    third_party::{DESTINATION_RULE, GATEWAY_CLASS, HTTP_ROUTE, VIRTUAL_SERVICE},
-    types::{ObjectName, gateway::RoutingApi},
-};
+use crate::runtime::{Child, Halt, Outcome, Pass, Progress};
 
 /// The name of the GatewayClass that k3s's Traefik has.
 pub const TRAEFIK_CLASS: &str = "traefik";

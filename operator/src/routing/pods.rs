@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use homelab_api::{Address, ApiKind};
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment},
     core::v1::{Pod, Service},
@@ -10,10 +11,7 @@ use k8s_openapi::api::{
 use kube::{ResourceExt, api::DynamicObject};
 
 use super::{SHARED_POD_LABEL, SHARED_POD_NAMESPACE, items};
-use crate::frame::{
-    Halt, Outcome, Pass,
-    api::{self, Address},
-};
+use crate::runtime::{Halt, Outcome, Pass};
 
 /// Istio gives this label to the pods that it starts for a Gateway of Gateway API.
 const GATEWAY_NAME: &str = "gateway.networking.k8s.io/gateway-name";
@@ -23,7 +21,7 @@ const TRAEFIK: &str = "app.kubernetes.io/name=traefik";
 /// Returns the namespace of the ready pods with these labels. Anyone can label a pod, so where no namespace is given,
 /// the Gateway's own comes first, and pods in several others are not chosen between.
 pub async fn selected(pass: &Pass, gateway: &Address, namespace: Option<&str>, labels: &str) -> Outcome<String> {
-    let mut pods = pass.list(&api::of::<Pod>(), namespace, labels).await?;
+    let mut pods = pass.list(&ApiKind::of::<Pod>(), namespace, labels).await?;
     let namespaces: BTreeSet<_> = pods.iter().filter_map(ResourceExt::namespace).collect();
     if namespaces.contains(&gateway.object.namespace) {
         pods.retain(|pod| pod.namespace().as_ref() == Some(&gateway.object.namespace));
@@ -38,7 +36,7 @@ pub async fn selected(pass: &Pass, gateway: &Address, namespace: Option<&str>, l
 
 /// Fails while the shared gateway's LoadBalancer has no address. On k3s that is so while Traefik holds its ports.
 pub async fn shared_load_balancer(pass: &Pass, gateway: &Address) -> Outcome {
-    let address = api::of::<Service>().at(SHARED_POD_NAMESPACE, SHARED_POD_LABEL);
+    let address = ApiKind::of::<Service>().at(SHARED_POD_NAMESPACE, SHARED_POD_LABEL);
     let Some(service) = pass.read(&address).await?.filter(|it| it.data["spec"]["type"] == "LoadBalancer") else {
         return Ok(());
     };
@@ -57,7 +55,7 @@ pub async fn shared_load_balancer(pass: &Pass, gateway: &Address) -> Outcome {
 pub async fn deployed_for(pass: &Pass, gateway: &Address) -> Outcome {
     let name = &gateway.object.name;
     // Asking only for the key lets all Gateways share one watch.
-    let mut pods = pass.list(&api::of::<Pod>(), Some(&gateway.object.namespace), GATEWAY_NAME).await?;
+    let mut pods = pass.list(&ApiKind::of::<Pod>(), Some(&gateway.object.namespace), GATEWAY_NAME).await?;
     pods.retain(|pod| pod.labels().get(GATEWAY_NAME) == Some(name));
     first_ready(gateway, &format!("{GATEWAY_NAME}={name}"), pods).map(drop)
 }
@@ -66,7 +64,7 @@ pub async fn deployed_for(pass: &Pass, gateway: &Address) -> Outcome {
 /// then its Gateway's status has to do.
 pub async fn traefik(pass: &Pass, gateway: &Address) -> Outcome {
     let mut stopped = None;
-    for (kind, count) in [(api::of::<DaemonSet>(), "numberReady"), (api::of::<Deployment>(), "readyReplicas")] {
+    for (kind, count) in [(ApiKind::of::<DaemonSet>(), "numberReady"), (ApiKind::of::<Deployment>(), "readyReplicas")] {
         for workload in pass.list(&kind, None, TRAEFIK).await? {
             if workload.data["status"][count].as_u64().is_some_and(|ready| ready > 0) {
                 return Ok(());

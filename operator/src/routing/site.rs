@@ -2,19 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use homelab_api::{
+    Address, ObjectName,
+    kinds::{bootstrap, environment::Environment},
+    third_party::{GATEWAY, HTTP_ROUTE, ISTIO_GATEWAY},
+    values::gateway::{Dns, GatewaySpec, RoutingApi},
+};
 use serde_json::{Value, json};
 
-use crate::{
-    frame::api::Address,
-    third_party::{GATEWAY, HTTP_ROUTE, ISTIO_GATEWAY},
-    types::{
-        ObjectName,
-        gateway::{Dns, GatewaySpec, RoutingApi},
-    },
-};
-
 /// The namespace of the Istio gateway pods that all Environments with Istio's own API share.
-pub const SHARED_POD_NAMESPACE: &str = "homelab";
+pub const SHARED_POD_NAMESPACE: &str = bootstrap::NAMESPACE;
 /// The value of the `istio` label on those pods.
 pub const SHARED_POD_LABEL: &str = "homelab-istio-gateway";
 
@@ -37,6 +34,19 @@ pub struct Site {
 }
 
 impl Site {
+    pub fn of(environment: &Environment, default_gateway: &GatewaySpec) -> Self {
+        let (name, spec) = (ObjectName::of(environment), &environment.spec);
+        let listed = spec.allowed_namespaces.as_ref().map(|names| names.iter().map(ToString::to_string));
+        Self {
+            domain: spec.domain.to_string(),
+            spec: spec.gateway.or(default_gateway),
+            admitted: listed.map(|names| names.chain([name.namespace.clone()]).collect()),
+            dns: spec.dns.clone(),
+            own_secret: spec.tls.secret_name.as_ref().map(ToString::to_string),
+            name,
+        }
+    }
+
     /// The Gateway that routes attach to.
     pub fn gateway(&self) -> Address {
         let kind = if self.spec.api() == RoutingApi::Istio { ISTIO_GATEWAY } else { GATEWAY };

@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use homelab_api::ObjectName;
 use k8s_openapi::api::core::v1::Secret;
 use rustls::{
     InconsistentKeys,
@@ -16,11 +17,7 @@ use x509_cert::{
 };
 
 use super::{CertificateNames, hosts};
-use crate::{
-    frame::{Halt, Outcome, Pass},
-    secret::Values,
-    types::ObjectName,
-};
+use crate::runtime::{Halt, Outcome, Pass, secret::Values};
 
 pub const CERTIFICATE: &str = "tls.crt";
 pub const KEY: &str = "tls.key";

@@ -3,19 +3,17 @@
 //! An HTTPRoute cannot say whether its backend speaks TLS. Traefik guesses from the Service's port, and then insists
 //! on a trusted certificate for the pod's address. Its own kinds can state both, and an HTTPRoute can lead to them.
 
+use homelab_api::{
+    Address, ApiKind, ObjectName,
+    third_party::{SERVERS_TRANSPORT, TRAEFIK_SERVICE},
+    values::{gateway::Ports, names::digest},
+};
 use k8s_openapi::api::{core::v1::ServicePort, networking::v1::Ingress};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{Route, TRAEFIK_CLASS, items};
-use crate::{
-    frame::{
-        Child, Halt, Outcome, Pass,
-        api::{self, Address},
-    },
-    third_party::{SERVERS_TRANSPORT, TRAEFIK_SERVICE},
-    types::{ObjectName, gateway::Ports, names::digest},
-};
+use crate::runtime::{Child, Halt, Outcome, Pass};
 
 /// A listener's port must be that of an entry point in Traefik's pod, not the one that its Service publishes.
 pub const ENTRY_POINTS: Ports = Ports { http: 8000, https: 8443 };
@@ -53,7 +51,7 @@ pub fn backend(route: &Route, service: &ObjectName) -> (Value, Vec<Child>) {
 
 /// Traefik also serves Ingresses, and prefers one to an HTTPRoute for the same host.
 pub async fn check_no_ingress(pass: &Pass, host: &str) -> Outcome {
-    for ingress in pass.list(&api::of::<Ingress>(), None, "").await? {
+    for ingress in pass.list(&ApiKind::of::<Ingress>(), None, "").await? {
         let spec = &ingress.data["spec"];
         let class = spec["ingressClassName"]
             .as_str()

@@ -2,34 +2,36 @@
 
 mod plan;
 mod remote;
-mod types;
 
-use k8s_openapi::jiff::Timestamp;
+use homelab_api::{
+    ApiKind, ObjectName,
+    kinds::{
+        authentik_client::{AuthentikClient, Facts},
+        authentik_server::AuthentikServer,
+        environment::Environment,
+    },
+    labels::ADOPT_APPLICATIONS,
+    values::{Rank, listed},
+};
+use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::ResourceExt;
-pub use plan::ADOPT as ADOPT_APPLICATIONS;
-pub use types::AuthentikClient;
-use types::Facts;
 
-use super::{authentik_server::AuthentikServer, environment::Environment};
+use super::{Pass, Platform, shared::environments};
 use crate::{
-    frame::{Halt, Kind, Outcome, Pass, api, crd::Naming, readiness},
-    types::{ObjectName, Rank, listed},
+    clients::authentik::Api,
+    runtime::{Halt, Outcome, Reconcile, readiness, secret::Values},
 };
 
 const SECRET_KEY: &str = "clientSecret";
 
-impl Kind for AuthentikClient {
-    type Facts = Facts;
-    /// What Authentik 2025.6 allows in a slug.
-    const NAMING: Naming = Naming::Slug(50);
-
+impl Reconcile<Platform> for AuthentikClient {
     async fn reconcile(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
         let server_name = self.spec.server.resolve(self);
         let server: AuthentikServer = pass.need(&server_name).await?;
-        Environment::join(pass, &server.spec.environment.resolve(&server)).await?;
+        environments::join(pass, &server.spec.environment.resolve(&server)).await?;
         pass.need_ready::<AuthentikServer>(&server_name).await?;
         if facts.server.as_ref().is_some_and(|former| former.resolve(self) != server_name) {
-            if let Err(halt) = self.withdraw(pass, facts).await {
+            if let Err(halt) = withdraw(self, pass, facts).await {
                 pass.announce(
                     "Abandoned",
                     format!("The application stays on its former server: {}", halt.message),
@@ -39,15 +41,15 @@ impl Kind for AuthentikClient {
             }
             *facts = Facts::default();
         }
-        let (api, url) = server.api(pass).await?;
+        let (api, url) = server_api(&server, pass).await?;
 
-        let lasting = pass.lasting_secret(&self.secret_name()).await?;
-        let kept = lasting.values.text(SECRET_KEY)?;
-        let adoptable = server.annotations().get(plan::ADOPT).map(String::as_str);
+        let durable = pass.durable_secret(&self.secret_name()).await?;
+        let kept = durable.values.text(SECRET_KEY)?;
+        let adoptable = server.annotations().get(ADOPT_APPLICATIONS).map(String::as_str);
         let may_adopt = listed(adoptable).any(|entry| entry == ObjectName::of(self).to_string());
         let observed = remote::observe(&api, self).await?;
         let own = observed.own(self, facts, kept, may_adopt);
-        let rivals = self.rivals(pass, &server_name, &server).await?;
+        let rivals = rivals(self, pass, &server_name, &server).await?;
         observed.check_free(self, &own)?;
         if let Some(older) = rivals
             .into_iter()
@@ -65,8 +67,8 @@ impl Kind for AuthentikClient {
         // A lost Secret gets the value that the app already knows. Authentik trims what it stores.
         let client_secret = kept
             .or(own.provider.and_then(|provider| provider.secret()))
-            .map_or_else(|| lasting.generate(), |it| Ok(it.trim().into()))?;
-        lasting.record([(SECRET_KEY, &client_secret)], []).await?;
+            .map_or_else(|| durable.generate(), |it| Ok(it.trim().into()))?;
+        durable.record([(SECRET_KEY, &client_secret)], []).await?;
         pass.apply(&plan::secret(self, &url, &client_secret)).await?;
         facts.server = Some(server_name.into());
         // Without a binding everyone could sign in, so an application with none of its groups gets no provider.
@@ -91,7 +93,7 @@ impl Kind for AuthentikClient {
     }
 
     async fn clean_up(&self, pass: &Pass, facts: &Facts) -> Outcome {
-        let Err(halt) = self.withdraw(pass, facts).await else { return Ok(()) };
+        let Err(halt) = withdraw(self, pass, facts).await else { return Ok(()) };
         let deleted = self.metadata.deletion_timestamp.as_ref().map_or(0, |time| time.0.as_second());
         let patience = pass.settings().abandon_after_seconds;
         if facts.server.is_some() && Timestamp::now().as_second() - deleted < patience.into() {
@@ -102,39 +104,45 @@ impl Kind for AuthentikClient {
     }
 }
 
-impl AuthentikClient {
-    /// Removes the provider and the application from the server that has them, if it still exists.
-    async fn withdraw(&self, pass: &Pass, facts: &Facts) -> Outcome {
-        let server = facts.server.as_ref().unwrap_or(&self.spec.server).resolve(self);
-        let Some(server) = pass.get::<AuthentikServer>(&server).await? else { return Ok(()) };
-        let (api, _) = server.api(pass).await?;
-        let kept = pass.own_secret(&self.secret_name()).await.unwrap_or_default();
-        let observed = remote::observe(&api, self).await?;
-        remote::remove(&api, &observed.own(self, facts, kept.text(SECRET_KEY).unwrap_or_default(), false)).await
-    }
+/// Removes the provider and the application from the server that has them, if it still exists.
+async fn withdraw(client: &AuthentikClient, pass: &Pass, facts: &Facts) -> Outcome {
+    let server = facts.server.as_ref().unwrap_or(&client.spec.server).resolve(client);
+    let Some(server) = pass.get::<AuthentikServer>(&server).await? else { return Ok(()) };
+    let (api, _) = server_api(&server, pass).await?;
+    let kept = pass.own_secret(&client.secret_name()).await.unwrap_or_default();
+    let observed = remote::observe(&api, client).await?;
+    remote::remove(&api, &observed.own(client, facts, kept.text(SECRET_KEY).unwrap_or_default(), false)).await
+}
 
-    /// The ranks of the other clients that want one of this one's names on the same server. Once an application
-    /// exists, its mark says who has the name; these decide who gets to make it.
-    async fn rivals(&self, pass: &Pass, server_name: &ObjectName, server: &AuthentikServer) -> Outcome<Vec<Rank>> {
-        let environment: Environment = pass.need(&server.spec.environment.resolve(server)).await?;
-        let (name, client_id) = (ObjectName::of(self), self.client_id());
-        let wants_the_same = |other: &Self| {
-            let same_name = other.metadata.name == self.metadata.name || other.client_id() == client_id;
-            let rank = same_name.then(|| ObjectName::rank(other))?;
-            (rank.1 != name
-                && other.spec.server.resolve(other) == *server_name
-                && environment.admits(&rank.1.namespace))
+/// The ranks of the other clients that want one of this one's names on the same server. Once an application
+/// exists, its mark says who has the name; these decide who gets to make it.
+async fn rivals(
+    client: &AuthentikClient,
+    pass: &Pass,
+    server_name: &ObjectName,
+    server: &AuthentikServer,
+) -> Outcome<Vec<Rank>> {
+    let environment: Environment = pass.need(&server.spec.environment.resolve(server)).await?;
+    let (name, client_id) = (ObjectName::of(client), client.client_id());
+    let wants_the_same = |other: &AuthentikClient| {
+        let same_name = other.metadata.name == client.metadata.name || other.client_id() == client_id;
+        let rank = same_name.then(|| ObjectName::rank(other))?;
+        (rank.1 != name && other.spec.server.resolve(other) == *server_name && environment.admits(&rank.1.namespace))
             .then_some(rank)
-        };
-        let mut rivals = Vec::new();
-        for rank in pass.scan(wants_the_same).await? {
-            // One that is stalled cannot use the name, and must not keep it from others.
-            let address = api::of::<Self>().named(&rank.1);
-            let live = pass.read(&address).await?;
-            rivals.extend(
-                live.filter(|live| !readiness(&address, live).is_err_and(|halt| halt.is_stalled())).map(|_| rank),
-            );
-        }
-        Ok(rivals)
+    };
+    let mut rivals = Vec::new();
+    for rank in pass.scan(wants_the_same).await? {
+        // One that is stalled cannot use the name, and must not keep it from others.
+        let address = ApiKind::of::<AuthentikClient>().named(&rank.1);
+        let live = pass.read(&address).await?;
+        rivals
+            .extend(live.filter(|live| !readiness(&address, live).is_err_and(|halt| halt.is_stalled())).map(|_| rank));
     }
+    Ok(rivals)
+}
+
+/// The server's API and its public URL.
+async fn server_api(server: &AuthentikServer, pass: &Pass) -> Outcome<(Api, String)> {
+    let secret = Values::from(pass.need::<Secret>(&server.server_name()).await?);
+    Ok((Api::new(secret.required("host")?, secret.required("token")?), secret.required("url")?.into()))
 }

@@ -3,19 +3,17 @@
 //! The application is made first and carries its owner's name, which outlives the cluster. A provider has no field
 //! for that, so it is known by its link to the application or, before it has one, by its secret.
 
+use homelab_api::{
+    ObjectName,
+    kinds::authentik_client::{AuthentikClient, Facts},
+    labels::ADOPT_APPLICATIONS,
+};
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{AuthentikClient, types::Facts};
-use crate::{
-    frame::{Child, Halt, Outcome},
-    secret,
-    types::ObjectName,
-};
+use crate::runtime::{Child, Halt, Outcome, secret};
 
-/// On the AuthentikServer, which app authors cannot edit: the clients that may take over what exists.
-pub const ADOPT: &str = "homelab.mortenolsen.pro/adopt-applications";
 const MARK: &str = "homelab-operator: ";
 /// Bindings have no field for an owner either. Ours are those with an order in this range.
 const BINDING_ORDERS: std::ops::Range<i64> = 71_000..72_000;
@@ -43,7 +41,7 @@ pub struct Binding {
     group: Option<String>,
     #[serde(default)]
     negate: bool,
-    #[serde(default = "crate::types::on")]
+    #[serde(default = "homelab_api::values::on")]
     enabled: bool,
 }
 
@@ -100,25 +98,8 @@ impl Provider {
     }
 }
 
-impl AuthentikClient {
-    pub fn client_id(&self) -> String {
-        self.spec.client_id.as_ref().map_or(self.name_any(), ToString::to_string)
-    }
-
-    pub fn scopes(&self) -> Vec<&str> {
-        match &self.spec.scopes {
-            Some(scopes) => scopes.iter().map(|scope| &**scope).collect(),
-            None => vec!["openid", "email", "profile", "offline_access"],
-        }
-    }
-
-    pub fn secret_name(&self) -> ObjectName {
-        ObjectName { name: format!("authentik-client-{}", self.name_any()), ..ObjectName::of(self) }
-    }
-
-    fn has_a_name_of(&self, provider: &Provider) -> bool {
-        text(&provider.fields, "name") == self.name_any() || text(&provider.fields, "client_id") == self.client_id()
-    }
+fn has_a_name_of(client: &AuthentikClient, provider: &Provider) -> bool {
+    text(&provider.fields, "name") == client.name_any() || text(&provider.fields, "client_id") == client.client_id()
 }
 
 impl Observed {
@@ -133,7 +114,7 @@ impl Observed {
             }
         });
         let provider = self.providers.iter().find(|provider| {
-            let (named, remembered) = (client.has_a_name_of(provider), facts.provider_id == Some(provider.pk));
+            let (named, remembered) = (has_a_name_of(client, provider), facts.provider_id == Some(provider.pk));
             let same_secret = secret.is_some() && provider.secret() == secret;
             if application.is_some_and(|application| application.provider() == Some(provider.pk)) {
                 named || remembered || same_secret || may_adopt
@@ -153,7 +134,7 @@ impl Observed {
                 Some(holder) => format!("{what} belongs to AuthentikClient {holder}"),
                 None => format!(
                     "{what} exists and the operator did not make it; an administrator can hand it over by listing {} in \
-                     the server's annotation {ADOPT}",
+                     the server's annotation {ADOPT_APPLICATIONS}",
                     ObjectName::of(client)
                 ),
             };
@@ -163,7 +144,7 @@ impl Observed {
             return conflict(format!("application {}", holder.slug()), Some(holder));
         }
         let mut others = self.providers.iter().filter(|other| own.provider.is_none_or(|own| own.pk != other.pk));
-        match others.find(|other| client.has_a_name_of(other)) {
+        match others.find(|other| has_a_name_of(client, other)) {
             Some(other) => conflict(
                 format!("provider {} with client id {}", text(&other.fields, "name"), text(&other.fields, "client_id")),
                 self.applications.iter().filter(foreign).find(|application| application.provider() == Some(other.pk)),

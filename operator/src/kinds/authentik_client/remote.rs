@@ -1,16 +1,13 @@
 //! Reading and writing a client's objects in Authentik.
 
+use homelab_api::kinds::authentik_client::AuthentikClient;
 use kube::ResourceExt;
 use serde::Deserialize;
 
-use super::{
-    AuthentikClient,
-    plan::{self, Application, Binding, Defaults, Observed, Own, Provider},
-};
+use super::plan::{self, Application, Binding, Defaults, Observed, Own, Provider};
 use crate::{
-    authentik::Api,
-    frame::{Halt, Outcome},
-    secret::url_part,
+    clients::authentik::Api,
+    runtime::{Halt, Outcome, secret::url_part},
 };
 
 const APPLICATIONS: &str = "core/applications";

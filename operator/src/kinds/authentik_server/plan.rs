@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use kube::api::DynamicObject;
+use homelab_api::{
+    ApiKind, ObjectName,
+    kinds::{authentik_server::AuthentikServer, http_service::HttpService, postgres_database::PostgresDatabase},
+    third_party::HELM_RELEASE,
+    values::Ref,
+};
 use serde_json::{Map, Value, json};
 
-use super::AuthentikServer;
 use crate::{
-    frame::{Child, Halt, Outcome, api, lineage::Owner},
-    kinds::{bootstrap, http_service::HttpService, postgres_database::PostgresDatabase, workload},
-    third_party::HELM_RELEASE,
-    types::{ObjectName, Ref},
+    install::Repository,
+    kinds::shared::workload,
+    runtime::{Child, Halt, Outcome, Owner},
 };
 
 const CURRENT_VERSION: &str = "2026.8.4";
@@ -18,44 +21,28 @@ const FIRST_WITHOUT_REDIS: (u32, u32) = (2025, 10);
 /// Loopback for the sidecar, and every range that a pod network is likely to use for the gateway.
 const TRUSTED_PROXIES: &str = "127.0.0.0/8,10.0.0.0/8,100.64.0.0/10,172.16.0.0/12,192.168.0.0/16,::1/128,fc00::/7";
 
-impl AuthentikServer {
-    /// The name of both the chart's Service and the Secret that says how to reach it.
-    pub fn server_name(&self) -> ObjectName {
-        ObjectName::of(self).with_suffix("server")
+/// Our two, and those from which the extra values take variables.
+pub fn secrets_read(server: &AuthentikServer) -> BTreeSet<ObjectName> {
+    let (namespace, mut names) =
+        (ObjectName::of(server).namespace, BTreeSet::from([server.init_name(), server.env_name()]));
+    let mut values: Vec<&Value> = server.spec.release.values.values().collect();
+    while let Some(value) = values.pop() {
+        let named = ["secretRef", "secretKeyRef"].into_iter().filter_map(|key| value[key]["name"].as_str());
+        names.extend(
+            named
+                .filter(|name| !name.contains('/') && Ref::try_from(String::from(*name)).is_ok())
+                .map(|name| ObjectName::new(&namespace, name)),
+        );
+        values
+            .extend(value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values)));
     }
+    names
+}
 
-    pub(super) fn init_name(&self) -> ObjectName {
-        ObjectName::of(self).with_suffix("init")
-    }
-
-    /// Our two, and those from which the extra values take variables.
-    pub(super) fn secrets_read(&self) -> BTreeSet<ObjectName> {
-        let (namespace, mut names) =
-            (ObjectName::of(self).namespace, BTreeSet::from([self.init_name(), self.env_name()]));
-        let mut values: Vec<&Value> = self.spec.release.values.values().collect();
-        while let Some(value) = values.pop() {
-            let named = ["secretRef", "secretKeyRef"].into_iter().filter_map(|key| value[key]["name"].as_str());
-            names.extend(
-                named
-                    .filter(|name| !name.contains('/') && Ref::try_from(String::from(*name)).is_ok())
-                    .map(|name| ObjectName::new(&namespace, name)),
-            );
-            values.extend(
-                value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values)),
-            );
-        }
-        names
-    }
-
-    /// The URL at which it is served, unless the extra values give another. Authentik stores it without a last slash.
-    pub(super) fn base_url<'a>(&'a self, served_at: &'a str) -> &'a str {
-        let given = self.spec.release.values.get("authentik").and_then(|values| values["web"]["base_url"].as_str());
-        given.filter(|url| !url.is_empty()).unwrap_or(served_at).trim_end_matches('/')
-    }
-
-    pub(super) fn env_name(&self) -> ObjectName {
-        ObjectName::of(self).with_suffix("env")
-    }
+/// The URL at which it is served, unless the extra values give another. Authentik stores it without a last slash.
+pub fn base_url<'a>(server: &'a AuthentikServer, served_at: &'a str) -> &'a str {
+    let given = server.spec.release.values.get("authentik").and_then(|values| values["web"]["base_url"].as_str());
+    given.filter(|url| !url.is_empty()).unwrap_or(served_at).trim_end_matches('/')
 }
 
 /// Year and month, which is what Authentik's migrations go by.
@@ -66,12 +53,6 @@ fn line(version: &str) -> Option<(u32, u32)> {
 
 pub fn needs_redis(version: &str) -> bool {
     line(version).is_some_and(|line| line < FIRST_WITHOUT_REDIS)
-}
-
-/// The newest version that Flux got running. Its history lists the attempts that failed too.
-pub fn deployed(release: &DynamicObject) -> Option<&str> {
-    let mut history = release.data["status"]["history"].as_array()?.iter();
-    history.find(|entry| entry["status"] == "deployed" || entry["status"] == "superseded")?["chartVersion"].as_str()
 }
 
 /// `deployed` is what Flux last installed, and so what has migrated the database.
@@ -92,7 +73,7 @@ pub fn version<'a>(asked: Option<&'a str>, kept: Option<&'a str>, deployed: Opti
 
 pub fn database(server: &AuthentikServer) -> Child {
     let cluster = Ref::from(server.spec.postgres_cluster.resolve(server));
-    Child::new(api::of::<PostgresDatabase>().named(&ObjectName::of(server)), json!({"spec": {"cluster": cluster}}))
+    Child::new(ApiKind::of::<PostgresDatabase>().named(&ObjectName::of(server)), json!({"spec": {"cluster": cluster}}))
 }
 
 pub fn route(server: &AuthentikServer, host: &str) -> Child {
@@ -101,7 +82,7 @@ pub fn route(server: &AuthentikServer, host: &str) -> Child {
         "subdomain": server.spec.subdomain,
         "destination": {"host": host, "port": {"number": 80, "protocol": "http"}},
     });
-    Child::new(api::of::<HttpService>().named(&ObjectName::of(server)), json!({"spec": spec}))
+    Child::new(ApiKind::of::<HttpService>().named(&ObjectName::of(server)), json!({"spec": spec}))
 }
 
 /// `secrets` are the values that the pods read from Secrets. Only their hash goes into the release.
@@ -126,7 +107,7 @@ pub fn release(server: &AuthentikServer, owner: &Owner, version: &str, url: &str
         },
     });
     merge(&mut values, fixed);
-    let mut spec = bootstrap::Repository::Authentik.release("authentik", version, values);
+    let mut spec = Repository::Authentik.release("authentik", version, values);
     spec["driftDetection"] = json!({"mode": "enabled"});
     Ok(Child::new(HELM_RELEASE.named(&name), json!({"spec": spec})))
 }

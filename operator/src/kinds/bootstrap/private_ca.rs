@@ -5,16 +5,18 @@
 
 use std::time::{Duration, SystemTime};
 
+use homelab_api::{
+    ObjectName,
+    kinds::bootstrap::{Facts, PRIVATE_CA},
+    third_party::CLUSTER_ISSUER,
+};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair, KeyUsagePurpose};
 use serde_json::json;
 
-use super::{PRIVATE_CA, types::Facts};
 use crate::{
-    frame::{Child, Halt, Outcome, Pass},
+    kinds::Pass,
     routing::tls::{self, CERTIFICATE, KEY},
-    secret,
-    third_party::CLUSTER_ISSUER,
-    types::ObjectName,
+    runtime::{Child, Halt, Outcome, secret},
 };
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -25,7 +27,7 @@ pub async fn keep(pass: &Pass, namespace: &str, facts: &mut Facts) -> Outcome {
     let kept = keep_key_pair(pass, namespace).await;
     // Environments replace each certificate that is not from the CA in the status. So the status names none while
     // the Secret may hold one that we do not know.
-    if !kept.as_ref().is_err_and(Halt::is_passing) {
+    if !kept.as_ref().is_err_and(Halt::is_transient) {
         facts.ca_certificate = kept.clone().ok();
     }
     kept?;
@@ -37,11 +39,11 @@ pub async fn keep(pass: &Pass, namespace: &str, facts: &mut Facts) -> Outcome {
 async fn keep_key_pair(pass: &Pass, namespace: &str) -> Outcome<String> {
     pass.ensure_namespace(namespace).await?;
     let name = ObjectName::new(namespace, PRIVATE_CA);
-    let lasting = pass.lasting_secret(&name).await?;
-    let kept = (lasting.values.text(CERTIFICATE)?, lasting.values.text(KEY)?);
+    let durable = pass.durable_secret(&name).await?;
+    let kept = (durable.values.text(CERTIFICATE)?, durable.values.text(KEY)?);
     let (certificate, key) = match kept {
         (None, None) => {
-            lasting.begin_generating()?;
+            durable.begin_generating()?;
             generate().map_err(|error| Halt::failed("NoCa", format!("cannot make a CA: {error}")))?
         }
         (certificate, key) => (certificate.unwrap_or_default().into(), key.unwrap_or_default().into()),
@@ -52,7 +54,7 @@ async fn keep_key_pair(pass: &Pass, namespace: &str) -> Outcome<String> {
         Halt::stalled("InvalidSecret", format!("Secret {name} {defect}; {cure}"))
     })?;
     let values = [(CERTIFICATE, &certificate), (KEY, &key)];
-    lasting.record(values, []).await?;
+    durable.record(values, []).await?;
     pass.apply(&secret::tls_child(&name, values).kept()).await?;
     if kept == (None, None) {
         pass.announce("CaCreated", format!("Made a new private CA, in Secret {name}"), false).await;

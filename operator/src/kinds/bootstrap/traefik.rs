@@ -1,18 +1,21 @@
 //! The settings that k3s's own Traefik needs to serve Environments. k3s reads them from a HelmChartConfig.
 
-use kube::{ResourceExt, api::DynamicObject};
-use serde_json::json;
-
-use super::{plan::overridden, types::Traefik};
-use crate::{
-    frame::{Child, Halt, Outcome, Pass},
-    kinds::environment::Environment,
-    routing::TRAEFIK_CLASS,
+use homelab_api::{
+    kinds::{bootstrap::Traefik, environment::Environment},
     third_party::{GATEWAY_CLASS, K3S_HELM_CHART, K3S_HELM_CHART_CONFIG},
-    types::{
+    values::{
         gateway::{GatewaySpec, RoutingApi},
         names::digest,
     },
+};
+use kube::{ResourceExt, api::DynamicObject};
+use serde_json::json;
+
+use crate::{
+    install::overridden,
+    kinds::Pass,
+    routing::TRAEFIK_CLASS,
+    runtime::{Child, Halt, Outcome},
 };
 
 /// The hash of the values that we wrote. A chart has only one HelmChartConfig, so a user who configures Traefik

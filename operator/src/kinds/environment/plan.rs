@@ -1,60 +1,28 @@
 //! An Environment's storage and services.
 
-use k8s_openapi::api::{core::v1::ResourceQuota, storage::v1::StorageClass};
-use kube::ResourceExt;
-use serde_json::json;
-
-use super::Environment;
-use crate::{
-    cli::Settings,
-    frame::{
-        Child, Replace,
-        api::{self, Address},
-    },
+use homelab_api::{
+    Address, ApiKind, ObjectName,
     kinds::{
         authentik_server::{AuthentikServer, AuthentikServerSpec},
+        environment::Environment,
         postgres_cluster::{self, PostgresCluster, PostgresClusterSpec},
         redis_server::RedisServer,
     },
-    types::{
-        ObjectName,
-        names::{Label, Name},
-    },
+    values::names::{Label, Name},
+};
+use k8s_openapi::api::core::v1::ResourceQuota;
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::{
+    runtime::{Child, Replace},
+    settings::Settings,
 };
 
-impl Environment {
-    pub fn storage_class(&self) -> Address {
-        api::of::<StorageClass>().cluster_wide(&format!("{}-retain", self.name_any()))
-    }
-
-    pub fn storage_location(&self, settings: &Settings) -> String {
-        match &self.spec.storage.location {
-            Some(location) => location.to_string(),
-            None => format!("{}/{}", settings.storage_path.trim_end_matches('/'), self.name_any()),
-        }
-    }
-
-    pub fn admits(&self, namespace: &str) -> bool {
-        self.metadata.namespace.as_deref() == Some(namespace)
-            || self
-                .spec
-                .allowed_namespaces
-                .as_ref()
-                .is_none_or(|list| list.iter().any(|allowed| **allowed == *namespace))
-    }
-
-    pub fn host(&self, subdomain: &str) -> String {
-        format!("{subdomain}.{}", self.spec.domain)
-    }
-
-    /// The name of its AuthentikServer and of that one's HttpService, and their subdomain.
-    pub fn sign_on(&self) -> Option<(ObjectName, &str)> {
-        let subdomain = self.spec.authentik.options.subdomain.as_deref().unwrap_or("authentik");
-        self.spec.authentik.enabled.then(|| (self.authentik_name(), subdomain))
-    }
-
-    fn authentik_name(&self) -> ObjectName {
-        ObjectName::of(self).with_suffix("authentik-server")
+pub fn storage_location(environment: &Environment, settings: &Settings) -> String {
+    match &environment.spec.storage.location {
+        Some(location) => location.to_string(),
+        None => format!("{}/{}", settings.storage_path.trim_end_matches('/'), environment.name_any()),
     }
 }
 
@@ -62,7 +30,7 @@ impl Environment {
 pub fn storage_class(environment: &Environment, settings: &Settings) -> Child {
     let body = json!({
         "provisioner": settings.driver_name,
-        "parameters": {"storageLocation": environment.storage_location(settings)},
+        "parameters": {"storageLocation": storage_location(environment, settings)},
         "reclaimPolicy": "Retain",
         "allowVolumeExpansion": true,
         "volumeBindingMode": settings.volume_binding_mode,
@@ -71,7 +39,7 @@ pub fn storage_class(environment: &Environment, settings: &Settings) -> Child {
 }
 
 pub fn quota(environment: &Environment) -> (Address, Option<Child>) {
-    let (address, hard) = (api::of::<ResourceQuota>().named(&ObjectName::of(environment)), &environment.spec.quota);
+    let (address, hard) = (ApiKind::of::<ResourceQuota>().named(&ObjectName::of(environment)), &environment.spec.quota);
     (address.clone(), (!hard.is_empty()).then(|| Child::new(address, json!({"spec": {"hard": hard}}))))
 }
 
@@ -94,9 +62,9 @@ pub fn services(environment: &Environment) -> [(Address, Option<Child>); 3] {
         release: spec.authentik.options.release.clone(),
     });
     [
-        (api::of::<PostgresCluster>().named(&postgres_name), spec.postgres.enabled.then(|| json!(postgres))),
-        (api::of::<RedisServer>().named(&redis_name), spec.redis.enabled.then(|| json!(redis))),
-        (api::of::<AuthentikServer>().named(&environment.authentik_name()), authentik.map(|spec| json!(spec))),
+        (ApiKind::of::<PostgresCluster>().named(&postgres_name), spec.postgres.enabled.then(|| json!(postgres))),
+        (ApiKind::of::<RedisServer>().named(&redis_name), spec.redis.enabled.then(|| json!(redis))),
+        (ApiKind::of::<AuthentikServer>().named(&environment.authentik_name()), authentik.map(|spec| json!(spec))),
     ]
     .map(|(address, spec)| (address.clone(), spec.map(|spec| Child::new(address, json!({"spec": spec})))))
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use homelab_api::{
+    kinds::generate_secret::{Encoding, Field, MAX_LENGTH, default_length},
+    values::listed,
+};
 use rand::{Rng, seq::IndexedRandom};
 
-use super::types::{Encoding, Field, MAX_LENGTH, default_length};
-use crate::{
-    frame::{Halt, Outcome},
-    types::listed,
-};
+use crate::runtime::{Halt, Outcome};
 
 /// On the object: entries `field` or `field=anything`. Each rotates its field once, when it first appears.
 pub const ROTATE: &str = "homelab.mortenolsen.pro/rotate";

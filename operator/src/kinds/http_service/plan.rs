@@ -1,17 +1,20 @@
 //! From a destination to a route.
 
-use super::{
-    HttpService,
-    types::{Port, Protocol},
-};
-use crate::{
-    cli::Settings,
-    frame::{Halt, Outcome},
-    kinds::environment::Environment,
-    routing::{Backend, BackendTls, Route},
-    types::{ObjectName, gateway::RoutingApi},
+use homelab_api::{
+    ObjectName,
+    kinds::{
+        environment::Environment,
+        http_service::{HttpService, Port, Protocol},
+    },
+    values::gateway::{GatewayStatus, RoutingApi},
 };
 use k8s_openapi::api::core::v1::ServicePort;
+
+use crate::{
+    routing::{self, Backend, BackendTls, Route},
+    runtime::{Halt, Outcome},
+    settings::Settings,
+};
 
 pub fn backend(route: &HttpService, environment: &Environment, settings: &Settings) -> Outcome<Backend> {
     resolve(route, &route.spec.destination.host, environment, settings)
@@ -41,22 +44,13 @@ pub fn resolve(route: &HttpService, written: &str, environment: &Environment, se
         );
         return Err(Halt::stalled("NotAllowed", message));
     }
-    if service.is_none() && environment.site(settings).spec.api() == RoutingApi::GatewayApi {
+    if service.is_none() && settings.site(environment).spec.api() == RoutingApi::GatewayApi {
         return Err(Halt::stalled(
             "InvalidSpec",
             format!("an HTTPRoute can only lead to a Service, and {host} is none"),
         ));
     }
     Ok(Backend { host, service })
-}
-
-impl Protocol {
-    pub fn default_port(self) -> (&'static str, u16) {
-        match self {
-            Self::Http => ("http", 80),
-            Self::Https => ("https", 443),
-        }
-    }
 }
 
 /// Finds the wanted port among those of the Service. Routes take only numbers, so this also looks a name up.
@@ -98,6 +92,24 @@ pub fn route(
         alias,
         port,
     }
+}
+
+/// Succeeds if requests for `host` get through the gateway, as far as this Environment's last pass could tell.
+pub fn check_serves(environment: &Environment, host: &str) -> Outcome {
+    let (name, gateway) =
+        (ObjectName::of(environment), environment.status.as_ref().and_then(|it| it.facts.gateway.as_ref()));
+    let why = match gateway {
+        None => "the operator has not looked at its gateway yet",
+        Some(GatewayStatus { ready: false, message, .. }) => message,
+        Some(GatewayStatus { certificate_names: Some(names), .. })
+            if !names.iter().any(|name| routing::certifies(name, host)) =>
+        {
+            let message = format!("the certificate of Environment {name} is for {}, not for {host}", names.join(", "));
+            return Err(Halt::waiting("BadCertificate", message));
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(Halt::waiting("GatewayNotReady", format!("Environment {name} is not ready: {why}")))
 }
 
 #[cfg(test)]

@@ -1,91 +1,87 @@
 //! Scheduled dumps, and how the last ones went.
 
+use homelab_api::{
+    ApiKind, ObjectName,
+    kinds::postgres_cluster::{Backup, BackupFacts, PORT, PostgresCluster},
+};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use serde_json::json;
 
-use super::{
-    PORT, PostgresCluster,
-    types::{Backup, BackupFacts},
-};
 use crate::{
-    frame::{Child, Outcome, Pass, api, lineage::Owner},
     kinds::{
-        job::{self, Script},
-        workload,
+        Pass,
+        shared::{
+            job::{self, Script},
+            workload,
+        },
     },
-    types::ObjectName,
+    runtime::{Child, Outcome, Owner, list_labelled},
 };
 
-impl PostgresCluster {
-    pub fn backup_claim(&self) -> ObjectName {
-        ObjectName::of(self).with_suffix("backups")
+/// Trouble with backups is reported, and never keeps the server from being Ready: every app waits for that.
+pub async fn keep(cluster: &PostgresCluster, pass: &Pass, class: &str, facts: &mut Option<BackupFacts>) -> Outcome {
+    let Some(backup) = &cluster.spec.server.backup else {
+        *facts = None;
+        return pass.remove(&ApiKind::of::<CronJob>().named(&ObjectName::of(cluster))).await;
+    };
+    let (facts, owner) = (facts.get_or_insert_default(), pass.owner());
+    let before = facts.clone();
+    let host = pass.settings().service_host(&owner.address.object.namespace, &owner.address.object.name);
+    let set_up = async {
+        pass.apply(&workload::claim(&cluster.backup_claim(), &backup.storage, class)).await?;
+        pass.apply(&cron_job(cluster, &owner, backup, host)).await
+    };
+    let refusal = match set_up.await {
+        Err(halt) if halt.is_transient() => return Err(halt),
+        outcome => outcome.err().map(|halt| halt.message),
+    };
+    let jobs: Vec<Job> = list_labelled(pass.client(), &owner.address.object.namespace, owner.identity()).await?;
+    for job in jobs {
+        // One that was started by hand does not show in the CronJob, so its end is heard of this way.
+        pass.read(&ApiKind::of::<Job>().named(&ObjectName::of(&job))).await?;
+        let Some(ending) = job::ending(pass.client(), &job).await? else { continue };
+        let time = Some(ending.time);
+        match ending.failure {
+            None => facts.last_success = time.max(facts.last_success.take()),
+            Some(why) if time >= facts.last_failure => (facts.last_failure, facts.message) = (time, Some(why)),
+            Some(_) => {}
+        }
     }
+    if facts.last_failure.is_none() || facts.last_failure < facts.last_success {
+        facts.message = None;
+    }
+    facts.message = refusal.or(facts.message.take());
+    let is_news = (&facts.message, &facts.last_failure) != (&before.message, &before.last_failure);
+    if let Some(why) = facts.message.as_ref().filter(|_| is_news) {
+        pass.announce("BackupFailed", why.clone(), true).await;
+    }
+    Ok(())
+}
 
-    /// Trouble with backups is reported, and never keeps the server from being Ready: every app waits for that.
-    pub(super) async fn keep_backups(&self, pass: &Pass, class: &str, facts: &mut Option<BackupFacts>) -> Outcome {
-        let Some(backup) = &self.spec.server.backup else {
-            *facts = None;
-            return pass.remove(&api::of::<CronJob>().named(&ObjectName::of(self))).await;
-        };
-        let (facts, owner) = (facts.get_or_insert_default(), pass.owner());
-        let before = facts.clone();
-        let host = pass.settings().service_host(&owner.address.object.namespace, &owner.address.object.name);
-        let set_up = async {
-            pass.apply(&workload::claim(&self.backup_claim(), &backup.storage, class)).await?;
-            pass.apply(&self.cron_job(&owner, backup, host)).await
-        };
-        let refusal = match set_up.await {
-            Err(halt) if halt.is_passing() => return Err(halt),
-            outcome => outcome.err().map(|halt| halt.message),
-        };
-        let jobs: Vec<Job> = api::list(pass.client(), &owner.address.object.namespace, owner.identity()).await?;
-        for job in jobs {
-            // One that was started by hand does not show in the CronJob, so its end is heard of this way.
-            pass.read(&api::of::<Job>().named(&ObjectName::of(&job))).await?;
-            let Some(ending) = job::ending(pass.client(), &job).await? else { continue };
-            let time = Some(ending.time);
-            match ending.failure {
-                None => facts.last_success = time.max(facts.last_success.take()),
-                Some(why) if time >= facts.last_failure => (facts.last_failure, facts.message) = (time, Some(why)),
-                Some(_) => {}
-            }
-        }
-        if facts.last_failure.is_none() || facts.last_failure < facts.last_success {
-            facts.message = None;
-        }
-        facts.message = refusal.or(facts.message.take());
-        let is_news = (&facts.message, &facts.last_failure) != (&before.message, &before.last_failure);
-        if let Some(why) = facts.message.as_ref().filter(|_| is_news) {
-            pass.announce("BackupFailed", why.clone(), true).await;
-        }
-        Ok(())
-    }
-
-    fn cron_job(&self, owner: &Owner, backup: &Backup, host: String) -> Child {
-        let name = ObjectName::of(self);
-        let script = Script {
-            image: self.image(),
-            text: include_str!("backup.sh"),
-            variables: vec![
-                ("PGHOST", host),
-                ("PGPORT", PORT.to_string()),
-                ("PGCONNECT_TIMEOUT", "10".into()),
-                // An app sets its database's defaults, and must not choose who dumps it.
-                ("PGOPTIONS", "-c role=none".into()),
-                ("KEEP", backup.keep.to_string()),
-            ],
-            login: &name.name,
-            claim: &self.backup_claim().name,
-            read_only: false,
-        };
-        let spec = json!({
-            "schedule": backup.schedule,
-            "timeZone": backup.time_zone,
-            "concurrencyPolicy": "Forbid",
-            "successfulJobsHistoryLimit": 1,
-            "failedJobsHistoryLimit": 1,
-            "jobTemplate": {"metadata": {"labels": owner.labels()}, "spec": job::spec(owner, &script)},
-        });
-        Child::new(api::of::<CronJob>().named(&name), json!({"spec": spec}))
-    }
+fn cron_job(cluster: &PostgresCluster, owner: &Owner, backup: &Backup, host: String) -> Child {
+    let name = ObjectName::of(cluster);
+    let script = Script {
+        image: cluster.image(),
+        text: include_str!("backup.sh"),
+        variables: vec![
+            ("PGHOST", host),
+            ("PGPORT", PORT.to_string()),
+            ("PGCONNECT_TIMEOUT", "10".into()),
+            // An app sets its database's defaults, and must not choose who dumps it.
+            ("PGOPTIONS", "-c role=none".into()),
+            ("KEEP", backup.keep.to_string()),
+        ],
+        login: &name.name,
+        claim: &cluster.backup_claim().name,
+        read_only: false,
+    };
+    let spec = json!({
+        "schedule": backup.schedule,
+        "timeZone": backup.time_zone,
+        "concurrencyPolicy": "Forbid",
+        "successfulJobsHistoryLimit": 1,
+        "failedJobsHistoryLimit": 1,
+        "jobTemplate": {"metadata": {"labels": owner.labels()}, "spec": job::spec(owner, &script)},
+    });
+    Child::new(ApiKind::of::<CronJob>().named(&name), json!({"spec": spec}))
 }

@@ -1,72 +1,26 @@
-//! A PostgresCluster's children, and what its pod's state means.
+//! A PostgresCluster's children.
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
+use homelab_api::{
+    ApiKind, ObjectName,
+    kinds::postgres_cluster::{PORT, PostgresCluster},
+    values::namespace_selector,
+};
+use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{PORT, PostgresCluster};
 use crate::{
-    frame::{Child, Halt, Outcome, Replace, api, lineage::Owner},
-    kinds::workload,
-    postgres::Login,
-    secret,
-    types::ObjectName,
+    clients::postgres::Login,
+    kinds::shared::workload,
+    runtime::{Child, Owner, Replace, secret},
 };
 
-const DEFAULT_IMAGE: &str = "docker.io/library/postgres:17";
 const START: &str = include_str!("start.sh");
-/// The exit code with which the start script refuses the data.
-const REFUSED: i32 = 78;
 const VOLUME: &str = "/var/lib/postgresql/data";
 const SOCKETS: &str = "/var/run/postgresql";
 const ADMIN_SECRET: &str = "/etc/homelab/admin";
-
-/// The extensions that PostgreSQL lets any database owner install.
-pub const TRUSTED_EXTENSIONS: [&str; 20] = [
-    "btree_gin",
-    "btree_gist",
-    "citext",
-    "cube",
-    "dict_int",
-    "fuzzystrmatch",
-    "hstore",
-    "intarray",
-    "isn",
-    "lo",
-    "ltree",
-    "pg_trgm",
-    "pgcrypto",
-    "seg",
-    "tablefunc",
-    "tcn",
-    "tsm_system_rows",
-    "tsm_system_time",
-    "unaccent",
-    "uuid-ossp",
-];
-
-impl PostgresCluster {
-    pub fn allowed_extensions(&self) -> Vec<String> {
-        match &self.spec.server.allowed_extensions {
-            Some(listed) => listed.iter().map(ToString::to_string).collect(),
-            None => TRUSTED_EXTENSIONS.map(Into::into).into(),
-        }
-    }
-
-    pub fn image(&self) -> &str {
-        self.spec.server.image.as_deref().unwrap_or(DEFAULT_IMAGE)
-    }
-
-    pub(super) fn pod(&self) -> ObjectName {
-        ObjectName::of(self).with_suffix("0")
-    }
-
-    pub(super) fn claim(&self) -> ObjectName {
-        ObjectName::of(self).with_suffix(&self.pod().name)
-    }
-}
 
 pub fn secret(name: &ObjectName, host: &str, admin: &Login) -> Child {
     let data = [
@@ -89,7 +43,7 @@ pub fn services(owner: &Owner) -> [Child; 2] {
 
 pub fn network_policy(cluster: &PostgresCluster, owner: &Owner, operator_namespace: &str, users: &[String]) -> Child {
     let operator = json!({
-        "namespaceSelector": crate::types::namespace_selector(&[operator_namespace]),
+        "namespaceSelector": namespace_selector(&[operator_namespace]),
         "podSelector": {"matchLabels": {"app.kubernetes.io/name": "homelab-operator"}},
     });
     let backups = json!({"podSelector": {"matchLabels": BTreeMap::from(owner.identity())}});
@@ -151,39 +105,8 @@ pub fn stateful_set(cluster: &PostgresCluster, owner: &Owner, class: &str, admin
             },
         }],
     });
-    Child::new(api::of::<StatefulSet>().named(&ObjectName::of(cluster)), json!({"spec": spec}))
+    Child::new(ApiKind::of::<StatefulSet>().named(&ObjectName::of(cluster)), json!({"spec": spec}))
         .replaceable(Replace::KeepingPods)
-}
-
-/// The pod's address, if it takes connections.
-pub fn address_of(pod: &Pod) -> Outcome<String> {
-    let name = ObjectName::of(pod);
-    let status = pod.status.clone().unwrap_or_default();
-    let container = status.container_statuses.iter().flatten().next();
-    if pod.metadata.deletion_timestamp.is_some() {
-        return Err(Halt::waiting("Restarting", format!("Pod {name} is shutting down")));
-    }
-    if let (Some(true), Some(address)) = (container.map(|container| container.ready), status.pod_ip) {
-        return Ok(address);
-    }
-    let states = container.into_iter().flat_map(|container| [&container.state, &container.last_state]).flatten();
-    if let Some(exit) = states.filter_map(|state| state.terminated.as_ref()).next().filter(|exit| exit.exit_code != 0) {
-        let message = exit.message.as_deref().unwrap_or_default().trim();
-        return Err(match exit.exit_code {
-            REFUSED => Halt::stalled("IncompatibleData", message),
-            code => {
-                let last_line = message.lines().next_back().or(exit.reason.as_deref()).unwrap_or_default();
-                Halt::waiting("Crashed", format!("Pod {name} exited with code {code}: {last_line}"))
-            }
-        });
-    }
-    let waiting = container.and_then(|container| container.state.as_ref()?.waiting.as_ref()?.message.clone());
-    let unscheduled =
-        status.conditions.into_iter().flatten().find(|found| found.type_ == "PodScheduled" && found.status == "False");
-    Err(match waiting.or(unscheduled.and_then(|condition| condition.message)) {
-        Some(why) => Halt::waiting("Starting", format!("Pod {name} cannot start yet: {why}")),
-        None => Halt::waiting("Starting", format!("Pod {name} is starting")),
-    })
 }
 
 #[cfg(test)]

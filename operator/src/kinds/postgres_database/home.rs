@@ -1,18 +1,24 @@
 //! Finding a database's server, and what its administrator allows there.
 
+use homelab_api::{
+    ObjectName,
+    kinds::{
+        postgres_cluster::{PostgresCluster, TRUSTED_EXTENSIONS},
+        postgres_database::PostgresDatabase,
+    },
+    labels::ADOPT_DATABASES,
+    values::listed,
+};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
-use super::{PostgresDatabase, plan::ADOPT};
 use crate::{
-    frame::{Halt, Outcome, Pass},
+    clients::postgres::{Login, Server, Tls},
     kinds::{
-        environment::Environment,
-        postgres_cluster::{PostgresCluster, TRUSTED_EXTENSIONS},
+        Pass,
+        shared::{environments, postgres_clusters},
     },
-    postgres::{Login, Server, Tls},
-    secret::Values,
-    types::{ObjectName, listed},
+    runtime::{Halt, Outcome, secret::Values},
 };
 
 /// On an admin Secret: the namespaces that may use it, or `*`.
@@ -36,22 +42,20 @@ pub enum Source {
     Missing(String),
 }
 
-impl PostgresDatabase {
-    pub(super) async fn source(&self, pass: &Pass) -> Outcome<Source> {
-        if let Some(cluster) = &self.spec.cluster {
-            return match PostgresCluster::find(pass, &cluster.resolve(self)).await {
-                Err(halt) if halt.reason == "NotFound" => Ok(Source::Missing(halt.message)),
-                found => Ok(Source::Cluster(Box::new(found?))),
-            };
-        }
-        let reference = self.spec.admin_secret.as_ref();
-        let name =
-            reference.ok_or_else(|| Halt::stalled("InvalidSpec", "give either cluster or adminSecret"))?.resolve(self);
-        Ok(match pass.get::<Secret>(&name).await? {
-            Some(secret) => Source::AdminSecret(name, secret.into()),
-            None => Source::Missing(format!("Secret {name} does not exist")),
-        })
+pub async fn source(database: &PostgresDatabase, pass: &Pass) -> Outcome<Source> {
+    if let Some(cluster) = &database.spec.cluster {
+        return match postgres_clusters::find(pass, &cluster.resolve(database)).await {
+            Err(halt) if halt.reason == "NotFound" => Ok(Source::Missing(halt.message)),
+            found => Ok(Source::Cluster(Box::new(found?))),
+        };
     }
+    let reference = database.spec.admin_secret.as_ref();
+    let name =
+        reference.ok_or_else(|| Halt::stalled("InvalidSpec", "give either cluster or adminSecret"))?.resolve(database);
+    Ok(match pass.get::<Secret>(&name).await? {
+        Some(secret) => Source::AdminSecret(name, secret.into()),
+        None => Source::Missing(format!("Secret {name} does not exist")),
+    })
 }
 
 impl Source {
@@ -61,11 +65,11 @@ impl Source {
             Self::Missing(why) => Err(Halt::waiting("NotFound", why)),
             Self::AdminSecret(name, secret) => external(name, secret, database),
             Self::Cluster(cluster) => {
-                Environment::join(pass, &cluster.spec.environment.resolve(&**cluster)).await?;
+                environments::join(pass, &cluster.spec.environment.resolve(&**cluster)).await?;
                 Ok(Home {
-                    server: cluster.open(pass).await?,
+                    server: postgres_clusters::open(cluster, pass).await?,
                     allowed_extensions: cluster.allowed_extensions(),
-                    may_adopt: lists(cluster.annotations().get(ADOPT).map(String::as_str), database),
+                    may_adopt: lists(cluster.annotations().get(ADOPT_DATABASES).map(String::as_str), database),
                     ca: None,
                     image: Some(cluster.image().into()),
                 })
@@ -110,7 +114,7 @@ fn external(name: &ObjectName, secret: &Values, database: &ObjectName) -> Outcom
             None => TRUSTED_EXTENSIONS.map(Into::into).into(),
             list => listed(list).map(Into::into).collect(),
         },
-        may_adopt: lists(secret.annotation(ADOPT), database),
+        may_adopt: lists(secret.annotation(ADOPT_DATABASES), database),
         ca: ca.map(Into::into),
         image: None,
     })

@@ -4,41 +4,35 @@ mod home;
 mod plan;
 mod restore;
 mod sql;
-mod types;
 
+use homelab_api::{
+    ObjectName,
+    kinds::postgres_database::{DeletionPolicy, Facts, PostgresDatabase, Restore, SECRET_SUFFIX, identifier},
+    values::names::digest,
+};
 use kube::ResourceExt;
-pub use plan::ADOPT as ADOPT_DATABASES;
-pub use types::PostgresDatabase;
-use types::{DeletionPolicy, Facts, Restore};
 
 use self::{
     home::Source,
-    plan::{Mark, Step, Wanted},
+    plan::{Step, Wanted},
     restore::Target,
     sql::Session,
 };
+use super::{Pass, Platform};
 use crate::{
-    frame::{Halt, Kind, Outcome, Pass, crd::Naming},
-    postgres::Login,
-    secret,
-    types::{ObjectName, names::digest},
+    clients::postgres::Login,
+    runtime::{Halt, Outcome, Reconcile, secret},
 };
 
-/// What the Secret is called after the object's name.
-pub const SECRET_SUFFIX: &str = "postgres-database";
-
-impl Kind for PostgresDatabase {
-    type Facts = Facts;
-    const NAMING: Naming = Naming::Object(253 - 1 - SECRET_SUFFIX.len());
-
+impl Reconcile<Platform> for PostgresDatabase {
     async fn reconcile(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
         let object = ObjectName::of(self);
-        let name = plan::identifier(&object);
+        let name = identifier(&object);
         facts.database = Some(name.clone());
-        let home = self.source(pass).await?.open(pass, &object).await?;
+        let home = home::source(self, pass).await?.open(pass, &object).await?;
         let secret_name = object.with_suffix(SECRET_SUFFIX);
         // Only the password comes from the Secret. The app can edit it, so it must not choose the names.
-        let password = pass.lasting_password(&secret_name).await?;
+        let password = pass.durable_password(&secret_name).await?;
         let app = Login { user: name.clone(), password, database: name.clone() };
 
         let session = Session::open(&home.server, &name).await?;
@@ -60,7 +54,7 @@ impl Kind for PostgresDatabase {
         let restore = self.spec.restore.as_ref().filter(|_| facts.restored != restore_id);
         let login = if restore.is_some() { restore::login(&home.server, &app).await? } else { app.clone() };
         let connection = session.ensure_login(&login, observed.role.is_none()).await?;
-        let extensions = match self.check_extensions(&home.allowed_extensions) {
+        let extensions = match check_extensions(self, &home.allowed_extensions) {
             Ok(()) => session.install(&connection, &self.spec.extensions).await,
             refused => refused,
         };
@@ -68,7 +62,7 @@ impl Kind for PostgresDatabase {
         if let Some(restore) = restore {
             outcome?;
             let target = Target { home: &home, app: &login, connection: &connection, database_id: &plan.id };
-            outcome = match self.restore(pass, restore, &target).await {
+            outcome = match restore::run(self, pass, restore, &target).await {
                 Err(halt) if halt.reason == restore::NOT_EMPTY => Err(halt),
                 job => {
                     let (job, wanted) = (job?, Wanted { restored: wanted.restore, ..wanted });
@@ -91,12 +85,12 @@ impl Kind for PostgresDatabase {
 
     async fn clean_up(&self, pass: &Pass, _: &Facts) -> Outcome {
         let object = ObjectName::of(self);
-        let name = plan::identifier(&object);
+        let name = identifier(&object);
         let keep = async |why: &str| {
             pass.announce("Kept", format!("Database {name} was not dropped: {why}"), true).await;
             Ok(())
         };
-        let home = match self.source(pass).await? {
+        let home = match home::source(self, pass).await? {
             Source::Missing(why) => return keep(&why).await,
             source => source.open(pass, &object).await,
         };
@@ -117,24 +111,12 @@ impl Kind for PostgresDatabase {
     }
 }
 
-impl PostgresDatabase {
-    /// The name of an object's database and role.
-    pub fn identifier(object: &ObjectName) -> String {
-        plan::identifier(object)
-    }
-
-    /// The comment that gives a database which exists to an object.
-    pub fn mark_for(object: &ObjectName) -> String {
-        serde_json::json!(Mark { homelab_owner: object.to_string(), ..Mark::default() }).to_string()
-    }
-
-    fn check_extensions(&self, allowed: &[String]) -> Outcome {
-        match self.spec.extensions.iter().find(|extension| !allowed.contains(&extension.0)) {
-            Some(extension) => Err(Halt::stalled(
-                "ExtensionNotAllowed",
-                format!("extension {extension} is not among those that the server allows: {}", allowed.join(", ")),
-            )),
-            None => Ok(()),
-        }
+fn check_extensions(database: &PostgresDatabase, allowed: &[String]) -> Outcome {
+    match database.spec.extensions.iter().find(|extension| !allowed.contains(&extension.0)) {
+        Some(extension) => Err(Halt::stalled(
+            "ExtensionNotAllowed",
+            format!("extension {extension} is not among those that the server allows: {}", allowed.join(", ")),
+        )),
+        None => Ok(()),
     }
 }

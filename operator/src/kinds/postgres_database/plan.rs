@@ -4,47 +4,22 @@
 //! cluster. Both carry it because either can be lost: an app may replace its database's comment, and an
 //! administrator may drop the role.
 
-use serde::{Deserialize, Serialize};
+use homelab_api::{
+    ObjectName,
+    kinds::postgres_database::{Mark, identifier},
+    labels::ADOPT_DATABASES,
+};
 
 use crate::{
-    frame::{Child, Halt, Outcome},
-    postgres::{Login, Server, Tls},
-    secret::{self, url_part},
-    types::{ObjectName, names::shorten},
+    clients::postgres::{Login, Server, Tls},
+    runtime::{
+        Child, Halt, Outcome,
+        secret::{self, url_part},
+    },
 };
 
 /// On a PostgresDatabase: the id of a lost database that may be replaced by an empty one.
 pub const RECREATE: &str = "homelab.mortenolsen.pro/recreate-database";
-/// On the server's object, which app authors cannot edit: the PostgresDatabases that may take over what exists.
-pub const ADOPT: &str = "homelab.mortenolsen.pro/adopt-databases";
-
-const IDENTIFIER_BYTES: usize = 63;
-
-/// `<namespace>_<name>`. Neither part can hold an underscore, so no two objects share it.
-pub fn identifier(object: &ObjectName) -> String {
-    // PostgreSQL reserves names that start with `pg_`.
-    let escape = if object.namespace == "pg" { "_" } else { "" };
-    shorten(&format!("{escape}{}_{}", object.namespace, object.name), IDENTIFIER_BYTES)
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Mark {
-    /// `<namespace>/<name>` of the PostgresDatabase.
-    pub homelab_owner: String,
-    /// Set once the database has been handed to the app.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<String>,
-    /// The [`Database::identity`] of the database that the operator made, if it made one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub made: Option<String>,
-    /// The role was there before.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub adopted: bool,
-    /// The id of the restore that filled the database.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub restored: Option<String>,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
@@ -134,7 +109,9 @@ pub fn provision(wanted: &Wanted, observed: &Observed) -> Outcome<Plan> {
     let (owner, name) = (wanted.object.to_string(), identifier(wanted.object));
     let (role_mark, database_mark) = (observed.role_mark(&owner), observed.database_mark(&owner));
     let conflict = |what: &str| {
-        let cure = format!("an administrator can hand it over by listing {owner} in the server's annotation {ADOPT}");
+        let cure = format!(
+            "an administrator can hand it over by listing {owner} in the server's annotation {ADOPT_DATABASES}"
+        );
         Err(Halt::stalled("Conflict", format!("{what} {name} exists and the operator did not make it; {cure}")))
     };
     if observed.role.is_some() && role_mark.is_none() && !wanted.may_adopt {

@@ -3,6 +3,14 @@
 //! The Job runs where the dumps are, which is the namespace of the cluster that made them. The operator chooses
 //! the folder and the Job logs in as the app, so an app gets its own namespace's dumps and no further rights.
 
+use homelab_api::{
+    ApiKind, ObjectName,
+    kinds::{
+        postgres_cluster::PostgresCluster,
+        postgres_database::{PostgresDatabase, Restore, identifier},
+    },
+    values::names::digest,
+};
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{PersistentVolumeClaim, Secret},
@@ -11,17 +19,18 @@ use kube::ResourceExt;
 use serde_json::json;
 use tokio_postgres::Client;
 
-use super::{PostgresDatabase, home::Home, types::Restore};
+use super::home::Home;
 use crate::{
-    frame::{Child, Halt, Outcome, Pass, api},
+    clients::postgres::{Login, Server, Tls},
     kinds::{
-        environment::Environment,
-        job::{self, Script},
-        postgres_cluster::PostgresCluster,
+        Pass,
+        shared::{
+            environments,
+            job::{self, Script},
+            postgres_clusters,
+        },
     },
-    postgres::{Login, Server, Tls},
-    secret,
-    types::{ObjectName, names::digest},
+    runtime::{Child, Halt, Outcome, secret},
 };
 
 /// Parts of extensions do not count.
@@ -37,13 +46,6 @@ const KEPT_SECONDS: u32 = 24 * 3600;
 /// The reason of a restore that must not run. The app still gets its Secret.
 pub const NOT_EMPTY: &str = "NotEmpty";
 
-impl Restore {
-    /// Stands for this request. Each is carried out once, so it can stay in the manifest.
-    pub fn id(&self) -> String {
-        format!("restore-{}", digest(json!(self).to_string()))
-    }
-}
-
 pub struct Target<'a> {
     pub home: &'a Home,
     pub app: &'a Login,
@@ -51,76 +53,74 @@ pub struct Target<'a> {
     pub database_id: &'a str,
 }
 
-impl PostgresDatabase {
-    /// The cluster whose dumps it asks for, as a ref would name it.
-    pub fn restore_source(&self) -> Option<ObjectName> {
-        Some(self.spec.restore.as_ref()?.cluster.as_ref().or(self.spec.cluster.as_ref())?.resolve(self))
-    }
-
-    /// Succeeds once the dump is in. The returned name is for [`clear_away`], when that has been recorded.
-    pub(super) async fn restore(&self, pass: &Pass, restore: &Restore, target: &Target<'_>) -> Outcome<ObjectName> {
-        let object = ObjectName::of(self);
-        let source = self.restore_source().ok_or_else(|| Halt::stalled("InvalidSpec", "restore needs a cluster"))?;
-        let cluster = PostgresCluster::find(pass, &source).await?;
-        Environment::admitting(pass, &cluster.spec.environment.resolve(&cluster)).await?;
-        let name = format!("restore-{}", digest(json!([object.to_string(), restore, target.database_id]).to_string()));
-        let name = ObjectName::new(&ObjectName::of(&cluster).namespace, &name);
-        let Some(job) = pass.get::<Job>(&name).await? else {
-            if !is_empty(target.connection).await? {
-                let cure = "remove restore, or restore into a new PostgresDatabase with restore.database";
-                return Err(Halt::stalled(NOT_EMPTY, format!("database {} is not empty; {cure}", target.app.database)));
-            }
-            pass.need::<PersistentVolumeClaim>(&cluster.backup_claim()).await?;
-            self.start(pass, &name, &cluster, restore, target).await?;
-            return Err(running(&name));
-        };
-        match job::ending(pass.client(), &job).await?.map(|ending| ending.failure) {
-            None => Err(running(&name)),
-            Some(None) => Ok(name),
-            Some(Some(why)) => Err(Halt::stalled(
-                "RestoreFailed",
-                format!("{why}. Nothing was restored; to try again, change restore or delete Job {name}"),
-            )),
+/// Succeeds once the dump is in. The returned name is for [`clear_away`], when that has been recorded.
+pub async fn run(
+    database: &PostgresDatabase,
+    pass: &Pass,
+    restore: &Restore,
+    target: &Target<'_>,
+) -> Outcome<ObjectName> {
+    let object = ObjectName::of(database);
+    let source = database.restore_source().ok_or_else(|| Halt::stalled("InvalidSpec", "restore needs a cluster"))?;
+    let cluster = postgres_clusters::find(pass, &source).await?;
+    environments::admitting(pass, &cluster.spec.environment.resolve(&cluster)).await?;
+    let name = format!("restore-{}", digest(json!([object.to_string(), restore, target.database_id]).to_string()));
+    let name = ObjectName::new(&ObjectName::of(&cluster).namespace, &name);
+    let Some(job) = pass.get::<Job>(&name).await? else {
+        if !is_empty(target.connection).await? {
+            let cure = "remove restore, or restore into a new PostgresDatabase with restore.database";
+            return Err(Halt::stalled(NOT_EMPTY, format!("database {} is not empty; {cure}", target.app.database)));
         }
+        pass.need::<PersistentVolumeClaim>(&cluster.backup_claim()).await?;
+        start(database, pass, &name, &cluster, restore, target).await?;
+        return Err(running(&name));
+    };
+    match job::ending(pass.client(), &job).await?.map(|ending| ending.failure) {
+        None => Err(running(&name)),
+        Some(None) => Ok(name),
+        Some(Some(why)) => Err(Halt::stalled(
+            "RestoreFailed",
+            format!("{why}. Nothing was restored; to try again, change restore or delete Job {name}"),
+        )),
     }
+}
 
-    async fn start(
-        &self,
-        pass: &Pass,
-        name: &ObjectName,
-        cluster: &PostgresCluster,
-        restore: &Restore,
-        Target { home, app, .. }: &Target<'_>,
-    ) -> Outcome {
-        let own = ObjectName::of(self);
-        let dumped = ObjectName::new(&own.namespace, restore.database.as_deref().unwrap_or(&own.name));
-        let mut variables = vec![
-            ("PGHOST", home.server.host.clone()),
-            ("PGPORT", home.server.port.to_string()),
-            ("PGDATABASE", app.database.clone()),
-            ("PGSSLMODE", if matches!(home.server.tls, Tls::Disable) { "disable" } else { "require" }.into()),
-            ("FOLDER", Self::identifier(&dumped)),
-            ("IS_EMPTY", IS_EMPTY.into()),
-        ];
-        variables.extend(restore.dump.as_ref().map(|dump| ("DUMP", dump.to_string())));
-        let script = Script {
-            // A newer pg_restore reads an older dump, and not the reverse.
-            image: home.image.as_deref().unwrap_or(cluster.image()),
-            text: include_str!("restore.sh"),
-            variables,
-            login: &name.name,
-            claim: &cluster.backup_claim().name,
-            read_only: true,
-        };
-        let mut spec = job::spec(&pass.owner(), &script);
-        spec["ttlSecondsAfterFinished"] = json!(KEPT_SECONDS);
-        let login = secret::child(name, [("username", &app.user), ("password", &app.password)]).kept();
-        pass.apply(&login).await?;
-        let job = pass.apply(&Child::new(api::of::<Job>().named(name), json!({"spec": spec}))).await?;
-        // So that the password goes with the Job, even if this object is deleted meanwhile.
-        let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": name.name, "uid": job.uid()});
-        pass.merge(&login.address, json!({"metadata": {"ownerReferences": [owner]}})).await.map(drop)
-    }
+async fn start(
+    database: &PostgresDatabase,
+    pass: &Pass,
+    name: &ObjectName,
+    cluster: &PostgresCluster,
+    restore: &Restore,
+    Target { home, app, .. }: &Target<'_>,
+) -> Outcome {
+    let own = ObjectName::of(database);
+    let dumped = ObjectName::new(&own.namespace, restore.database.as_deref().unwrap_or(&own.name));
+    let mut variables = vec![
+        ("PGHOST", home.server.host.clone()),
+        ("PGPORT", home.server.port.to_string()),
+        ("PGDATABASE", app.database.clone()),
+        ("PGSSLMODE", if matches!(home.server.tls, Tls::Disable) { "disable" } else { "require" }.into()),
+        ("FOLDER", identifier(&dumped)),
+        ("IS_EMPTY", IS_EMPTY.into()),
+    ];
+    variables.extend(restore.dump.as_ref().map(|dump| ("DUMP", dump.to_string())));
+    let script = Script {
+        // A newer pg_restore reads an older dump, and not the reverse.
+        image: home.image.as_deref().unwrap_or(cluster.image()),
+        text: include_str!("restore.sh"),
+        variables,
+        login: &name.name,
+        claim: &cluster.backup_claim().name,
+        read_only: true,
+    };
+    let mut spec = job::spec(&pass.owner(), &script);
+    spec["ttlSecondsAfterFinished"] = json!(KEPT_SECONDS);
+    let login = secret::child(name, [("username", &app.user), ("password", &app.password)]).kept();
+    pass.apply(&login).await?;
+    let job = pass.apply(&Child::new(ApiKind::of::<Job>().named(name), json!({"spec": spec}))).await?;
+    // So that the password goes with the Job, even if this object is deleted meanwhile.
+    let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": name.name, "uid": job.uid()});
+    pass.merge(&login.address, json!({"metadata": {"ownerReferences": [owner]}})).await.map(drop)
 }
 
 /// The role's login while a restore is due. Until the dump is in, it has a password that only the Job is given: an
@@ -140,8 +140,8 @@ async fn is_empty(database: &Client) -> Outcome<bool> {
 }
 
 pub async fn clear_away(pass: &Pass, name: &ObjectName) -> Outcome {
-    pass.remove(&api::of::<Secret>().named(name)).await?;
-    pass.remove(&api::of::<Job>().named(name)).await
+    pass.remove(&ApiKind::of::<Secret>().named(name)).await?;
+    pass.remove(&ApiKind::of::<Job>().named(name)).await
 }
 
 fn running(job: &ObjectName) -> Halt {

@@ -1,16 +1,16 @@
 //! The statements behind observations and steps.
 
+use homelab_api::kinds::{postgres_cluster::Extension, postgres_database::Mark};
 use postgres_protocol::{
     escape::{escape_identifier, escape_literal},
     password::scram_sha_256,
 };
 use tokio_postgres::{Client, Row, error::SqlState};
 
-use super::plan::{Database, Mark, Observed, Role, Step};
+use super::plan::{Database, Observed, Role, Step};
 use crate::{
-    frame::Outcome,
-    kinds::postgres_cluster::Extension,
-    postgres::{Login, Server},
+    clients::postgres::{Login, Server},
+    runtime::Outcome,
 };
 
 /// The administrator's connection, for the role and the database with one name.

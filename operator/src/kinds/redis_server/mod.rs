@@ -1,32 +1,26 @@
 //! RedisServer: one Redis server.
 
 mod plan;
-mod types;
 
+use homelab_api::{
+    ApiKind, ObjectName,
+    kinds::redis_server::{Facts, PORT, RedisServer},
+};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::DynamicObject;
-use types::Facts;
-pub use types::{RedisServer, RedisServerSpec};
 
-use super::workload;
-use crate::{
-    frame::{Halt, Kind, Outcome, Pass, api, crd::Naming},
-    types::ObjectName,
-};
+use super::{Pass, Platform, shared::workload};
+use crate::runtime::{Halt, Outcome, Reconcile};
 
-pub const PORT: u16 = 6379;
 const DEFAULT_CLASS: &str = "homelab";
 
-impl Kind for RedisServer {
-    type Facts = Facts;
-    const NAMING: Naming = Naming::Service(63);
-
+impl Reconcile<Platform> for RedisServer {
     async fn reconcile(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
         let (name, owner) = (ObjectName::of(self), pass.owner());
         let host = facts.host.insert(pass.settings().service_host(&name.namespace, &name.name));
         let mut password = None;
         if self.spec.auth {
-            let password = password.insert(pass.lasting_password(&self.part_name()).await?);
+            let password = password.insert(pass.durable_password(&self.part_name()).await?);
             pass.apply(&plan::secret(self, host, password)).await?;
         }
         if let Some(storage) = &self.spec.persistence {
@@ -36,7 +30,7 @@ impl Kind for RedisServer {
         let deployment = pass.apply(&plan::deployment(self, &owner, password.as_deref())).await?;
         pass.apply(&workload::service(&owner, &name, "redis", PORT, false)).await?;
         if !self.spec.auth {
-            pass.remove(&api::of::<Secret>().named(&self.part_name())).await?;
+            pass.remove(&ApiKind::of::<Secret>().named(&self.part_name())).await?;
         }
         rolled_out(&deployment)
     }

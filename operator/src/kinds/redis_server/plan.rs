@@ -1,30 +1,21 @@
 //! A RedisServer's children.
 
-use std::collections::BTreeSet;
-
+use homelab_api::{
+    ApiKind, ObjectName,
+    kinds::redis_server::{PORT, RedisServer},
+};
 use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::json;
 
-use super::{PORT, RedisServer};
 use crate::{
-    frame::{Child, Replace, api, lineage::Owner},
-    kinds::workload,
-    secret::{self, url_part},
-    types::ObjectName,
+    kinds::shared::workload,
+    runtime::{
+        Child, Owner, Replace,
+        secret::{self, url_part},
+    },
 };
 
 const IMAGE: &str = "docker.io/library/redis:7.4.7";
-
-impl RedisServer {
-    /// The name of its Secret and of its claim.
-    pub fn part_name(&self) -> ObjectName {
-        ObjectName::of(self).with_suffix("redis")
-    }
-
-    pub fn namespaces(&self) -> BTreeSet<&str> {
-        self.spec.allowed_namespaces.iter().map(|name| &**name).chain(self.metadata.namespace.as_deref()).collect()
-    }
-}
 
 pub fn secret(redis: &RedisServer, host: &str, password: &str) -> Child {
     let url = format!("redis://default:{}@{host}:{PORT}", url_part(password));
@@ -70,6 +61,6 @@ pub fn deployment(redis: &RedisServer, owner: &Owner, password: Option<&str>) ->
         "template": workload::pod_template(owner, password.as_slice(), container, json!([data])),
     });
     // An adopted Deployment has rolling-update settings that nobody manages, and Recreate forbids them.
-    Child::new(api::of::<Deployment>().named(&ObjectName::of(redis)), json!({"spec": spec}))
+    Child::new(ApiKind::of::<Deployment>().named(&ObjectName::of(redis)), json!({"spec": spec}))
         .replaceable(Replace::KeepingPods)
 }

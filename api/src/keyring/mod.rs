@@ -1,0 +1,22 @@
+//! The keyring's stored format, and what its commands print.
+
+mod entry;
+
+pub use entry::{Entry, Keys, Stored};
+use serde_json::{Value, json};
+
+/// The note in a name's entry that says which object holds the name.
+pub const HOLDER: &str = "holder";
+
+/// The last line of an export. It counts the entries, so that a file which was cut off is known as such.
+pub fn export_trailer(entries: usize) -> Value {
+    json!({"entries": entries})
+}
+
+/// The lines of an export that hold its entries, or `None` if the export is not whole.
+pub fn export_lines(text: &str) -> Option<Vec<&str>> {
+    let mut lines: Vec<_> =
+        text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim().is_empty()).collect();
+    let last: Value = serde_json::from_str(lines.pop()?).ok()?;
+    (last == export_trailer(lines.len())).then_some(lines)
+}

@@ -1,0 +1,163 @@
+//! The kind PostgresDatabase.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    Authors, Kind, Naming,
+    postgres_cluster::{self, Extension, PostgresCluster},
+};
+use crate::{
+    ApiKind, ObjectName,
+    status::Status,
+    summary::{Fields, Summary, Tier, text},
+    values::{
+        Ref, checked_string, matches,
+        names::{Name, digest, shorten},
+    },
+};
+
+/// A database and a role for one app, with their credentials in the Secret `<name>-postgres-database`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "homelab.mortenolsen.pro",
+    version = "v1",
+    kind = "PostgresDatabase",
+    plural = "postgresdatabases",
+    namespaced
+)]
+#[kube(
+    status = "PostgresDatabaseStatus",
+    printcolumn(name = "Database", type_ = "string", json_path = ".status.database")
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.cluster) != has(self.adminSecret)", "message": "give either cluster or adminSecret"},
+    {
+        "rule": "!has(self.restore) || has(self.cluster) || has(self.restore.cluster)",
+        "message": "with adminSecret, restore.cluster must say which cluster made the dump",
+    },
+]))]
+pub struct PostgresDatabaseSpec {
+    /// The PostgresCluster `<name>-postgres-cluster` or, if there is none, the one called `<name>`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Ref>,
+    /// Instead of `cluster`: a Secret with the address and the administrator of a server that runs elsewhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admin_secret: Option<Ref>,
+    /// Extensions to install, in this order, from those that the server allows. None is ever removed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub extensions: Vec<Extension>,
+    /// Whether deleting this object keeps or drops the database and the role.
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
+    /// Fills the database from a dump, once, if it is new or empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Restore>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Restore {
+    /// The PostgresCluster that made the dump; by default this database's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Ref>,
+    /// The PostgresDatabase of this namespace that was dumped; by default this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub database: Option<Name>,
+    /// The start of the dump's name, which is its time in UTC, such as `20261225T03`; by default the newest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dump: Option<Dump>,
+}
+
+checked_string! {
+    Dump, max 32, rule matches("[0-9]{4}[-0-9a-z.TZ]*"), "must be the start of a dump's name, such as 20261225T03"
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    #[default]
+    Retain,
+    Delete,
+}
+
+pub type PostgresDatabaseStatus = Status<Facts>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Facts {
+    /// The name of the database and of its role.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub database: Option<String>,
+    /// Stands for this database's contents. A database that is made again gets a new one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub database_id: Option<String>,
+    /// Stands for the `restore` that was carried out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored: Option<String>,
+}
+
+impl Kind for PostgresDatabase {
+    type Facts = Facts;
+    const NAMING: Naming = Naming::Object(253 - 1 - SECRET_SUFFIX.len());
+    const AUTHORS: Authors = Authors::AppAuthors;
+    const TIER: Tier = Tier::App;
+
+    fn summarize(object: &Fields, summary: &mut Summary) {
+        let clusters = object.reference("cluster").into_iter().flat_map(|name| postgres_cluster::meanings(&name));
+        summary.via = clusters.map(|name| ApiKind::of::<PostgresCluster>().named(&name)).collect();
+        summary.detail = text(&object.status["database"]);
+    }
+}
+
+/// What the Secret is called after the object's name.
+pub const SECRET_SUFFIX: &str = "postgres-database";
+const IDENTIFIER_BYTES: usize = 63;
+
+/// `<namespace>_<name>`. Neither part can hold an underscore, so no two objects share it.
+pub fn identifier(object: &ObjectName) -> String {
+    // PostgreSQL reserves names that start with `pg_`.
+    let escape = if object.namespace == "pg" { "_" } else { "" };
+    shorten(&format!("{escape}{}_{}", object.namespace, object.name), IDENTIFIER_BYTES)
+}
+
+/// The comment on a role and on its database that proves whose they are.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Mark {
+    /// `<namespace>/<name>` of the PostgresDatabase.
+    pub homelab_owner: String,
+    /// Set once the database has been handed to the app.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The system identifier and the OID of the database that the operator made, if it made one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub made: Option<String>,
+    /// The role was there before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
+    /// The id of the restore that filled the database.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored: Option<String>,
+}
+
+/// The comment that gives a database which exists to an object.
+pub fn mark_for(object: &ObjectName) -> String {
+    json!(Mark { homelab_owner: object.to_string(), ..Mark::default() }).to_string()
+}
+
+impl PostgresDatabase {
+    /// The cluster whose dumps it asks for, as a ref would name it.
+    pub fn restore_source(&self) -> Option<ObjectName> {
+        Some(self.spec.restore.as_ref()?.cluster.as_ref().or(self.spec.cluster.as_ref())?.resolve(self))
+    }
+}
+
+impl Restore {
+    /// Stands for this request. Each is carried out once, so it can stay in the manifest.
+    pub fn id(&self) -> String {
+        format!("restore-{}", digest(json!(self).to_string()))
+    }
+}

@@ -1,0 +1,183 @@
+//! One object as the status and the metrics see it.
+//!
+//! A summary keeps only what is shown, so no value in a spec, such as a GenerateSecret's, can reach a report.
+
+use std::path::PathBuf;
+
+use k8s_openapi::{api::core::v1::PersistentVolume, jiff::Timestamp};
+use kube::api::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    Address, ApiKind, ObjectName,
+    driver::{NODE_ATTRIBUTE, PATH_ATTRIBUTE},
+    kinds::Kind,
+    labels::{OWNER_KIND, OWNER_NAME},
+    status::{Condition, find},
+    values::Ref,
+};
+
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub address: Address,
+    pub tier: Tier,
+    pub state: State,
+    /// The reason of the Ready condition.
+    pub reason: String,
+    /// Why the object is not Ready.
+    pub message: String,
+    /// A few words on what the object provides, such as a host name.
+    pub detail: String,
+    /// The kind and name of the object that made it.
+    pub maker: Option<(String, String)>,
+    /// The objects through which it may belong to an Environment. The first one that exists counts, and it must be of
+    /// an earlier tier.
+    pub via: Vec<Address>,
+    /// The StorageClass that an Environment provides, or that a claim uses.
+    pub class: Option<String>,
+    /// A claim that is part of this object even while it has no label to say so.
+    pub unlabelled_claim: Option<ObjectName>,
+    pub backup: Option<Backup>,
+    pub place: Option<Place>,
+}
+
+/// The levels of the status tree, in the order in which they are listed. An object is shown only below one of an
+/// earlier tier, so edited labels cannot form a loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    Environment,
+    /// A service that apps share. It is shown directly below its Environment if the two have the same namespace.
+    Server,
+    /// A part of one app. It is shown below its namespace.
+    App,
+    Claim,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum State {
+    Ready,
+    /// A claim that gets its volume when a pod first uses it.
+    Unused,
+    Waiting,
+    /// Needs a person.
+    Stalled,
+}
+
+impl State {
+    pub fn is_fine(self) -> bool {
+        matches!(self, Self::Ready | Self::Unused)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Backup {
+    pub last_success: Option<Timestamp>,
+    pub last_failure: Option<Timestamp>,
+    /// What is wrong, until a later run succeeds.
+    pub message: Option<String>,
+}
+
+/// Where a volume's data is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub node: String,
+    pub path: PathBuf,
+}
+
+impl Place {
+    pub fn of(volume: PersistentVolume, driver: &str) -> Option<(String, Self)> {
+        let mut attributes = volume.spec?.csi.filter(|csi| csi.driver == driver)?.volume_attributes.unwrap_or_default();
+        let mut take = |key| attributes.remove(key).unwrap_or_default();
+        Some((volume.metadata.name?, Self { node: take(NODE_ATTRIBUTE), path: take(PATH_ATTRIBUTE).into() }))
+    }
+}
+
+/// An object's spec and status as plain JSON, because an object that does not decode must be shown most of all.
+pub struct Fields<'a> {
+    namespace: &'a str,
+    pub spec: &'a Value,
+    pub status: &'a Value,
+}
+
+impl Fields<'_> {
+    /// The name that a ref in the spec stands for.
+    pub fn reference(&self, field: &str) -> Option<ObjectName> {
+        Some(Ref::deserialize(&self.spec[field]).ok()?.resolve_in(self.namespace))
+    }
+
+    /// The object of kind `K` that a ref in the spec stands for, in the form that [`Summary::via`] takes.
+    pub fn target<K: Kind>(&self, field: &str) -> Vec<Address> {
+        self.reference(field).iter().map(|name| ApiKind::of::<K>().named(name)).collect()
+    }
+}
+
+/// The text in a field, or nothing if the field holds something else.
+pub fn text(field: &Value) -> String {
+    field.as_str().unwrap_or_default().into()
+}
+
+impl Summary {
+    pub fn new(kind: ApiKind, tier: Tier, meta: &ObjectMeta, state: State, message: &str) -> Self {
+        let label = |key| meta.labels.as_ref()?.get(key).cloned();
+        let (state, message) = match (&meta.deletion_timestamp, state.is_fine()) {
+            (None, _) => (state, message.into()),
+            (Some(_), true) => (State::Waiting, "it is being deleted".into()),
+            (Some(_), false) => (state, format!("it is being deleted: {message}")),
+        };
+        Self {
+            address: kind.at(meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default()),
+            tier,
+            state,
+            reason: String::new(),
+            message,
+            detail: String::new(),
+            maker: label(OWNER_KIND).zip(label(OWNER_NAME)),
+            via: Vec::new(),
+            class: None,
+            unlabelled_claim: None,
+            backup: None,
+            place: None,
+        }
+    }
+
+    /// Summarizes an object of one of our kinds. `body` is JSON that holds its spec and its status.
+    pub fn of<K: Kind>(meta: &ObjectMeta, body: &Value) -> Self {
+        let (spec, status) = (&body["spec"], &body["status"]);
+        let conditions = Vec::<Condition>::deserialize(&status["conditions"]).unwrap_or_default();
+        let holds = |kind| find(&conditions, kind).is_some_and(Condition::is_true);
+        let ready = find(&conditions, "Ready").filter(|_| status["observedGeneration"].as_i64() == meta.generation);
+        let (state, message) = match ready {
+            None => (State::Waiting, "the operator has not looked at this spec yet"),
+            Some(_) if holds("Ready") => (State::Ready, ""),
+            Some(ready) => (if holds("Stalled") { State::Stalled } else { State::Waiting }, &*ready.message),
+        };
+        let mut summary = Self::new(ApiKind::of::<K>(), K::TIER, meta, state, message);
+        summary.reason = ready.map(|ready| ready.reason.clone()).unwrap_or_default();
+        K::summarize(&Fields { namespace: meta.namespace.as_deref().unwrap_or_default(), spec, status }, &mut summary);
+        summary
+    }
+
+    pub fn name(&self) -> &ObjectName {
+        &self.address.object
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::kinds::http_service::HttpService;
+
+    #[test]
+    fn an_object_is_ready_only_for_its_current_spec_and_while_it_stays() {
+        let body = json!({"status": {"observedGeneration": 1, "conditions": [{"type": "Ready", "status": "True"}]}});
+        let state = |meta, body| Summary::of::<HttpService>(&from_value(meta).unwrap(), body).state;
+        assert_eq!(state(json!({"generation": 1}), &body), State::Ready);
+        assert_eq!(state(json!({"generation": 2}), &body), State::Waiting);
+        assert_eq!(state(json!({"generation": 1, "deletionTimestamp": "2026-01-01T00:00:00Z"}), &body), State::Waiting);
+        assert_eq!(state(json!({}), &json!({"spec": 7, "status": {"conditions": "odd"}})), State::Waiting);
+    }
+}

@@ -1,0 +1,64 @@
+//! The cluster as a tree, for the status commands and for the page.
+//!
+//! ```text
+//! observe ─ lists the cluster into summaries; `claims` explains the claims, and `usage` asks the drivers
+//! tree    ─ turns the summaries into a `report`, without I/O
+//! text    ─ shows a report in a terminal, and `page` shows it in a browser
+//! ```
+//!
+//! Nothing here knows a particular kind. Each says in `homelab_api::kinds` how it is shown.
+
+mod claims;
+mod observe;
+pub mod page;
+mod report;
+mod text;
+mod tree;
+mod usage;
+
+use std::{
+    io::{ErrorKind, IsTerminal, Write},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+pub use observe::{InstalledNames, Observer, Source};
+use report::Report;
+pub use usage::Route;
+
+use crate::exit;
+
+/// How reports are printed.
+#[derive(Clone, Copy)]
+pub struct Output {
+    /// Whether to print a report again whenever it changes, for as long as anyone reads.
+    pub watch: bool,
+    pub json: bool,
+}
+
+pub async fn run(mut observer: Observer, output: Output) -> Result<ExitCode> {
+    // A failure of the first look is likely a mistake, such as the wrong cluster. Later ones are shown and waited out.
+    let mut report = observer.report().await?;
+    while show(&report, output)? && output.watch {
+        report = observer.next(Some(&report)).await;
+    }
+    Ok(exit::attention_if(!output.watch && !report.healthy))
+}
+
+/// Returns whether anyone is still reading.
+fn show(report: &Report, output: Output) -> Result<bool> {
+    let mut out = std::io::stdout();
+    let terminal = out.is_terminal();
+    let colour = terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let text = match (output.json, output.watch) {
+        (true, true) => serde_json::to_string(report)? + "\n",
+        (true, false) => serde_json::to_string_pretty(report)? + "\n",
+        (false, true) if terminal => format!("\x1b[H\x1b[2J{}", text::render(report, colour)),
+        (false, true) => text::render(report, colour) + "\n",
+        (false, false) => text::render(report, colour),
+    };
+    match out.write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => Ok(written.map(|()| true)?),
+    }
+}

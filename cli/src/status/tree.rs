@@ -1,0 +1,165 @@
+//! Where each object goes in the tree, and where its trouble starts.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use homelab_api::{
+    Address, ObjectName,
+    status::blamed,
+    summary::{State, Summary, Tier},
+};
+
+use super::{
+    report::{Cause, Node, Report},
+    usage::Readings,
+};
+
+/// Longer than any real chain of causes. A status can be edited to form a loop.
+const LONGEST_CHAIN: usize = 8;
+
+/// Everything that was found out in one look at the cluster.
+#[derive(Default)]
+pub struct Facts {
+    /// The objects of our kinds, and the claims.
+    pub items: Vec<Summary>,
+    pub readings: Readings,
+    pub problems: Vec<String>,
+}
+
+struct Index<'a> {
+    facts: &'a Facts,
+    /// By address, in the form that messages have it.
+    items: HashMap<String, &'a Summary>,
+    makers: HashMap<&'a Address, &'a Summary>,
+    parts: HashMap<&'a Address, Vec<&'a Summary>>,
+    /// The Environment of each StorageClass that has one.
+    classes: HashMap<&'a str, &'a ObjectName>,
+}
+
+pub fn build(facts: &Facts) -> Report {
+    let mut items: Vec<_> = facts.items.iter().collect();
+    items.sort_by_key(|item| (item.tier, &item.address.kind.kind, item.name()));
+    let index = Index::new(facts, &items);
+
+    let mut used: HashMap<&str, BTreeSet<&ObjectName>> = HashMap::new();
+    for item in &items {
+        used.entry(&item.name().namespace).or_default().extend(index.environment(item));
+    }
+    let mut services: HashMap<&ObjectName, Vec<Node>> = HashMap::new();
+    let mut apps: HashMap<Option<&ObjectName>, BTreeMap<&str, Vec<Node>>> = HashMap::new();
+    for item in items.iter().filter(|item| item.tier != Tier::Environment && !index.makers.contains_key(&item.address))
+    {
+        let namespace = &*item.name().namespace;
+        // What names no Environment, such as a GenerateSecret, stays with the rest of its app.
+        let neighbours = used.get(namespace).filter(|used| used.len() == 1 && item.via.is_empty());
+        match index.environment(item).or_else(|| neighbours?.first().copied()) {
+            Some(environment) if item.tier == Tier::Server && environment.namespace == namespace => {
+                services.entry(environment).or_default().push(index.node(item));
+            }
+            environment => apps.entry(environment).or_default().entry(namespace).or_default().push(index.node(item)),
+        }
+    }
+    let mut namespaces = |environment| {
+        let groups = apps.remove(&environment).unwrap_or_default().into_iter();
+        groups.map(|(name, children)| Node { kind: "Namespace".into(), name: name.into(), children, ..Node::default() })
+    };
+    let other = namespaces(None).collect();
+    let environments = items.iter().filter(|item| item.tier == Tier::Environment).map(|item| {
+        let mut node = index.node(item);
+        node.children.extend(services.remove(item.name()).into_iter().flatten().chain(namespaces(Some(item.name()))));
+        node
+    });
+
+    let pools = &facts.readings.pools;
+    let down = pools.iter().filter(|pool| !pool.up).map(|pool| format!("Pool {} on {} is down", pool.path, pool.node));
+    let problems: Vec<_> = facts.problems.iter().chain(&facts.readings.problems).cloned().chain(down).collect();
+    let backup_fails = |item: &Summary| item.backup.as_ref().is_some_and(|backup| backup.message.is_some());
+    let troubled = items.iter().filter(|item| !item.state.is_fine() || backup_fails(item)).count();
+    Report {
+        healthy: troubled == 0 && problems.is_empty(),
+        summary: match (troubled, items.len()) {
+            (0, _) if !problems.is_empty() => "The platform needs attention".into(),
+            (0, 0) => "There are no objects or volumes yet".into(),
+            (0, _) => "All is well".into(),
+            (1, all) => format!("1 of {all} needs attention"),
+            (some, all) => format!("{some} of {all} need attention"),
+        },
+        problems,
+        notes: facts.readings.notes.clone(),
+        environments: environments.collect(),
+        other,
+        pools: pools.clone(),
+    }
+}
+
+impl<'a> Index<'a> {
+    fn new(facts: &'a Facts, sorted: &[&'a Summary]) -> Self {
+        let items: HashMap<_, _> = sorted.iter().map(|item| (item.address.to_string(), *item)).collect();
+        let data_claims: HashMap<_, _> =
+            sorted.iter().filter_map(|item| Some((item.unlabelled_claim.as_ref()?, *item))).collect();
+        let (mut makers, mut parts) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+        for item in sorted {
+            let labelled = item.maker.as_ref().map(|(kind, name)| format!("{kind} {}/{name}", item.name().namespace));
+            let by_name = data_claims.get(item.name()).filter(|_| item.tier == Tier::Claim);
+            if let Some(maker) = labelled.and_then(|it| items.get(&it)).or(by_name).filter(|it| it.tier < item.tier) {
+                makers.insert(&item.address, *maker);
+                parts.entry(&maker.address).or_default().push(*item);
+            }
+        }
+        let environments = sorted.iter().filter(|item| item.tier == Tier::Environment);
+        let classes = environments.filter_map(|item| Some((item.class.as_deref()?, item.name()))).collect();
+        Self { facts, items, makers, parts, classes }
+    }
+
+    fn parts(&self, item: &Summary) -> impl Iterator<Item = &'a Summary> {
+        self.parts.get(&item.address).into_iter().flatten().copied()
+    }
+
+    /// The one that it names, itself or through its server or its class.
+    fn environment(&self, item: &'a Summary) -> Option<&'a ObjectName> {
+        if item.tier == Tier::Environment {
+            return Some(item.name());
+        }
+        match item.via.iter().find_map(|address| self.items.get(&address.to_string())).filter(|it| it.tier < item.tier)
+        {
+            Some(next) => self.environment(next),
+            None => self.classes.get(item.class.as_deref()?).copied(),
+        }
+    }
+
+    /// The troubled object that this part of a message is about.
+    fn blamed(&self, message: &str) -> Option<&'a Summary> {
+        self.items.get(blamed(message)?).copied().filter(|item| !item.state.is_fine())
+    }
+
+    fn blocker(&self, item: &'a Summary) -> Option<&'a Summary> {
+        // A pod that waits for its volume does not know why there is none.
+        let claim = self.parts(item).find(|part| part.tier == Tier::Claim && !part.state.is_fine());
+        self.blamed(&item.message).or(claim.filter(|_| item.reason == "Starting"))
+    }
+
+    fn cause(&self, item: &'a Summary) -> Cause {
+        let chain = std::iter::successors(Some(item), |item| self.blocker(item));
+        let root = chain.take(LONGEST_CHAIN).last().unwrap_or(item);
+        // What it goes on to say of other objects is on their own lines.
+        let mut breaks = root.message.match_indices("; ").map(|(at, _)| root.message.split_at(at));
+        let own = breaks.find(|(_, rest)| self.blamed(&rest[2..]).is_some()).map_or(&*root.message, |(own, _)| own);
+        Cause { object: (root.address != item.address).then(|| root.address.to_string()), message: own.into() }
+    }
+
+    fn node(&self, item: &'a Summary) -> Node {
+        Node {
+            kind: item.address.kind.kind.to_string(),
+            namespace: item.name().namespace.clone(),
+            name: item.name().name.clone(),
+            state: Some(item.state),
+            detail: item.detail.clone(),
+            cause: matches!(item.state, State::Waiting | State::Stalled).then(|| self.cause(item)),
+            backup: item.backup.clone(),
+            usage: item.place.as_ref().and_then(|place| self.facts.readings.volumes.get(place)).copied(),
+            children: self.parts(item).map(|part| self.node(part)).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

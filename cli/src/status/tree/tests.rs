@@ -1,0 +1,148 @@
+use homelab_api::{
+    ApiKind,
+    kinds::{
+        Kind, authentik_client::AuthentikClient, authentik_server::AuthentikServer, environment::Environment,
+        generate_secret::GenerateSecret, http_service::HttpService, postgres_cluster::PostgresCluster,
+        postgres_database::PostgresDatabase,
+    },
+    summary::Place,
+};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use serde_json::{Value, from_value, json};
+
+use super::*;
+use crate::status::{report::Usage, text, usage::Readings};
+
+fn ready<K: Kind>(name: &str, spec: Value, mut status: Value) -> Summary {
+    let name: ObjectName = name.parse().unwrap();
+    let meta = json!({"namespace": name.namespace, "name": name.name, "generation": 1});
+    status["observedGeneration"] = json!(1);
+    status["conditions"] = json!([{"type": "Ready", "status": "True"}]);
+    Summary::of::<K>(&from_value(meta).unwrap(), &json!({"spec": spec, "status": status}))
+}
+
+fn object<K: Kind>(name: &str, spec: Value) -> Summary {
+    ready::<K>(name, spec, json!({}))
+}
+
+fn claim(name: &str, class: &str) -> Summary {
+    let name: ObjectName = name.parse().unwrap();
+    let meta = from_value(json!({"namespace": name.namespace, "name": name.name})).unwrap();
+    let claim = Summary::new(ApiKind::of::<PersistentVolumeClaim>(), Tier::Claim, &meta, State::Ready, "");
+    Summary { class: Some(class.into()), ..claim }
+}
+
+fn made_by(kind: &str, name: &str, item: Summary) -> Summary {
+    Summary { maker: Some((kind.into(), name.into())), ..item }
+}
+
+fn waiting(reason: &str, message: &str, item: Summary) -> Summary {
+    Summary { state: State::Waiting, reason: reason.into(), message: message.into(), ..item }
+}
+
+fn home() -> Summary {
+    ready::<Environment>("home/home", json!({"domain": "lab.test"}), json!({"storageClass": "home-retain"}))
+}
+
+fn cluster(status: Value) -> Summary {
+    made_by("Environment", "home", ready::<PostgresCluster>("home/pg", json!({"environment": "home"}), status))
+}
+
+fn report(items: Vec<Summary>) -> Report {
+    build(&Facts { items, ..Facts::default() })
+}
+
+#[test]
+fn every_object_is_shown_once_and_where_it_belongs() {
+    let place = Place { node: "a".into(), path: "/pool/photos/library".into() };
+    let items = vec![
+        object::<GenerateSecret>("photos/keys", json!({"fields": [{"name": "pin", "value": "hunter2"}]})),
+        object::<GenerateSecret>("tools/keys", json!({})),
+        Summary { place: Some(place.clone()), ..claim("photos/library", "homelab") },
+        claim("films/films", "home-retain"),
+        claim("home/pg-pg-0", "home-retain"),
+        object::<PostgresDatabase>("photos/db", json!({"cluster": "home/pg"})),
+        object::<AuthentikClient>("photos/login", json!({"server": "home/sso"})),
+        waiting("NotFound", "no such one", object::<HttpService>("photos/old", json!({"environment": "gone/gone"}))),
+        made_by("AuthentikServer", "sso", object::<HttpService>("home/sso", json!({"environment": "home"}))),
+        object::<AuthentikServer>("home/sso", json!({"environment": "home"})),
+        cluster(json!({"version": "17.2 (Debian)"})),
+        home(),
+    ];
+    let volumes = [(place, Usage { used_bytes: 3 << 28, capacity_bytes: 1 << 30 })].into();
+    let report = build(&Facts { items, readings: Readings { volumes, ..Readings::default() }, problems: vec![] });
+    let expected = "\
+✓ Environment home/home  lab.test
+├─ ✓ PostgresCluster pg  PostgreSQL 17.2
+│  └─ ✓ Volume pg-pg-0
+├─ ✓ AuthentikServer sso
+│  └─ ✓ HttpService sso
+├─ Namespace films
+│  └─ ✓ Volume films
+└─ Namespace photos
+   ├─ ✓ AuthentikClient login
+   ├─ ✓ GenerateSecret keys
+   ├─ ✓ PostgresDatabase db
+   └─ ✓ Volume library  768 MiB of 1.0 GiB (75%)
+
+In no Environment
+├─ Namespace photos
+│  └─ … HttpService old
+│       Waiting: no such one
+└─ Namespace tools
+   └─ ✓ GenerateSecret keys
+
+1 of 12 needs attention
+";
+    assert_eq!(text::render(&report, false), expected);
+    assert!(!report.healthy && !json!(report).to_string().contains("hunter2"));
+}
+
+#[test]
+fn a_cause_is_followed_to_its_root() {
+    let chained = "PostgresCluster home/pg is not ready: Pod home/pg-0 is starting";
+    let report = report(vec![
+        waiting("CrdMissing", &format!("no Istio; no Flux; {chained}"), home()),
+        waiting("Starting", "Pod home/pg-0 is starting", cluster(json!({}))),
+        waiting("", "the pool is full", claim("home/pg-pg-0", "home-retain")),
+        waiting("NotReady", chained, object::<PostgresDatabase>("photos/db", json!({"cluster": "home/pg"}))),
+    ]);
+    let home = &report.environments[0];
+    let root = Cause { object: Some("PersistentVolumeClaim home/pg-pg-0".into()), message: "the pool is full".into() };
+    assert_eq!(home.children[1].children[0].cause.as_ref(), Some(&root));
+    assert_eq!(home.children[0].cause.as_ref(), Some(&root));
+    assert_eq!(home.children[0].children[0].cause, Some(Cause { object: None, ..root }));
+    assert_eq!(home.cause, Some(Cause { object: None, message: "no Istio; no Flux".into() }));
+}
+
+#[test]
+fn a_failed_backup_needs_attention_and_an_unused_claim_does_not() {
+    let unused = Summary { state: State::Unused, ..claim("home/pg-backups", "home-retain") };
+    let with = |backup: Value| report(vec![home(), cluster(json!({"backup": backup})), unused.clone()]);
+    assert!(with(json!({})).healthy);
+    assert!(with(json!({"lastFailure": "2026-01-01T03:00:00Z", "lastSuccess": "2026-01-02T03:00:00Z"})).healthy);
+    let failed = with(json!({"lastFailure": "2026-01-01T03:00:00Z", "message": "disk full"}));
+    assert!(!failed.healthy && text::render(&failed, false).contains("Backup failed: disk full"));
+}
+
+#[test]
+fn a_driver_that_does_not_answer_needs_attention_and_a_lack_of_rights_does_not() {
+    let healthy = |readings| build(&Facts { items: vec![home()], readings, problems: vec![] }).healthy;
+    assert!(!healthy(Readings { problems: vec!["silent".into()], ..Readings::default() }));
+    assert!(healthy(Readings { notes: vec!["forbidden".into()], ..Readings::default() }));
+}
+
+#[test]
+fn labels_and_messages_that_form_a_loop_hide_nothing() {
+    let blaming = |name: &str, other: &str| {
+        let item = made_by("GenerateSecret", other, object::<GenerateSecret>(&format!("x/{name}"), json!({})));
+        waiting("NotReady", &format!("GenerateSecret x/{other} is not ready"), item)
+    };
+    assert_eq!(report(vec![blaming("a", "b"), blaming("b", "a")]).other[0].children.len(), 2);
+}
+
+#[test]
+fn a_message_cannot_drive_the_terminal() {
+    let shown = text::render(&report(vec![waiting("", "a\x1b[2J\nb\u{9b}", home())]), false);
+    assert!(shown.contains("Waiting: a [2J b \n"), "{shown:?}");
+}

@@ -1,0 +1,4 @@
+//! Clients for the servers that the operator administers.
+
+pub mod authentik;
+pub mod postgres;

@@ -1,0 +1,81 @@
+//! Who gets a name that several objects want.
+//!
+//! Whoever has it keeps it. Otherwise the oldest gets it, but a rebuild makes objects in a new order, so the
+//! keyring's word on the cluster before comes first.
+
+use homelab_api::{
+    ObjectName,
+    keyring::{Entry, HOLDER},
+    values::Rank,
+};
+
+use super::{Found, Keyring, KeyringError};
+use crate::runtime::{Halt, Outcome, Pass};
+
+const CLUSTER: &str = "cluster";
+
+pub struct Contender {
+    pub holds: bool,
+    pub rank: Rank,
+}
+
+struct Memory<'a> {
+    keyring: &'a Keyring,
+    cluster: String,
+    found: Option<Found>,
+}
+
+/// The winner among all that want `name`, such as `host/wiki.example.com`. They must not be none.
+pub async fn settle_name(
+    pass: &Pass,
+    keyring: Option<&Keyring>,
+    name: &str,
+    contenders: &[Contender],
+) -> Outcome<ObjectName> {
+    let (entry_name, owner) = (format!("Name/{name}"), pass.owner().address.object);
+    let Some(first) = contenders.iter().min_by_key(|it| (!it.holds, &it.rank)) else { return Ok(owner) };
+    let mut winner = first.rank.1.clone();
+    let Some(keyring) = keyring else { return Ok(winner) };
+    let recall =
+        async { Ok(Memory { keyring, found: keyring.get(&entry_name).await?, cluster: keyring.cluster().await? }) };
+    let memory = match recall.await {
+        Ok(memory) => memory,
+        Err(KeyringError::Away(_)) if keyring.was_reached() => return Ok(winner),
+        Err(_) if first.holds => return Ok(winner),
+        Err(error) => return Err(error.into()),
+    };
+    if let Some(holder) = memory.note(HOLDER).filter(|_| !first.holds) {
+        match contenders.iter().find(|it| it.rank.1.to_string() == holder) {
+            Some(returned) => winner = returned.rank.1.clone(),
+            None if memory.note(CLUSTER) != Some(&memory.cluster) => {
+                let cure = format!("apply that, or run homelab-operator keyring forget {entry_name}");
+                return Err(Halt::stalled("Conflict", format!("{name} was {holder}'s before the rebuild; {cure}")));
+            }
+            None => {}
+        }
+    }
+    if let Err(error) = memory.update(&entry_name, &winner, contenders.len() > 1).await {
+        tracing::warn!("{error}");
+    }
+    Ok(winner)
+}
+
+impl Memory<'_> {
+    fn note(&self, key: &str) -> Option<&str> {
+        self.found.as_ref()?.entry.notes.get(key).map(String::as_str)
+    }
+
+    /// A holder's entry stays when its rivals go, since they may only be late.
+    async fn update(&self, name: &str, winner: &ObjectName, contested: bool) -> Result<(), KeyringError> {
+        let holder = winner.to_string();
+        let wanted = contested || self.note(HOLDER) == Some(&holder);
+        let notes = [(HOLDER.into(), holder), (CLUSTER.into(), self.cluster.clone())].into();
+        let entry = Entry { notes, ..Entry::default() };
+        match &self.found {
+            Some(found) if found.current && found.entry == entry => Ok(()),
+            _ if wanted => self.keyring.put(name, &entry).await,
+            Some(_) => self.keyring.remove(name).await.map(drop),
+            None => Ok(()),
+        }
+    }
+}

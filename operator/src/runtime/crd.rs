@@ -1,0 +1,81 @@
+//! CustomResourceDefinitions: generated from the types, and installed at start.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use homelab_api::{
+    kinds::{Kind, Naming},
+    values::names::digest,
+};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{
+    Api, Client,
+    api::{Patch, PatchParams},
+    runtime::wait::{await_condition, conditions},
+};
+use serde_json::{Value, json};
+
+use super::{MANAGER, drift::covers};
+
+pub fn definition<K: Kind>() -> Value {
+    let mut crd = json!(K::crd());
+    crd["spec"]["names"]["categories"] = json!(["homelab"]);
+    let version = &mut crd["spec"]["versions"][0];
+
+    let ready = |field| format!(".status.conditions[?(@.type==\"Ready\")].{field}");
+    let mut columns = vec![
+        json!({"name": "Ready", "type": "string", "jsonPath": ready("status")}),
+        json!({"name": "Reason", "type": "string", "jsonPath": ready("reason")}),
+    ];
+    columns.extend(version["additionalPrinterColumns"].as_array().into_iter().flatten().cloned());
+    columns.push(json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}));
+    columns.push(json!({"name": "Message", "type": "string", "jsonPath": ready("message"), "priority": 1}));
+    version["additionalPrinterColumns"] = json!(columns);
+
+    let schema = &mut version["schema"]["openAPIV3Schema"];
+    schema["description"] = schema["properties"]["spec"]["description"].clone();
+    // GitOps tools take an object with no status at all for healthy.
+    schema["properties"]["status"]["default"] = json!({"observedGeneration": -1});
+    let (check, message) = match K::NAMING {
+        Naming::Object(max) => {
+            (format!("self.metadata.name.size() <= {max}"), format!("the name may have at most {max} characters"))
+        }
+        Naming::Slug(max) => (
+            format!("self.metadata.name.size() <= {max} && !self.metadata.name.contains('.')"),
+            format!("the name must hold no dots and have at most {max} characters"),
+        ),
+        Naming::Service(max) => (
+            format!("self.metadata.name.size() <= {max} && self.metadata.name.matches('^[a-z][-a-z0-9]*$')"),
+            format!("the name must start with a letter, hold no dots and have at most {max} characters"),
+        ),
+    };
+    // An object that has nothing to say, such as a RedisServer, may leave its spec out.
+    if schema["properties"]["spec"]["required"].is_null()
+        && schema["properties"]["spec"]["x-kubernetes-validations"].is_null()
+    {
+        schema["properties"]["spec"]["default"] = json!({});
+    }
+    // Only at creation: an object that is older than the rule must still get its status, and be deletable.
+    schema["x-kubernetes-validations"] =
+        json!([{"rule": format!("oldSelf.hasValue() || ({check})"), "message": message, "optionalOldSelf": true}]);
+
+    let hash = digest(crd.to_string());
+    crd["metadata"]["annotations"][super::child::APPLIED_HASH] = json!(hash);
+    crd
+}
+
+pub async fn install(client: &Client, crd: &Value) -> Result<()> {
+    let name = crd["metadata"]["name"].as_str().context("a CRD has no name")?;
+    let api = Api::<CustomResourceDefinition>::all(client.clone());
+    let live = api.get_opt(name).await.with_context(|| format!("cannot read the CRD {name}"))?;
+    if !live.is_some_and(|live| covers(&json!(live), crd)) {
+        let applied = api.patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(crd)).await;
+        applied.with_context(|| format!("cannot install the CRD {name}"))?;
+        tracing::info!("installed the CRD {name}");
+    }
+    let established = await_condition(api, name, conditions::is_crd_established());
+    tokio::time::timeout(Duration::from_secs(60), established)
+        .await
+        .with_context(|| format!("the CRD {name} is not served"))??;
+    Ok(())
+}
