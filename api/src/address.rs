@@ -3,6 +3,8 @@
 use std::{borrow::Cow, fmt};
 
 use kube::{Resource, api::ApiResource};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::{ObjectName, third_party};
 
@@ -19,6 +21,24 @@ pub struct ApiKind {
 pub struct Address {
     pub kind: ApiKind,
     pub object: ObjectName,
+}
+
+/// An object as a status names it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct ObjectId {
+    /// The object's kind.
+    pub kind: String,
+    /// The object's namespace, which is empty if the kind is cluster-wide.
+    pub namespace: String,
+    /// The object's name.
+    pub name: String,
+}
+
+impl Address {
+    pub fn id(&self) -> ObjectId {
+        let ObjectName { namespace, name } = self.object.clone();
+        ObjectId { kind: self.kind.kind.to_string(), namespace, name }
+    }
 }
 
 impl ApiKind {

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::cause::Cause;
+
 /// What the operator last saw.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -13,6 +15,9 @@ pub struct Status<F> {
     /// Ready, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// Why the object is not Ready, with the gravest cause first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Cause>,
     #[serde(flatten)]
     pub facts: F,
 }
@@ -47,10 +52,4 @@ impl Condition {
 
 pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.kind == kind)
-}
-
-/// The address that a message of the operator opens with.
-pub fn blamed(message: &str) -> Option<&str> {
-    let (address, rest) = message.split_once(" is ")?;
-    (rest.starts_with("not ready") || rest.starts_with("stalled")).then_some(address)
 }

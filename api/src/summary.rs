@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Address, ApiKind, ObjectName,
+    Address, ApiKind, ObjectName, Reason,
+    cause::{self, Cause},
     driver::{NODE_ATTRIBUTE, PATH_ATTRIBUTE},
     kinds::Kind,
     labels::{OWNER_KIND, OWNER_NAME},
@@ -23,10 +24,10 @@ pub struct Summary {
     pub address: Address,
     pub tier: Tier,
     pub state: State,
-    /// The reason of the Ready condition.
-    pub reason: String,
+    /// The reason of the Ready condition, unless it is one that this release does not know.
+    pub reason: Option<Reason>,
     /// Why the object is not Ready.
-    pub message: String,
+    pub causes: Vec<Cause>,
     /// A few words on what the object provides, such as a host name.
     pub detail: String,
     /// The kind and name of the object that made it.
@@ -119,19 +120,20 @@ pub fn text(field: &Value) -> String {
 }
 
 impl Summary {
-    pub fn new(kind: ApiKind, tier: Tier, meta: &ObjectMeta, state: State, message: &str) -> Self {
+    pub fn new(kind: ApiKind, tier: Tier, meta: &ObjectMeta, mut state: State, mut causes: Vec<Cause>) -> Self {
         let label = |key| meta.labels.as_ref()?.get(key).cloned();
-        let (state, message) = match (&meta.deletion_timestamp, state.is_fine()) {
-            (None, _) => (state, message.into()),
-            (Some(_), true) => (State::Waiting, "it is being deleted".into()),
-            (Some(_), false) => (state, format!("it is being deleted: {message}")),
-        };
+        if meta.deletion_timestamp.is_some() {
+            match causes.first_mut().filter(|_| !state.is_fine()) {
+                Some(first) => *first = format!("it is being deleted: {}", first.message).into(),
+                None => (state, causes) = (State::Waiting, vec!["it is being deleted".into()]),
+            }
+        }
         Self {
             address: kind.at(meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default()),
             tier,
             state,
-            reason: String::new(),
-            message,
+            reason: None,
+            causes,
             detail: String::new(),
             maker: label(OWNER_KIND).zip(label(OWNER_NAME)),
             via: Vec::new(),
@@ -148,13 +150,16 @@ impl Summary {
         let conditions = Vec::<Condition>::deserialize(&status["conditions"]).unwrap_or_default();
         let holds = |kind| find(&conditions, kind).is_some_and(Condition::is_true);
         let ready = find(&conditions, "Ready").filter(|_| status["observedGeneration"].as_i64() == meta.generation);
-        let (state, message) = match ready {
-            None => (State::Waiting, "the operator has not looked at this spec yet"),
-            Some(_) if holds("Ready") => (State::Ready, ""),
-            Some(ready) => (if holds("Stalled") { State::Stalled } else { State::Waiting }, &*ready.message),
+        let (state, causes) = match ready {
+            None => (State::Waiting, vec!["the operator has not looked at this spec yet".into()]),
+            Some(_) if holds("Ready") => (State::Ready, Vec::new()),
+            Some(ready) => (
+                if holds("Stalled") { State::Stalled } else { State::Waiting },
+                cause::recorded(status, &ready.message),
+            ),
         };
-        let mut summary = Self::new(ApiKind::of::<K>(), K::TIER, meta, state, message);
-        summary.reason = ready.map(|ready| ready.reason.clone()).unwrap_or_default();
+        let mut summary = Self::new(ApiKind::of::<K>(), K::TIER, meta, state, causes);
+        summary.reason = ready.and_then(|ready| Reason::deserialize(Value::from(&*ready.reason)).ok());
         K::summarize(&Fields { namespace: meta.namespace.as_deref().unwrap_or_default(), spec, status }, &mut summary);
         summary
     }

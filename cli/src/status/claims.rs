@@ -72,7 +72,13 @@ impl Storage {
             detail: format!("{}{node}", class_name.map_or("no class", String::as_str)),
             class: class_name.cloned(),
             place: place.cloned(),
-            ..Summary::new(ApiKind::of::<PersistentVolumeClaim>(), Tier::Claim, &claim.metadata, state, message)
+            ..Summary::new(
+                ApiKind::of::<PersistentVolumeClaim>(),
+                Tier::Claim,
+                &claim.metadata,
+                state,
+                vec![message.into()],
+            )
         })
     }
 
@@ -116,7 +122,7 @@ mod tests {
 
     fn seen(storage: &Storage, class: &str, phase: &str) -> Option<(State, String)> {
         let claim = json!({"metadata": {"uid": "u"}, "spec": {"storageClassName": class}, "status": {"phase": phase}});
-        storage.claim(&from_value(claim).unwrap()).map(|item| (item.state, item.message))
+        storage.claim(&from_value(claim).unwrap()).map(|item| (item.state, homelab_api::cause::message(&item.causes)))
     }
 
     #[test]

@@ -38,7 +38,7 @@ pub struct Node {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub cause: Option<Cause>,
+    pub cause: Option<RootCause>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<Backup>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,7 +48,7 @@ pub struct Node {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Cause {
+pub struct RootCause {
     /// Where the trouble starts, if that is in another object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<String>,

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use homelab_api::{
-    Address, ObjectName,
-    status::blamed,
+    Address, ObjectId, ObjectName, Reason,
+    cause::{self, Cause},
     summary::{State, Summary, Tier},
 };
 
 use super::{
-    report::{Cause, Node, Report},
+    report::{Node, Report, RootCause},
     usage::Readings,
 };
 
@@ -27,8 +27,7 @@ pub struct Facts {
 
 struct Index<'a> {
     facts: &'a Facts,
-    /// By address, in the form that messages have it.
-    items: HashMap<String, &'a Summary>,
+    items: HashMap<ObjectId, &'a Summary>,
     makers: HashMap<&'a Address, &'a Summary>,
     parts: HashMap<&'a Address, Vec<&'a Summary>>,
     /// The Environment of each StorageClass that has one.
@@ -93,12 +92,16 @@ pub fn build(facts: &Facts) -> Report {
 
 impl<'a> Index<'a> {
     fn new(facts: &'a Facts, sorted: &[&'a Summary]) -> Self {
-        let items: HashMap<_, _> = sorted.iter().map(|item| (item.address.to_string(), *item)).collect();
+        let items: HashMap<_, _> = sorted.iter().map(|item| (item.address.id(), *item)).collect();
         let data_claims: HashMap<_, _> =
             sorted.iter().filter_map(|item| Some((item.unlabelled_claim.as_ref()?, *item))).collect();
         let (mut makers, mut parts) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
         for item in sorted {
-            let labelled = item.maker.as_ref().map(|(kind, name)| format!("{kind} {}/{name}", item.name().namespace));
+            let labelled = item.maker.as_ref().map(|(kind, name)| ObjectId {
+                kind: kind.clone(),
+                name: name.clone(),
+                ..item.address.id()
+            });
             let by_name = data_claims.get(item.name()).filter(|_| item.tier == Tier::Claim);
             if let Some(maker) = labelled.and_then(|it| items.get(&it)).or(by_name).filter(|it| it.tier < item.tier) {
                 makers.insert(&item.address, *maker);
@@ -119,31 +122,31 @@ impl<'a> Index<'a> {
         if item.tier == Tier::Environment {
             return Some(item.name());
         }
-        match item.via.iter().find_map(|address| self.items.get(&address.to_string())).filter(|it| it.tier < item.tier)
-        {
+        match item.via.iter().find_map(|address| self.items.get(&address.id())).filter(|it| it.tier < item.tier) {
             Some(next) => self.environment(next),
             None => self.classes.get(item.class.as_deref()?).copied(),
         }
     }
 
-    /// The troubled object that this part of a message is about.
-    fn blamed(&self, message: &str) -> Option<&'a Summary> {
-        self.items.get(blamed(message)?).copied().filter(|item| !item.state.is_fine())
+    /// The object that a cause waits for, if that is one of ours and is still in trouble.
+    fn awaited(&self, cause: &Cause) -> Option<&'a Summary> {
+        self.items.get(cause.waits_for.as_ref()?).copied().filter(|item| !item.state.is_fine())
     }
 
     fn blocker(&self, item: &'a Summary) -> Option<&'a Summary> {
         // A pod that waits for its volume does not know why there is none.
         let claim = self.parts(item).find(|part| part.tier == Tier::Claim && !part.state.is_fine());
-        self.blamed(&item.message).or(claim.filter(|_| item.reason == "Starting"))
+        let awaited = item.causes.first().and_then(|cause| self.awaited(cause));
+        awaited.or(claim.filter(|_| item.reason == Some(Reason::Starting)))
     }
 
-    fn cause(&self, item: &'a Summary) -> Cause {
+    fn cause(&self, item: &'a Summary) -> RootCause {
         let chain = std::iter::successors(Some(item), |item| self.blocker(item));
         let root = chain.take(LONGEST_CHAIN).last().unwrap_or(item);
-        // What it goes on to say of other objects is on their own lines.
-        let mut breaks = root.message.match_indices("; ").map(|(at, _)| root.message.split_at(at));
-        let own = breaks.find(|(_, rest)| self.blamed(&rest[2..]).is_some()).map_or(&*root.message, |(own, _)| own);
-        Cause { object: (root.address != item.address).then(|| root.address.to_string()), message: own.into() }
+        // What it goes on to say of other objects is shown on their own lines.
+        let own = 1 + root.causes.iter().skip(1).take_while(|cause| self.awaited(cause).is_none()).count();
+        let message = cause::message(root.causes.get(..own).unwrap_or_default());
+        RootCause { object: (root.address != item.address).then(|| root.address.to_string()), message }
     }
 
     fn node(&self, item: &'a Summary) -> Node {

@@ -1,5 +1,6 @@
 //! The few calls of Authentik's API that the operator makes.
 
+use homelab_api::Reason;
 use reqwest::{Method, StatusCode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -63,7 +64,7 @@ impl Api {
             }
             number = page.pagination.next.to_string();
         }
-        Err(Halt::failed("AuthentikError", format!("Authentik's list of {path} does not end")))
+        Err(Halt::failed(Reason::AuthentikError, format!("Authentik's list of {path} does not end")))
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &Value) -> Outcome<T> {
@@ -79,7 +80,7 @@ impl Api {
     }
 
     fn found<T>(&self, path: &str, reply: Option<T>) -> Outcome<T> {
-        reply.ok_or_else(|| Halt::failed("AuthentikError", format!("Authentik at {} has no {path}", self.host)))
+        reply.ok_or_else(|| Halt::failed(Reason::AuthentikError, format!("Authentik at {} has no {path}", self.host)))
     }
 
     /// `None` is a reply without content, or a 404.
@@ -91,7 +92,7 @@ impl Api {
         body: Option<&Value>,
     ) -> Outcome<Option<T>> {
         let away = |why: String| {
-            Halt::polling("AuthentikUnavailable", format!("Authentik at {} does not answer: {why}", self.host))
+            Halt::polling(Reason::AuthentikUnavailable, format!("Authentik at {} does not answer: {why}", self.host))
         };
         let http = http::client().map_err(away)?;
         let mut request = http.request(method.clone(), format!("http://{}/api/v3/{path}/", self.host));
@@ -109,11 +110,14 @@ impl Api {
             StatusCode::NOT_FOUND | StatusCode::NO_CONTENT => Ok(None),
             // A decoding error quotes the value that it stopped at, which may be a secret.
             _ if status.is_success() => serde_json::from_slice(&content).map(Some).map_err(|_| {
-                Halt::failed("AuthentikError", format!("Authentik's reply to {method} {path} has an unknown form"))
+                Halt::failed(
+                    Reason::AuthentikError,
+                    format!("Authentik's reply to {method} {path} has an unknown form"),
+                )
             }),
             // The token starts to work a while after the server first answers.
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Halt::polling(
-                "TokenRefused",
+                Reason::TokenRefused,
                 format!(
                     "Authentik at {} refuses the token. Past its first start it knows only the one it had then. If \
                      that was lost, import a keyring that has it, or write a new API token of akadmin into the \
@@ -123,7 +127,7 @@ impl Api {
             )),
             StatusCode::BAD_REQUEST => {
                 let why = field_errors(&content, body.and_then(|body| body["client_secret"].as_str()));
-                Err(Halt::failed("AuthentikRefused", format!("Authentik refused {method} {path}: {why}")))
+                Err(Halt::failed(Reason::AuthentikRefused, format!("Authentik refused {method} {path}: {why}")))
             }
             _ => Err(away(format!("HTTP {status}"))),
         }

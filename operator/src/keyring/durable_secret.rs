@@ -4,7 +4,7 @@
 
 use std::{cell::Cell, collections::BTreeMap};
 
-use homelab_api::{ObjectName, keyring::Entry};
+use homelab_api::{ObjectName, Reason, keyring::Entry};
 use k8s_openapi::ByteString;
 
 use super::{Found, Keyring, KeyringError};
@@ -27,9 +27,9 @@ pub struct DurableSecret<'a> {
 impl From<KeyringError> for Halt {
     fn from(error: KeyringError) -> Self {
         match &error {
-            KeyringError::Away(_) => Self::polling("KeyringUnavailable", error.to_string()),
+            KeyringError::Away(_) => Self::polling(Reason::KeyringUnavailable, error.to_string()),
             KeyringError::Unreadable(name, _) => Self::polling(
-                "KeyringUnreadable",
+                Reason::KeyringUnreadable,
                 format!("{error}. To go on without it: homelab-operator keyring forget {name}"),
             ),
         }
@@ -95,8 +95,8 @@ impl<'p> DurableSecret<'p> {
     ) -> Outcome {
         if let Err(error @ KeyringError::Unreadable(..)) = &self.stored {
             // The Secret works, so nothing else would tell of this before the rebuild that needs the entry.
-            let Halt { reason, message, .. } = error.clone().into();
-            self.pass.announce(reason, message, true).await;
+            let halt = Halt::from(error.clone());
+            self.pass.announce(halt.reason, halt.message(), true).await;
         }
         let (Some(keyring), Ok(stored)) = (self.keyring, &self.stored) else { return Ok(()) };
         let values: BTreeMap<String, _> =

@@ -4,7 +4,7 @@
 //! keyring's word on the cluster before comes first.
 
 use homelab_api::{
-    ObjectName,
+    ObjectName, Reason,
     keyring::{Entry, HOLDER},
     values::Rank,
 };
@@ -49,7 +49,10 @@ pub async fn settle_name(
             Some(returned) => winner = returned.rank.1.clone(),
             None if memory.note(CLUSTER) != Some(&memory.cluster) => {
                 let cure = format!("apply that, or run homelab-operator keyring forget {entry_name}");
-                return Err(Halt::stalled("Conflict", format!("{name} was {holder}'s before the rebuild; {cure}")));
+                return Err(Halt::stalled(
+                    Reason::Conflict,
+                    format!("{name} was {holder}'s before the rebuild; {cure}"),
+                ));
             }
             None => {}
         }

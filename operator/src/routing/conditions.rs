@@ -1,7 +1,7 @@
 //! Reading the status of Gateway API's objects. A cause can be on a listener, on the Gateway or on one of a route's
 //! parents, and it can be a message or a bare reason.
 
-use homelab_api::Address;
+use homelab_api::{Address, Reason};
 use kube::api::DynamicObject;
 use serde_json::Value;
 
@@ -36,7 +36,7 @@ fn cause(condition: &Value) -> String {
 }
 
 fn not_ready(address: &Address, why: &str) -> Halt {
-    Halt::waiting("NotReady", format!("{address} is not ready: {why}"))
+    Halt::waiting(Reason::NotReady, format!("{address} is not ready: {why}"))
 }
 
 /// Whether a controller has looked at a listener and found nothing wrong with its port.
@@ -114,7 +114,7 @@ mod tests {
         let (accepted, refused) = (condition("Accepted", "True", ""), condition("Accepted", "False", "NotAllowed"));
         let judge = |parents: Value| {
             let address = homelab_api::third_party::HTTP_ROUTE.at("app", "web");
-            route(&traefik(), &address, &object(json!({"parents": parents}))).map_err(|halt| halt.message)
+            route(&traefik(), &address, &object(json!({"parents": parents}))).map_err(|halt| halt.message())
         };
         let former = [entry("former", "ours", accepted.clone()), entry("home", "former", accepted.clone())];
         assert!(judge(json!(former)).unwrap_err().ends_with("Gateway home/home has not taken it up"));
@@ -133,7 +133,7 @@ mod tests {
                 {"name": "bad", "conditions": [condition("Accepted", "False", "PortUnavailable")]},
             ],
         }));
-        let judge = |name| gateway(&traefik().site.gateway(), &live, [name].into_iter()).map_err(|halt| halt.message);
+        let judge = |name| gateway(&traefik().site.gateway(), &live, [name].into_iter()).map_err(|halt| halt.message());
         assert_eq!(judge("good"), Ok(()));
         assert!(judge("bad").unwrap_err().ends_with("its listener bad says: PortUnavailable"));
         assert!(judge("new").is_err());

@@ -1,7 +1,7 @@
 //! Gateway API: a Gateway with two listeners, and an HTTPRoute for each route.
 
 use homelab_api::{
-    ObjectName,
+    ObjectName, Reason,
     values::{gateway::Ports, namespace_selector},
 };
 use kube::api::DynamicObject;
@@ -68,7 +68,7 @@ pub async fn check(pass: &Pass, gateway: &Gateway, live: &DynamicObject) -> Outc
     }
     let (name, spec) = (site.listener(), &live.data["spec"]);
     let (wanted, no_listener) =
-        (listener(spec, name), |why: String| Halt::waiting("NoListener", format!("{address} {why}")));
+        (listener(spec, name), |why: String| Halt::waiting(Reason::NoListener, format!("{address} {why}")));
     if wanted.is_null() {
         let names: Vec<_> = items(&spec["listeners"]).filter_map(|listener| listener["name"].as_str()).collect();
         let cure = "add it, or name another in gateway.listener";
@@ -103,16 +103,16 @@ pub async fn check(pass: &Pass, gateway: &Gateway, live: &DynamicObject) -> Outc
 pub fn route(gateway: &Gateway, route: &Route) -> Outcome<RoutePlan> {
     let Some(service) = &route.backend.service else {
         let message = format!("an HTTPRoute can only lead to a Service, and {} is none", route.backend.host);
-        return Err(Halt::stalled("InvalidSpec", message));
+        return Err(Halt::stalled(Reason::InvalidSpec, message));
     };
     let mut backend = json!({"name": service.name, "namespace": service.namespace, "port": route.port.port});
     let mut plan = RoutePlan { children: Vec::new(), obstacle: None };
-    let ignored = |message| Some(Halt::stalled("BackendTlsIgnored", message));
+    let ignored = |message| Some(Halt::stalled(Reason::BackendTlsIgnored, message));
     match gateway.implementation {
         Implementation::Traefik if route.alias.is_some() => {
             let cure = "give it no selector and an EndpointSlice with the address instead";
             let message = format!("Traefik does not follow an ExternalName Service such as {service}; {cure}");
-            plan.obstacle = Some(Halt::stalled("InvalidSpec", message));
+            plan.obstacle = Some(Halt::stalled(Reason::InvalidSpec, message));
         }
         Implementation::Traefik if route.tls.is_some() || traefik::guesses_https(&route.port) => {
             if service.namespace == route.name.namespace {

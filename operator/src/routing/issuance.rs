@@ -6,7 +6,7 @@
 use std::time::SystemTime;
 
 use homelab_api::{
-    Address, ApiKind,
+    Address, ApiKind, Reason,
     keyring::Entry,
     third_party::{CERTIFICATE, CHALLENGE, CLUSTER_ISSUER},
 };
@@ -83,7 +83,7 @@ pub async fn keep(pass: &Pass, keyring: Option<&Keyring>, site: &Site, issuer: &
     let address = CLUSTER_ISSUER.cluster_wide(issuer.name);
     readiness(&address, &pass.require(&address).await?)?;
     match failure(pass, site, &certificate.address, &live).await? {
-        Some(why) => Err(Halt::waiting("NotIssued", format!("{} cannot be issued: {why}", certificate.address))),
+        Some(why) => Err(Halt::waiting(Reason::NotIssued, format!("{} cannot be issued: {why}", certificate.address))),
         None => readiness(&certificate.address, &live),
     }
 }
@@ -160,7 +160,7 @@ async fn restore(pass: &Pass, keyring: Option<&Keyring>, site: &Site, issuer: &I
     let secret = secret::tls_child(&site.tls_secret(), values).kept();
     pass.apply(&found.entry.notes.iter().fold(secret, |secret, (key, note)| secret.annotated(key, note))).await?;
     pass.announce(
-        "CertificateRestored",
+        Reason::CertificateRestored,
         format!("Took the certificate for {} from the keyring", site.wildcard()),
         false,
     )

@@ -1,6 +1,6 @@
 //! Istio's own API: a Gateway that configures pods which it selects, and a VirtualService for each route.
 
-use homelab_api::{ObjectName, values::gateway::RoutingApi};
+use homelab_api::{ObjectName, Reason, values::gateway::RoutingApi};
 use kube::api::DynamicObject;
 use serde_json::{Map, Value, json};
 
@@ -70,7 +70,7 @@ pub async fn check(pass: &Pass, site: &Site, live: &DynamicObject) -> Outcome<Ce
     let servers: Vec<_> = http_servers(live).filter(is_for_domain).collect();
     if servers.is_empty() {
         let message = format!("{} has no HTTPS server for {}", site.gateway(), site.wildcard());
-        return Err(Halt::waiting("NoListener", message));
+        return Err(Halt::waiting(Reason::NoListener, message));
     }
     let namespace = ready_pod_namespace(pass, site, live).await?;
     if site.uses_shared_pods() {
@@ -92,7 +92,7 @@ pub fn check_admits(site: &Site, live: &DynamicObject, route: &Route) -> Outcome
         return Ok(());
     }
     let message = format!("{gateway} has no server that takes {} from the namespace {own}", route.host);
-    Err(Halt::waiting("NoListener", message))
+    Err(Halt::waiting(Reason::NoListener, message))
 }
 
 /// The namespace of the gateway's pods, under either API.

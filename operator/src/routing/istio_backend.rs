@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use homelab_api::{
-    ObjectName,
+    ObjectName, Reason,
     third_party::{DESTINATION_RULE, SERVICE_ENTRY},
 };
 use kube::api::DynamicObject;
@@ -69,7 +69,7 @@ pub async fn check_rule(pass: &Pass, route: &Route, ours: &Child) -> Outcome {
 }
 
 fn ignored(message: String) -> Halt {
-    Halt::stalled("BackendTlsIgnored", message)
+    Halt::stalled(Reason::BackendTlsIgnored, message)
 }
 
 /// A port's own settings replace the rule's general ones.
@@ -91,7 +91,10 @@ pub async fn check_service_entry(pass: &Pass, host: &str, port: i32, pod_namespa
         "{host} is outside the cluster, and no Istio ServiceEntry declares it with port {port} for the namespace \
          {pod_namespace}"
     );
-    service_entry(pass, host, port, pod_namespace).await?.map(drop).ok_or(Halt::waiting("NoServiceEntry", message))
+    service_entry(pass, host, port, pod_namespace)
+        .await?
+        .map(drop)
+        .ok_or(Halt::waiting(Reason::NoServiceEntry, message))
 }
 
 async fn service_entry(pass: &Pass, host: &str, port: i32, pod_namespace: &str) -> Outcome<Option<DynamicObject>> {

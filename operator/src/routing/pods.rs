@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use homelab_api::{Address, ApiKind};
+use homelab_api::{Address, ApiKind, Reason};
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment},
     core::v1::{Pod, Service},
@@ -29,7 +29,7 @@ pub async fn selected(pass: &Pass, gateway: &Address, namespace: Option<&str>, l
         let all = Vec::from_iter(namespaces).join(", ");
         let message =
             format!("{gateway} selects pods in the namespaces {all}; name the right one in gateway.podNamespace");
-        return Err(Halt::stalled("InvalidSpec", message));
+        return Err(Halt::stalled(Reason::InvalidSpec, message));
     }
     first_ready(gateway, labels, pods)
 }
@@ -48,7 +48,7 @@ pub async fn shared_load_balancer(pass: &Pass, gateway: &Address) -> Outcome {
         "nothing reaches {gateway}: the LoadBalancer {address} has no address. On k3s, Traefik may hold ports 80 and \
          443; remove it, or use it with gateway.className: traefik"
     );
-    Err(Halt::waiting("NoGatewayAddress", message))
+    Err(Halt::waiting(Reason::NoGatewayAddress, message))
 }
 
 /// Succeeds if one of the pods that Istio started for this Gateway is ready.
@@ -91,5 +91,5 @@ fn first_ready(gateway: &Address, labels: &str, pods: Vec<DynamicObject>) -> Out
 }
 
 fn no_pod(gateway: &Address, why: &str) -> Halt {
-    Halt::waiting("NoGatewayPod", format!("nothing serves {gateway}: {why}"))
+    Halt::waiting(Reason::NoGatewayPod, format!("nothing serves {gateway}: {why}"))
 }

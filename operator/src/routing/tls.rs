@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use homelab_api::ObjectName;
+use homelab_api::{ObjectName, Reason};
 use k8s_openapi::api::core::v1::Secret;
 use rustls::{
     InconsistentKeys,
@@ -112,7 +112,7 @@ pub async fn check_any(
             Err(defect) => {
                 // A certificate from a machine whose clock is a little ahead becomes valid with no event to say so.
                 let halt = if matches!(defect, Defect::NotYetValid(_)) { Halt::polling } else { Halt::waiting };
-                first_problem.get_or_insert(halt("BadCertificate", format!("Secret {name} {defect}")));
+                first_problem.get_or_insert(halt(Reason::BadCertificate, format!("Secret {name} {defect}")));
             }
         }
     }

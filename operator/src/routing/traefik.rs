@@ -4,7 +4,7 @@
 //! on a trusted certificate for the pod's address. Its own kinds can state both, and an HTTPRoute can lead to them.
 
 use homelab_api::{
-    Address, ApiKind, ObjectName,
+    Address, ApiKind, ObjectName, Reason,
     third_party::{SERVERS_TRANSPORT, TRAEFIK_SERVICE},
     values::{gateway::Ports, names::digest},
 };
@@ -59,7 +59,7 @@ pub async fn check_no_ingress(pass: &Pass, host: &str) -> Outcome {
         if class.is_none_or(|class| class == TRAEFIK_CLASS) && items(&spec["rules"]).any(|rule| rule["host"] == host) {
             let message =
                 format!("Traefik sends the requests for {host} to Ingress {}; delete that", ObjectName::of(&ingress));
-            return Err(Halt::stalled("Conflict", message));
+            return Err(Halt::stalled(Reason::Conflict, message));
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::atomic::Ordering};
 
-use homelab_api::{Address, ApiKind};
+use homelab_api::{Address, ApiKind, Reason};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     ResourceExt,
@@ -47,7 +47,7 @@ impl Pass {
             |object: &DynamicObject| Version { wanted_hash: hash.clone(), resource_version: object.resource_version() };
         if let Some(object) = &mut live {
             if object.metadata.deletion_timestamp.is_some() {
-                return Err(Halt::waiting("Deleting", format!("{address} is being deleted")));
+                return Err(Halt::waiting(Reason::Deleting, format!("{address} is being deleted")));
             }
             if owner.standing(address, object)? == Standing::Adoptable {
                 *object = self.take_over(address, object).await?;
@@ -86,10 +86,10 @@ impl Pass {
 
     async fn explain_absence(&self, address: &Address, namespace_missing: bool) -> Halt {
         if !namespace_missing {
-            return Halt::waiting("CrdMissing", address.kind.absence());
+            return Halt::waiting(Reason::CrdMissing, address.kind.absence());
         }
         match self.require(&ApiKind::of::<Namespace>().cluster_wide(&address.object.namespace)).await {
-            Ok(_) => Halt::failed("NotFound", format!("the namespace of {address} is not usable yet")),
+            Ok(_) => Halt::failed(Reason::NotFound, format!("the namespace of {address} is not usable yet")),
             Err(halt) => halt,
         }
     }
@@ -101,7 +101,7 @@ impl Pass {
         for fields in live.managed_fields().iter().filter_map(|entry| entry.fields_v1.as_ref()) {
             unite(&mut spec, &fields.0["f:spec"]);
         }
-        self.announce("Adopted", format!("Took over {address}"), false).await;
+        self.announce(Reason::Adopted, format!("Took over {address}"), false).await;
         if spec.is_null() {
             return Ok(live.clone());
         }
@@ -116,7 +116,8 @@ impl Pass {
     /// Deletes the live object only once the server has shown that it would accept the new one.
     async fn replace(&self, child: &Child, wanted: Value, live: &DynamicObject) -> Outcome<DynamicObject> {
         let address = &child.address;
-        let trial = serde_json::from_value(wanted).map_err(|error| Halt::failed("InvalidChild", error.to_string()))?;
+        let trial =
+            serde_json::from_value(wanted).map_err(|error| Halt::failed(Reason::InvalidChild, error.to_string()))?;
         let dry_run = PostParams { dry_run: true, ..PostParams::default() };
         match endpoint(&self.context.client, address).create(&dry_run, &trial).await {
             // Validation comes before the check that the name is free.
@@ -127,8 +128,8 @@ impl Pass {
         let keep_pods = child.replace == Replace::KeepingPods;
         self.delete(address, live, if keep_pods { PropagationPolicy::Orphan } else { PropagationPolicy::Background })
             .await?;
-        self.announce("Replaced", format!("Replacing {address}, since an immutable field changed"), false).await;
-        Err(Halt::waiting("Replacing", format!("{address} is being replaced")))
+        self.announce(Reason::Replaced, format!("Replacing {address}, since an immutable field changed"), false).await;
+        Err(Halt::waiting(Reason::Replacing, format!("{address} is being replaced")))
     }
 
     /// Deletes a child that is no longer wanted. An object of that name which the owner did not make stays.

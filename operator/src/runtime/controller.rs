@@ -9,12 +9,7 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture};
-use homelab_api::{
-    Address, ApiKind, ObjectName,
-    kinds::Kind,
-    status::{Status, find},
-    summary::Summary,
-};
+use homelab_api::{Address, ApiKind, ObjectName, Reason, kinds::Kind, status::Status, summary::Summary};
 use k8s_openapi::jiff::Timestamp;
 use kube::{
     Api, Resource, ResourceExt,
@@ -147,7 +142,7 @@ impl<S> Controller<S> {
             Ok(None) => return Action::await_change(),
             Err(halt) if halt.severity == Severity::Raced => Some(Severity::Raced),
             Err(halt) => {
-                tracing::warn!("{}", halt.message);
+                tracing::warn!("{}", halt.message());
                 Some(Severity::Failed)
             }
         };
@@ -171,7 +166,7 @@ impl<S> Controller<S> {
         let pass = Pass::new(self.context.clone(), Owner::new(address.clone(), &live));
         let pass = PassWith { pass, shared: self.shared.clone() };
         let work = tokio::time::timeout(PASS_TIMEOUT, work::<K, S>(&pass, address, &live, &mut status.facts)).await;
-        let outcome = work.unwrap_or_else(|_| Err(Halt::failed("Timeout", "the pass did not finish in time")));
+        let outcome = work.unwrap_or_else(|_| Err(Halt::failed(Reason::Timeout, "the pass did not finish in time")));
         if outcome.is_ok() && live.metadata.deletion_timestamp.is_some() {
             return Ok(None);
         }
@@ -181,6 +176,7 @@ impl<S> Controller<S> {
         let verdict = status::judge(&outcome, &status.conditions, &Moment { generation, now: &now });
         if !outcome.as_ref().is_err_and(|halt| halt.severity == Severity::Raced) {
             status.observed_generation = generation;
+            status.causes = status::causes(&outcome);
         }
         status.conditions = verdict.conditions;
         if json!(status) != before {
@@ -191,8 +187,8 @@ impl<S> Controller<S> {
             let written = api.patch_status(&address.object.name, &PatchParams::apply(MANAGER).force(), &patch).await;
             written.map_err(|error| Halt::from_api(address, error))?;
         }
-        if let Some(ready) = find(&status.conditions, "Ready").filter(|_| verdict.news) {
-            pass.announce(&ready.reason, ready.message.clone(), verdict.warning).await;
+        if let Some((reason, message)) = verdict.news {
+            pass.announce(reason, message, verdict.warning).await;
         }
         Ok(Some(outcome))
     }

@@ -1,5 +1,10 @@
 //! How a pass ends.
 
+use homelab_api::{
+    Reason,
+    cause::{self, Cause},
+};
+
 /// `Ok` is Ready.
 pub type Outcome<T = ()> = Result<T, Halt>;
 
@@ -7,8 +12,8 @@ pub type Outcome<T = ()> = Result<T, Halt>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Halt {
     pub severity: Severity,
-    pub reason: &'static str,
-    pub message: String,
+    pub reason: Reason,
+    pub causes: Vec<Cause>,
 }
 
 /// In rising order of what a user needs to hear first.
@@ -34,20 +39,28 @@ impl Severity {
 }
 
 impl Halt {
-    pub fn waiting(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Waiting, reason, message: message.into() }
+    pub fn new(severity: Severity, reason: Reason, cause: impl Into<Cause>) -> Self {
+        Self { severity, reason, causes: vec![cause.into()] }
     }
 
-    pub fn polling(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Polling, reason, message: message.into() }
+    pub fn waiting(reason: Reason, cause: impl Into<Cause>) -> Self {
+        Self::new(Severity::Waiting, reason, cause)
     }
 
-    pub fn failed(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Failed, reason, message: message.into() }
+    pub fn polling(reason: Reason, cause: impl Into<Cause>) -> Self {
+        Self::new(Severity::Polling, reason, cause)
     }
 
-    pub fn stalled(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Stalled, reason, message: message.into() }
+    pub fn failed(reason: Reason, cause: impl Into<Cause>) -> Self {
+        Self::new(Severity::Failed, reason, cause)
+    }
+
+    pub fn stalled(reason: Reason, cause: impl Into<Cause>) -> Self {
+        Self::new(Severity::Stalled, reason, cause)
+    }
+
+    pub fn message(&self) -> String {
+        cause::message(&self.causes)
     }
 
     pub fn is_stalled(&self) -> bool {
@@ -65,13 +78,13 @@ impl Halt {
 
     pub fn from_api(subject: impl std::fmt::Display, error: kube::Error) -> Self {
         let kube::Error::Api(status) = error else {
-            return Self::failed("ApiError", format!("{subject}: {}", root_cause(&error)));
+            return Self::failed(Reason::ApiError, format!("{subject}: {}", root_cause(&error)));
         };
         let message = format!("{subject}: {}", status.message);
         match status.code {
-            409 => Self { severity: Severity::Raced, reason: "Raced", message },
-            422 => Self::stalled("Rejected", message),
-            _ => Self::failed("ApiError", message),
+            409 => Self::new(Severity::Raced, Reason::Raced, message),
+            422 => Self::stalled(Reason::Rejected, message),
+            _ => Self::failed(Reason::ApiError, message),
         }
     }
 }
@@ -94,16 +107,16 @@ impl Progress {
         Self(outcomes.into_iter().filter_map(Result::err).collect()).finish()
     }
 
-    /// The gravest halt, with the messages of all. A message that only passes an earlier one on is left out.
+    /// Ends as the gravest halt does, with the causes of all. A halt that only repeats an earlier one is left out.
     pub fn finish(mut self) -> Outcome {
         self.0.sort_by_key(|halt| std::cmp::Reverse(halt.severity));
-        let mut messages: Vec<&str> = Vec::new();
+        let mut told: Vec<&[Cause]> = Vec::new();
         for halt in &self.0 {
-            if !messages.iter().any(|earlier| halt.message.ends_with(earlier)) {
-                messages.push(&halt.message);
+            if !told.iter().any(|earlier| cause::repeats(&halt.causes, earlier)) {
+                told.push(&halt.causes);
             }
         }
-        let message = messages.join("; ");
-        self.0.into_iter().next().map_or(Ok(()), |gravest| Err(Halt { message, ..gravest }))
+        let causes = told.concat();
+        self.0.into_iter().next().map_or(Ok(()), |gravest| Err(Halt { causes, ..gravest }))
     }
 }

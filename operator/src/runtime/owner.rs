@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use homelab_api::{
-    Address, ApiKind, ObjectName,
+    Address, ApiKind, ObjectName, Reason,
     kinds::Kind,
     labels::{ADOPT, CONTROLLED, ENVIRONMENT, ENVIRONMENT_NAMESPACE, OWNER_KIND, OWNER_NAME, OWNER_NAMESPACE},
     values::names::shorten,
@@ -89,6 +89,6 @@ impl Owner {
                 format!("{address} exists and the operator did not make it; to hand it over, annotate it {ADOPT}=true")
             }
         };
-        Err(Halt::stalled("Conflict", message))
+        Err(Halt::stalled(Reason::Conflict, message))
     }
 }

@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use homelab_api::{Address, ApiKind, ObjectName, kinds::Kind, values::names::digest};
+use homelab_api::{Address, ApiKind, ObjectName, Reason, kinds::Kind, values::names::digest};
 use k8s_openapi::api::core::v1::{ObjectReference, Secret};
 use kube::{
     Client, Resource,
@@ -51,7 +51,7 @@ impl<S> Deref for PassWith<S> {
 pub(super) fn decode<T: DeserializeOwned>(address: &Address, object: &DynamicObject) -> Outcome<T> {
     serde_json::to_value(object)
         .and_then(serde_json::from_value)
-        .map_err(|error| Halt::stalled("InvalidSpec", format!("{address} is not valid: {error}")))
+        .map_err(|error| Halt::stalled(Reason::InvalidSpec, format!("{address} is not valid: {error}")))
 }
 
 impl Pass {
@@ -149,7 +149,7 @@ impl Pass {
             Some(cache) if cache.wait_until_ready().await.is_ok() => {
                 Ok(cache.state().iter().filter_map(|object| object.0.as_ref().ok()).filter_map(pick).collect())
             }
-            _ => Err(Halt::failed("NoCache", format!("{} is not being watched", kind.kind))),
+            _ => Err(Halt::failed(Reason::NoCache, format!("{} is not being watched", kind.kind))),
         }
     }
 
@@ -172,9 +172,9 @@ impl Pass {
     }
 
     /// Records an Event on the owner.
-    pub async fn announce(&self, reason: &str, note: String, warning: bool) {
+    pub async fn announce(&self, reason: Reason, note: String, warning: bool) {
         let Owner { address, uid, .. } = self.owner();
-        tracing::info!(object = %address, reason, "{note}");
+        tracing::info!(object = %address, reason = reason.to_string(), "{note}");
         let regarding = ObjectReference {
             api_version: Some(address.kind.api_version()),
             kind: Some(address.kind.kind.to_string()),
@@ -186,7 +186,7 @@ impl Pass {
         let type_ = if warning { EventType::Warning } else { EventType::Normal };
         // The recorder folds Events with one reason and action into the first, whatever their notes say.
         let action = format!("Reconcile-{}", digest(&note));
-        let event = Event { type_, reason: reason.into(), note: Some(note), action, secondary: None };
+        let event = Event { type_, reason: reason.to_string(), note: Some(note), action, secondary: None };
         if let Err(error) = self.context.recorder.publish(&event, &regarding).await {
             tracing::debug!("cannot record an Event: {error}");
         }
@@ -194,5 +194,5 @@ impl Pass {
 }
 
 fn absent(address: &Address) -> Halt {
-    Halt::waiting("NotFound", format!("{address} does not exist"))
+    Halt::waiting(Reason::NotFound, format!("{address} does not exist"))
 }

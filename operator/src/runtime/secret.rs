@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use homelab_api::{ApiKind, ObjectName};
+use homelab_api::{ApiKind, ObjectName, Reason};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -51,13 +51,13 @@ impl Values {
 
     pub fn text(&self, key: &str) -> Result<Option<&str>, Halt> {
         let as_text = |bytes| str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let invalid = || Halt::stalled("InvalidSecret", format!("key {key} of Secret {} is not text", self.name));
+        let invalid = || Halt::stalled(Reason::InvalidSecret, format!("key {key} of Secret {} is not text", self.name));
         self.bytes(key).map(|bytes| as_text(bytes).ok_or_else(invalid)).transpose()
     }
 
     pub fn required(&self, key: &str) -> Result<&str, Halt> {
         self.text(key)?
-            .ok_or_else(|| Halt::waiting("SecretIncomplete", format!("Secret {} has no key {key}", self.name)))
+            .ok_or_else(|| Halt::waiting(Reason::SecretIncomplete, format!("Secret {} has no key {key}", self.name)))
     }
 
     pub fn exists(&self) -> bool {

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use homelab_api::{
-    Address,
+    Address, Reason,
+    cause::{self, Cause},
     status::{Condition, find},
 };
 use kube::api::DynamicObject;
@@ -17,8 +18,8 @@ const MESSAGE_BYTES: usize = 1024;
 /// What users are told of an outcome.
 pub struct Verdict {
     pub conditions: Vec<Condition>,
-    /// Whether Ready's reason or message changed, which is worth an Event.
-    pub news: bool,
+    /// The reason and the message for an Event, if either has changed.
+    pub news: Option<(Reason, String)>,
     pub warning: bool,
 }
 
@@ -40,12 +41,12 @@ pub fn requeue(severity: Option<Severity>, failures: u32, resync: Duration) -> D
 
 pub fn judge(outcome: &Outcome, before: &[Condition], moment: &Moment) -> Verdict {
     let (severity, reason, message) = match outcome {
-        Ok(()) => (None, "Ready", "Up to date"),
-        Err(Halt { severity, reason, message }) => (Some(*severity), *reason, message.as_str()),
+        Ok(()) => (None, Reason::Ready, "Up to date".into()),
+        Err(halt) => (Some(halt.severity), halt.reason, halt.message()),
     };
-    let message = &message[..message.floor_char_boundary(MESSAGE_BYTES)];
+    let (word, message) = (reason.to_string(), &message[..message.floor_char_boundary(MESSAGE_BYTES)]);
     if severity == Some(Severity::Raced) {
-        return Verdict { conditions: before.to_vec(), news: false, warning: false };
+        return Verdict { conditions: before.to_vec(), news: None, warning: false };
     }
     let condition = |kind: &str, holds: bool| {
         let status = if holds { "True" } else { "False" };
@@ -53,7 +54,7 @@ pub fn judge(outcome: &Outcome, before: &[Condition], moment: &Moment) -> Verdic
         Condition {
             kind: kind.into(),
             status: status.into(),
-            reason: reason.into(),
+            reason: word.clone(),
             message: if holds || kind == "Ready" { message.into() } else { String::new() },
             observed_generation: moment.generation,
             last_transition_time: unchanged
@@ -68,9 +69,26 @@ pub fn judge(outcome: &Outcome, before: &[Condition], moment: &Moment) -> Verdic
             condition("Reconciling", severity.is_some() && !stalled),
             condition("Stalled", stalled),
         ],
-        news: find(before, "Ready").is_none_or(|old| old.reason != reason || old.message != message),
+        news: find(before, "Ready")
+            .is_none_or(|old| old.reason != word || old.message != message)
+            .then(|| (reason, message.into())),
         warning: severity >= Some(Severity::Failed),
     }
+}
+
+/// The causes to record in the status. They are cut off where the condition's message is.
+pub fn causes(outcome: &Outcome) -> Vec<Cause> {
+    let (mut kept, mut room) = (Vec::new(), MESSAGE_BYTES);
+    for mut cause in outcome.as_ref().err().into_iter().flat_map(|halt| halt.causes.clone()) {
+        if room == 0 {
+            break;
+        }
+        let length = cause.message.len();
+        cause.message.truncate(cause.message.floor_char_boundary(room));
+        room = room.saturating_sub(length + cause::SEPARATOR.len());
+        kept.push(cause);
+    }
+    kept
 }
 
 /// Reads the conditions of any object that has a Ready one: ours, Flux's or cert-manager's.
@@ -80,21 +98,26 @@ pub fn readiness(address: &Address, object: &DynamicObject) -> Outcome {
         find(&conditions, kind)
             .filter(|found| found.observed_generation.is_none_or(|seen| Some(seen) == object.metadata.generation))
     };
+    let passing_on = |state: &str, condition: &Condition| {
+        let theirs = cause::recorded(&object.data["status"], &condition.message);
+        Cause::waiting_for(address, format!("{address} is {state}: {}", condition.message), &theirs)
+    };
     match (current("Ready"), current("Stalled")) {
         (Some(ready), _) if ready.is_true() => Ok(()),
         (_, Some(stalled)) if stalled.is_true() => {
-            Err(Halt::stalled("PartStalled", format!("{address} is stalled: {}", stalled.message)))
+            Err(Halt::stalled(Reason::PartStalled, passing_on("stalled", stalled)))
         }
         (Some(ready), _) if !ready.message.is_empty() => {
-            Err(Halt::waiting("NotReady", format!("{address} is not ready: {}", ready.message)))
+            Err(Halt::waiting(Reason::NotReady, passing_on("not ready", ready)))
         }
-        _ => Err(Halt::waiting("NotReady", format!("{address} is not ready"))),
+        _ => Err(Halt::waiting(Reason::NotReady, Cause::waiting_for(address, format!("{address} is not ready"), &[]))),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::runtime::Progress;
 
     fn at(now: &str) -> Moment<'_> {
         Moment { generation: Some(3), now }
@@ -112,9 +135,9 @@ mod tests {
     #[test]
     fn exactly_one_condition_holds() {
         assert_eq!(holding(&judge(&Ok(()), &[], &at("t"))), ["Ready"]);
-        assert_eq!(holding(&judge(&Err(Halt::waiting("W", "w")), &[], &at("t"))), ["Reconciling"]);
-        assert_eq!(holding(&judge(&Err(Halt::failed("F", "f")), &[], &at("t"))), ["Reconciling"]);
-        assert_eq!(holding(&judge(&Err(Halt::stalled("S", "s")), &[], &at("t"))), ["Stalled"]);
+        assert_eq!(holding(&judge(&Err(Halt::waiting(Reason::NotReady, "w")), &[], &at("t"))), ["Reconciling"]);
+        assert_eq!(holding(&judge(&Err(Halt::failed(Reason::ApiError, "f")), &[], &at("t"))), ["Reconciling"]);
+        assert_eq!(holding(&judge(&Err(Halt::stalled(Reason::Conflict, "s")), &[], &at("t"))), ["Stalled"]);
     }
 
     #[test]
@@ -122,19 +145,57 @@ mod tests {
         let first = judge(&Ok(()), &[], &at("early"));
         let second = judge(&Ok(()), &first.conditions, &at("late"));
         assert_eq!(first.conditions, second.conditions);
-        assert_eq!((first.news, second.news), (true, false));
+        assert_eq!((first.news.is_some(), second.news.is_some()), (true, false));
     }
 
     #[test]
     fn a_message_about_another_object_can_be_traced_to_it() {
         let address = homelab_api::third_party::CLUSTER_ISSUER.cluster_wide("a");
         let mut object = DynamicObject::new("a", &address.kind.resource());
-        for halt in [Halt::waiting("W", ""), Halt::waiting("W", "b is not ready"), Halt::stalled("S", "s")] {
+        for halt in [
+            Halt::waiting(Reason::NotReady, ""),
+            Halt::waiting(Reason::NotReady, "b is not ready"),
+            Halt::stalled(Reason::Conflict, "s"),
+        ] {
             let conditions = judge(&Err(halt), &[], &Moment { generation: None, ..at("t") }).conditions;
             object.data = serde_json::json!({"status": {"conditions": conditions}});
-            let message = readiness(&address, &object).unwrap_err().message;
-            assert_eq!(homelab_api::status::blamed(&message), Some("ClusterIssuer a"));
+            let causes = readiness(&address, &object).unwrap_err().causes;
+            assert_eq!(causes[0].waits_for, Some(address.id()));
         }
+    }
+
+    /// What an object hears of one that it waits for, whose pass ended in `outcome`.
+    fn heard_of(name: &str, outcome: Outcome) -> Outcome {
+        let address = homelab_api::third_party::CLUSTER_ISSUER.cluster_wide(name);
+        let conditions = judge(&outcome, &[], &Moment { generation: None, ..at("t") }).conditions;
+        let status = serde_json::json!({"status": {"conditions": conditions, "causes": causes(&outcome)}});
+        readiness(&address, &DynamicObject::new(name, &address.kind.resource()).data(status))
+    }
+
+    fn own(message: &str) -> Outcome {
+        Err(Halt::waiting(Reason::NotReady, message))
+    }
+
+    fn joined<const N: usize>(outcomes: [Outcome; N]) -> String {
+        Progress::join(outcomes).unwrap_err().message()
+    }
+
+    #[test]
+    fn a_cause_that_comes_back_through_other_objects_is_told_once() {
+        let server = || heard_of("server", own("full"));
+        let app = |first| heard_of("app", Progress::join([own(first), heard_of("db", server())]));
+        assert_eq!(joined([server(), app("slow")]), "ClusterIssuer server is not ready: full");
+        assert_eq!(joined([own("full"), app("slow"), own("full")]), "full");
+        assert_eq!(joined([own("disk"), server()]), "disk; ClusterIssuer server is not ready: full");
+        assert_eq!(joined([own("full"), own("not full")]), "full; not full");
+    }
+
+    #[test]
+    fn the_status_of_objects_that_wait_for_each_other_settles() {
+        let mut outcome = own("é");
+        (0..200).for_each(|_| outcome = heard_of("a", Progress::join([outcome.clone(), own("more")])));
+        assert_eq!(causes(&heard_of("a", Progress::join([outcome.clone(), own("more")]))), causes(&outcome));
+        assert!(cause::message(&causes(&Progress::join([outcome, own("last")]))).len() <= MESSAGE_BYTES);
     }
 
     #[test]

@@ -28,7 +28,7 @@ fn object<K: Kind>(name: &str, spec: Value) -> Summary {
 fn claim(name: &str, class: &str) -> Summary {
     let name: ObjectName = name.parse().unwrap();
     let meta = from_value(json!({"namespace": name.namespace, "name": name.name})).unwrap();
-    let claim = Summary::new(ApiKind::of::<PersistentVolumeClaim>(), Tier::Claim, &meta, State::Ready, "");
+    let claim = Summary::new(ApiKind::of::<PersistentVolumeClaim>(), Tier::Claim, &meta, State::Ready, Vec::new());
     Summary { class: Some(class.into()), ..claim }
 }
 
@@ -36,8 +36,12 @@ fn made_by(kind: &str, name: &str, item: Summary) -> Summary {
     Summary { maker: Some((kind.into(), name.into())), ..item }
 }
 
-fn waiting(reason: &str, message: &str, item: Summary) -> Summary {
-    Summary { state: State::Waiting, reason: reason.into(), message: message.into(), ..item }
+fn waiting<const N: usize>(reason: Reason, causes: [Cause; N], item: Summary) -> Summary {
+    Summary { state: State::Waiting, reason: Some(reason), causes: causes.into(), ..item }
+}
+
+fn waiting_for<K: Kind>(name: &str, message: &str) -> Cause {
+    Cause::waiting_for(&ApiKind::of::<K>().named(&name.parse().unwrap()), message.into(), &[])
 }
 
 fn home() -> Summary {
@@ -63,7 +67,11 @@ fn every_object_is_shown_once_and_where_it_belongs() {
         claim("home/pg-pg-0", "home-retain"),
         object::<PostgresDatabase>("photos/db", json!({"cluster": "home/pg"})),
         object::<AuthentikClient>("photos/login", json!({"server": "home/sso"})),
-        waiting("NotFound", "no such one", object::<HttpService>("photos/old", json!({"environment": "gone/gone"}))),
+        waiting(
+            Reason::NotFound,
+            ["no such one".into()],
+            object::<HttpService>("photos/old", json!({"environment": "gone/gone"})),
+        ),
         made_by("AuthentikServer", "sso", object::<HttpService>("home/sso", json!({"environment": "home"}))),
         object::<AuthentikServer>("home/sso", json!({"environment": "home"})),
         cluster(json!({"version": "17.2 (Debian)"})),
@@ -100,19 +108,21 @@ In no Environment
 
 #[test]
 fn a_cause_is_followed_to_its_root() {
-    let chained = "PostgresCluster home/pg is not ready: Pod home/pg-0 is starting";
+    let message = "PostgresCluster home/pg is not ready: Pod home/pg-0 is starting";
+    let chained = waiting_for::<PostgresCluster>("home/pg", message);
     let report = report(vec![
-        waiting("CrdMissing", &format!("no Istio; no Flux; {chained}"), home()),
-        waiting("Starting", "Pod home/pg-0 is starting", cluster(json!({}))),
-        waiting("", "the pool is full", claim("home/pg-pg-0", "home-retain")),
-        waiting("NotReady", chained, object::<PostgresDatabase>("photos/db", json!({"cluster": "home/pg"}))),
+        waiting(Reason::CrdMissing, ["no Istio".into(), "no Flux".into(), chained.clone()], home()),
+        waiting(Reason::Starting, ["Pod home/pg-0 is starting".into()], cluster(json!({}))),
+        waiting(Reason::NotReady, ["the pool is full".into()], claim("home/pg-pg-0", "home-retain")),
+        waiting(Reason::NotReady, [chained], object::<PostgresDatabase>("photos/db", json!({"cluster": "home/pg"}))),
     ]);
     let home = &report.environments[0];
-    let root = Cause { object: Some("PersistentVolumeClaim home/pg-pg-0".into()), message: "the pool is full".into() };
+    let root =
+        RootCause { object: Some("PersistentVolumeClaim home/pg-pg-0".into()), message: "the pool is full".into() };
     assert_eq!(home.children[1].children[0].cause.as_ref(), Some(&root));
     assert_eq!(home.children[0].cause.as_ref(), Some(&root));
-    assert_eq!(home.children[0].children[0].cause, Some(Cause { object: None, ..root }));
-    assert_eq!(home.cause, Some(Cause { object: None, message: "no Istio; no Flux".into() }));
+    assert_eq!(home.children[0].children[0].cause, Some(RootCause { object: None, ..root }));
+    assert_eq!(home.cause, Some(RootCause { object: None, message: "no Istio; no Flux".into() }));
 }
 
 #[test]
@@ -136,13 +146,27 @@ fn a_driver_that_does_not_answer_needs_attention_and_a_lack_of_rights_does_not()
 fn labels_and_messages_that_form_a_loop_hide_nothing() {
     let blaming = |name: &str, other: &str| {
         let item = made_by("GenerateSecret", other, object::<GenerateSecret>(&format!("x/{name}"), json!({})));
-        waiting("NotReady", &format!("GenerateSecret x/{other} is not ready"), item)
+        waiting(Reason::NotReady, [waiting_for::<GenerateSecret>(&format!("x/{other}"), "not ready")], item)
     };
     assert_eq!(report(vec![blaming("a", "b"), blaming("b", "a")]).other[0].children.len(), 2);
 }
 
 #[test]
 fn a_message_cannot_drive_the_terminal() {
-    let shown = text::render(&report(vec![waiting("", "a\x1b[2J\nb\u{9b}", home())]), false);
+    let shown = text::render(&report(vec![waiting(Reason::NotReady, ["a\x1b[2J\nb\u{9b}".into()], home())]), false);
     assert!(shown.contains("Waiting: a [2J b \n"), "{shown:?}");
+}
+
+#[test]
+fn only_the_recorded_causes_are_followed_and_not_the_words_of_a_message() {
+    let words = "PostgresCluster home/pg is not ready";
+    let database = |status: Value| {
+        let conditions = json!([{"type": "Ready", "status": "False", "reason": "OfANewerRelease", "message": words}]);
+        let body = json!({"status": {"conditions": conditions, "causes": status}});
+        let meta = from_value(json!({"namespace": "photos", "name": "db"})).unwrap();
+        let server = waiting(Reason::Crashed, ["it crashed".into()], cluster(json!({})));
+        report(vec![Summary::of::<PostgresDatabase>(&meta, &body), server]).other[1].children[0].cause.clone().unwrap()
+    };
+    assert_eq!(database(Value::Null), RootCause { object: None, message: words.into() });
+    assert_eq!(database(json!([waiting_for::<PostgresCluster>("home/pg", words)])).message, "it crashed");
 }

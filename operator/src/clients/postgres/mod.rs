@@ -4,6 +4,7 @@ mod tls;
 
 use std::{error::Error as _, time::Duration};
 
+use homelab_api::Reason;
 pub use tls::Tls;
 use tokio_postgres::{Client, Config, NoTls, config::SslMode};
 
@@ -77,6 +78,6 @@ impl From<tokio_postgres::Error> for Halt {
             (None, Some(cause)) => format!("Postgres: {error}: {cause}"),
             (None, None) => format!("Postgres: {error}"),
         };
-        Self::failed("PostgresError", message)
+        Self::failed(Reason::PostgresError, message)
     }
 }

@@ -4,7 +4,7 @@ mod plan;
 mod remote;
 
 use homelab_api::{
-    ApiKind, ObjectName,
+    ApiKind, ObjectName, Reason,
     kinds::{
         authentik_client::{AuthentikClient, Facts},
         authentik_server::AuthentikServer,
@@ -33,8 +33,8 @@ impl Reconcile<Platform> for AuthentikClient {
         if facts.server.as_ref().is_some_and(|former| former.resolve(self) != server_name) {
             if let Err(halt) = withdraw(self, pass, facts).await {
                 pass.announce(
-                    "Abandoned",
-                    format!("The application stays on its former server: {}", halt.message),
+                    Reason::Abandoned,
+                    format!("The application stays on its former server: {}", halt.message()),
                     true,
                 )
                 .await;
@@ -57,7 +57,7 @@ impl Reconcile<Platform> for AuthentikClient {
             .filter(|rank| own.application.is_none() && own.provider.is_none() && *rank < ObjectName::rank(self))
         {
             return Err(Halt::stalled(
-                "Conflict",
+                Reason::Conflict,
                 format!("the name or client id belongs to AuthentikClient {}", older.1),
             ));
         }
@@ -84,7 +84,7 @@ impl Reconcile<Platform> for AuthentikClient {
         remote::write_application(&api, self, Some(&application), (!closed).then_some(provider)).await?;
         match missing.as_slice() {
             [] => Ok(()),
-            names => Err(Halt::polling("NotInAuthentik", format!("Authentik has no group {}", names.join(", ")))),
+            names => Err(Halt::polling(Reason::NotInAuthentik, format!("Authentik has no group {}", names.join(", ")))),
         }
     }
 
@@ -97,9 +97,14 @@ impl Reconcile<Platform> for AuthentikClient {
         let deleted = self.metadata.deletion_timestamp.as_ref().map_or(0, |time| time.0.as_second());
         let patience = pass.settings().abandon_after_seconds;
         if facts.server.is_some() && Timestamp::now().as_second() - deleted < patience.into() {
-            return Err(Halt::polling(halt.reason, format!("{}; giving up after {patience} s", halt.message)));
+            return Err(Halt::polling(halt.reason, format!("{}; giving up after {patience} s", halt.message())));
         }
-        pass.announce("Abandoned", format!("The application may still be in Authentik: {}", halt.message), true).await;
+        pass.announce(
+            Reason::Abandoned,
+            format!("The application may still be in Authentik: {}", halt.message()),
+            true,
+        )
+        .await;
         Ok(())
     }
 }

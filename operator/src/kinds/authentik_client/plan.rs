@@ -4,7 +4,7 @@
 //! for that, so it is known by its link to the application or, before it has one, by its secret.
 
 use homelab_api::{
-    ObjectName,
+    ObjectName, Reason,
     kinds::authentik_client::{AuthentikClient, Facts},
     labels::ADOPT_APPLICATIONS,
 };
@@ -138,7 +138,7 @@ impl Observed {
                     ObjectName::of(client)
                 ),
             };
-            Err(Halt::stalled("Conflict", message))
+            Err(Halt::stalled(Reason::Conflict, message))
         };
         if let Some(holder) = self.applications.iter().filter(foreign).find(|other| other.slug() == client.name_any()) {
             return conflict(format!("application {}", holder.slug()), Some(holder));

@@ -1,6 +1,6 @@
 //! Reading and writing a client's objects in Authentik.
 
-use homelab_api::kinds::authentik_client::AuthentikClient;
+use homelab_api::{Reason, kinds::authentik_client::AuthentikClient};
 use kube::ResourceExt;
 use serde::Deserialize;
 
@@ -48,7 +48,7 @@ pub async fn observe(api: &Api, client: &AuthentikClient) -> Outcome<Observed> {
 
 /// Authentik makes these a while after its first start.
 pub async fn defaults(api: &Api, client: &AuthentikClient) -> Outcome<Defaults> {
-    let absent = |what: String| Halt::polling("NotInAuthentik", format!("Authentik has no {what}"));
+    let absent = |what: String| Halt::polling(Reason::NotInAuthentik, format!("Authentik has no {what}"));
     let flow = async |slug: &str| -> Outcome<String> {
         Ok(api.get::<Id>(&format!("flows/instances/{slug}")).await?.ok_or_else(|| absent(format!("flow {slug}")))?.pk)
     };

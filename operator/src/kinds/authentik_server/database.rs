@@ -1,7 +1,7 @@
 //! Authentik tables that are older than the object: kept from a former cluster, or left by the original operator.
 
 use homelab_api::{
-    ObjectName,
+    ObjectName, Reason,
     kinds::{authentik_server::AuthentikServer, postgres_database},
     labels::INHERIT,
 };
@@ -59,7 +59,7 @@ async fn inherit(authentik: &AuthentikServer, pass: &Pass, server: &Server) -> O
         _ => {
             let cure = format!("annotate this object {INHERIT}=true to take them, or =false to start empty");
             let message = format!("the database postgres holds the tables of an earlier Authentik; {cure}");
-            return Err(Halt::stalled("EarlierData", message));
+            return Err(Halt::stalled(Reason::EarlierData, message));
         }
     }
     let (admin, spare, new) =
@@ -74,6 +74,6 @@ async fn inherit(authentik: &AuthentikServer, pass: &Pass, server: &Server) -> O
          REVOKE ALL ON DATABASE postgres FROM PUBLIC; COMMENT ON DATABASE {new} IS {mark}"
     );
     admin.batch_execute(&swap).await?;
-    pass.announce("Inherited", format!("The database postgres, with its users, is now {name}"), false).await;
+    pass.announce(Reason::Inherited, format!("The database postgres, with its users, is now {name}"), false).await;
     Ok(())
 }

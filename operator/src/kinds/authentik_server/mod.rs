@@ -4,7 +4,7 @@ mod database;
 mod plan;
 
 use homelab_api::{
-    ApiKind, ObjectName,
+    ApiKind, ObjectName, Reason,
     kinds::{
         authentik_server::{AuthentikServer, Facts},
         environment::Environment,
@@ -53,7 +53,7 @@ impl Reconcile<Platform> for AuthentikServer {
         let (token, init) = credentials(self, pass, &durable, &environment).await?;
         if remembered.is_none() && self.spec.release.version.is_none() && database::has_run(self, pass).await? {
             return Err(Halt::stalled(
-                "KeysLost",
+                Reason::KeysLost,
                 "the database was kept, but Authentik's version, token and secret key were not. Import a keyring that \
                  has them. Or set version to the one that last ran, and then give it a new token",
             ));
@@ -132,12 +132,12 @@ async fn keep_release(server: &AuthentikServer, pass: &Pass, version: &str, url:
 
 async fn redis_variables(server: &AuthentikServer, pass: &Pass, version: &str) -> Outcome<Variables> {
     let Some(name) = server.spec.redis_server.as_ref().map(|reference| reference.resolve(server)) else {
-        return Err(Halt::stalled("InvalidSpec", format!("Authentik {version} needs a redisServer")));
+        return Err(Halt::stalled(Reason::InvalidSpec, format!("Authentik {version} needs a redisServer")));
     };
     let (redis, namespace) = (pass.need::<RedisServer>(&name).await?, ObjectName::of(server).namespace);
     if !redis.namespaces().contains(namespace.as_str()) {
         return Err(Halt::stalled(
-            "NotAllowed",
+            Reason::NotAllowed,
             format!("RedisServer {name} does not list {namespace} in its allowedNamespaces"),
         ));
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use homelab_api::{
-    ApiKind, ObjectName,
+    ApiKind, ObjectName, Reason,
     kinds::{authentik_server::AuthentikServer, http_service::HttpService, postgres_database::PostgresDatabase},
     third_party::HELM_RELEASE,
     values::Ref,
@@ -62,7 +62,7 @@ pub fn version<'a>(asked: Option<&'a str>, kept: Option<&'a str>, deployed: Opti
         // Someone upgraded the release by hand, and there is no way back.
         Some(deployed) if asked.is_none() => Ok(deployed),
         Some(deployed) => Err(Halt::stalled(
-            "Downgrade",
+            Reason::Downgrade,
             format!(
                 "version {version} cannot run on a database that {deployed} has migrated; set version to {deployed} or later"
             ),
@@ -140,7 +140,7 @@ fn as_text(values: &Map<String, Value>) -> Outcome<Value> {
             escape(value);
         } else if value.to_string().contains("{{") {
             return Err(Halt::stalled(
-                "InvalidSpec",
+                Reason::InvalidSpec,
                 format!("values.{key} holds \"{{{{\", which the chart may run as code"),
             ));
         }
@@ -174,7 +174,7 @@ mod tests {
     fn text_never_becomes_a_template() {
         let escaped = values(json!({"authentik": {"email": {"from": "{{ .Release.Name }}"}}})).unwrap();
         assert_eq!(escaped["authentik"]["email"]["from"], r#"{{"{{"}} .Release.Name }}"#);
-        assert_eq!(values(json!({"additionalObjects": ["{{ 1 }}"]})).unwrap_err().reason, "InvalidSpec");
+        assert_eq!(values(json!({"additionalObjects": ["{{ 1 }}"]})).unwrap_err().reason, Reason::InvalidSpec);
     }
 
     #[test]
@@ -182,7 +182,7 @@ mod tests {
         assert_eq!(version(None, None, None), Ok(CURRENT_VERSION));
         assert_eq!(version(None, Some("2025.6.4"), Some("2025.6.4")), Ok("2025.6.4"));
         assert_eq!(version(Some("2025.10.0"), Some("2025.8.1"), Some("2025.8.1")), Ok("2025.10.0"));
-        assert_eq!(version(Some("2025.8.1"), None, Some("2025.10.0")).unwrap_err().reason, "Downgrade");
+        assert_eq!(version(Some("2025.8.1"), None, Some("2025.10.0")).unwrap_err().reason, Reason::Downgrade);
         assert_eq!(version(None, Some("2025.6.4"), Some("2025.8.1")), Ok("2025.8.1"));
         assert!(needs_redis("2025.8.4") && !needs_redis("2025.10.0"));
     }

@@ -10,7 +10,7 @@ mod traefik;
 use std::collections::BTreeSet;
 
 use homelab_api::{
-    ObjectName,
+    ObjectName, Reason,
     kinds::{
         bootstrap::{Bootstrap, Facts, INJECTION_LABEL, Issuer, NAMESPACE, object_name},
         environment::Environment,
@@ -50,7 +50,7 @@ pub async fn keep_object(client: Client, settings: Settings) {
 impl Reconcile<Platform> for Bootstrap {
     async fn reconcile(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
         if ObjectName::of(self) != object_name() {
-            return Err(Halt::stalled("Conflict", format!("only Bootstrap {} counts", object_name())));
+            return Err(Halt::stalled(Reason::Conflict, format!("only Bootstrap {} counts", object_name())));
         }
         // The flags rule. The object's own spec may be one that the last version wrote, and is about to change.
         let spec = &pass.settings().bootstrap;

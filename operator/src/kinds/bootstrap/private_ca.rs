@@ -6,7 +6,7 @@
 use std::time::{Duration, SystemTime};
 
 use homelab_api::{
-    ObjectName,
+    ObjectName, Reason,
     kinds::bootstrap::{Facts, PRIVATE_CA},
     third_party::CLUSTER_ISSUER,
 };
@@ -44,20 +44,20 @@ async fn keep_key_pair(pass: &Pass, namespace: &str) -> Outcome<String> {
     let (certificate, key) = match kept {
         (None, None) => {
             durable.begin_generating()?;
-            generate().map_err(|error| Halt::failed("NoCa", format!("cannot make a CA: {error}")))?
+            generate().map_err(|error| Halt::failed(Reason::NoCa, format!("cannot make a CA: {error}")))?
         }
         (certificate, key) => (certificate.unwrap_or_default().into(), key.unwrap_or_default().into()),
     };
     // A mistaken edit of the Secret must not replace the keyring's copy, which may be the only one.
     tls::examine_ca(&certificate, &key, SystemTime::now()).map_err(|defect| {
         let cure = "correct it, or delete it to get back the CA that the keyring has";
-        Halt::stalled("InvalidSecret", format!("Secret {name} {defect}; {cure}"))
+        Halt::stalled(Reason::InvalidSecret, format!("Secret {name} {defect}; {cure}"))
     })?;
     let values = [(CERTIFICATE, &certificate), (KEY, &key)];
     durable.record(values, []).await?;
     pass.apply(&secret::tls_child(&name, values).kept()).await?;
     if kept == (None, None) {
-        pass.announce("CaCreated", format!("Made a new private CA, in Secret {name}"), false).await;
+        pass.announce(Reason::CaCreated, format!("Made a new private CA, in Secret {name}"), false).await;
     }
     Ok(certificate)
 }

@@ -1,6 +1,7 @@
 //! The settings that k3s's own Traefik needs to serve Environments. k3s reads them from a HelmChartConfig.
 
 use homelab_api::{
+    Reason,
     kinds::{bootstrap::Traefik, environment::Environment},
     third_party::{GATEWAY_CLASS, K3S_HELM_CHART, K3S_HELM_CHART_CONFIG},
     values::{
@@ -36,7 +37,7 @@ pub async fn keep(pass: &Pass, traefik: &Traefik) -> Outcome {
              ports.websecure.transport.respondingTimeouts.readTimeout: 0s, and for clients' addresses \
              service.spec.externalTrafficPolicy: Local"
         );
-        return pass.read(&class).await?.map(drop).ok_or(Halt::stalled("Conflict", message));
+        return pass.read(&class).await?.map(drop).ok_or(Halt::stalled(Reason::Conflict, message));
     }
     let ours = json!({
         "providers": {"kubernetesGateway": {"enabled": true}},
@@ -48,11 +49,12 @@ pub async fn keep(pass: &Pass, traefik: &Traefik) -> Outcome {
         "service": {"spec": {"externalTrafficPolicy": "Local"}},
         "deployment": {"kind": "DaemonSet"},
     });
-    let content = serde_saphyr::to_string(&overridden(ours, &traefik.values))
-        .map_err(|error| Halt::stalled("InvalidSpec", format!("bootstrap.traefik.values is not valid: {error}")))?;
+    let content = serde_saphyr::to_string(&overridden(ours, &traefik.values)).map_err(|error| {
+        Halt::stalled(Reason::InvalidSpec, format!("bootstrap.traefik.values is not valid: {error}"))
+    })?;
     let config = Child::new(address, json!({"spec": {"valuesContent": content}}));
     pass.apply(&config.annotated(VALUES_HASH, &digest(&content)).kept()).await?;
-    let waiting = Halt::waiting("NotReady", format!("k3s has not yet restarted Traefik with {class}"));
+    let waiting = Halt::waiting(Reason::NotReady, format!("k3s has not yet restarted Traefik with {class}"));
     pass.read(&class).await?.map(drop).ok_or(waiting)
 }
 

@@ -1,7 +1,7 @@
 //! An Environment's way in: its gateway, its certificate and Istio's sidecar injection.
 
 use homelab_api::{
-    ApiKind, ObjectName,
+    ApiKind, ObjectName, Reason,
     kinds::{
         bootstrap::{self, Bootstrap, INJECTION_LABEL},
         environment::{Environment, Facts},
@@ -31,7 +31,7 @@ pub fn check_class_counts(environment: &Environment) -> Outcome {
     }
     let message = "gateway.className has no effect while gateway.api is Istio; set gateway.api to GatewayAPI to use \
                    that class, or remove className";
-    Err(Halt::stalled("InvalidSpec", message))
+    Err(Halt::stalled(Reason::InvalidSpec, message))
 }
 
 /// Keeps the gateway and the certificate, and records for the HttpServices whether requests get in.
@@ -52,7 +52,7 @@ pub async fn keep(environment: &Environment, pass: &Pass, facts: &mut Facts) -> 
     .await;
     let serving = match (serving, &issued) {
         // A Secret that is missing or has expired is only the symptom of a certificate that cannot be issued.
-        (Err(halt), Err(cause)) if halt.reason == "BadCertificate" => Err(cause.clone()),
+        (Err(halt), Err(cause)) if halt.reason == Reason::BadCertificate => Err(cause.clone()),
         (Err(halt), Err(cause)) => Progress::join([Err(cause.clone()), Err(halt)]).map(|()| None),
         (serving, _) => serving,
     };
@@ -92,7 +92,7 @@ async fn check_domain_is_free(environment: &Environment, pass: &Pass, site: &Sit
         holder if holder == ObjectName::of(environment) => Ok(()),
         holder => {
             let cure = "to share it, name its Gateway in gateway.existing";
-            Err(Halt::stalled("Conflict", format!("{domain} belongs to Environment {holder}; {cure}")))
+            Err(Halt::stalled(Reason::Conflict, format!("{domain} belongs to Environment {holder}; {cure}")))
         }
     }
 }
@@ -131,7 +131,7 @@ pub fn note_gateway(facts: &mut Facts, serving: &Outcome<CertificateNames>) {
     facts.gateway = match serving {
         Ok(names) => Some(GatewayStatus { ready: true, certificate_names: names.clone(), ..Default::default() }),
         Err(halt) if halt.is_transient() && facts.gateway.as_ref().is_some_and(|it| it.ready) => return,
-        Err(halt) => Some(GatewayStatus { message: halt.message.clone(), ..Default::default() }),
+        Err(halt) => Some(GatewayStatus { message: halt.message(), ..Default::default() }),
     };
 }
 

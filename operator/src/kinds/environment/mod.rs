@@ -4,7 +4,7 @@ mod ingress;
 mod plan;
 
 use homelab_api::{
-    ObjectName,
+    ObjectName, Reason,
     kinds::environment::{Environment, Facts},
 };
 
@@ -80,7 +80,7 @@ async fn check_name_is_free(environment: &Environment, pass: &Pass) -> Outcome {
     }
     match pass.settle_name(&format!("class/{}", class.object.name), &contenders).await? {
         holder if holder == ObjectName::of(environment) => Ok(()),
-        holder => Err(Halt::stalled("Conflict", format!("{class} belongs to Environment {holder}"))),
+        holder => Err(Halt::stalled(Reason::Conflict, format!("{class} belongs to Environment {holder}"))),
     }
 }
 
@@ -91,7 +91,7 @@ async fn keep_storage_class(environment: &Environment, pass: &Pass, facts: &mut 
     let location = plan::storage_location(environment, pass.settings());
     if let Some(old) = facts.storage_location.replace(location.clone()).filter(|old| *old != location) {
         let note = format!("Existing volumes stay in {old}. Claims made from now on look only in {location}");
-        pass.announce("StorageLocationChanged", note, true).await;
+        pass.announce(Reason::StorageLocationChanged, note, true).await;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use homelab_api::{
+    Reason,
     kinds::generate_secret::{Encoding, Field, MAX_LENGTH, default_length},
     values::listed,
 };
@@ -25,12 +26,12 @@ fn new_entries<'a>(rotate: Option<&'a str>, rotated: Option<&str>) -> impl Itera
 
 pub fn check(fields: &[Field], rotate: Option<&str>, rotated: Option<&str>) -> Outcome {
     if let Some(field) = fields.iter().find(|field| field.length > MAX_LENGTH) {
-        return Err(Halt::stalled("InvalidSpec", format!("field {} is longer than {MAX_LENGTH}", field.name)));
+        return Err(Halt::stalled(Reason::InvalidSpec, format!("field {} is longer than {MAX_LENGTH}", field.name)));
     }
     let generated = |name: &str| fields.iter().any(|field| *field.name == *name && field.value.is_none());
     match new_entries(rotate, rotated).map(field_of).find(|name| !generated(name)) {
         Some(name) => {
-            Err(Halt::stalled("InvalidSpec", format!("{ROTATE} names {name:?}, which is no generated field")))
+            Err(Halt::stalled(Reason::InvalidSpec, format!("{ROTATE} names {name:?}, which is no generated field")))
         }
         None => Ok(()),
     }

@@ -3,7 +3,7 @@
 mod plan;
 
 use homelab_api::{
-    ObjectName,
+    ObjectName, Reason,
     kinds::{
         authentik_server::AuthentikServer,
         environment::Environment,
@@ -87,7 +87,7 @@ async fn claim(object: &HttpService, pass: &Pass, facts: &Facts) -> Outcome<(Env
     }
     match pass.settle_name(&format!("host/{host}"), &contenders).await? {
         holder if holder == name => Ok((environment, backend, alias)),
-        holder => Err(Halt::stalled("Conflict", format!("{host} belongs to {kind} {holder}"))),
+        holder => Err(Halt::stalled(Reason::Conflict, format!("{host} belongs to {kind} {holder}"))),
     }
 }
 

@@ -1,7 +1,8 @@
 //! From a destination to a route.
 
 use homelab_api::{
-    ObjectName,
+    ApiKind, ObjectName, Reason,
+    cause::Cause,
     kinds::{
         environment::Environment,
         http_service::{HttpService, Port, Protocol},
@@ -42,11 +43,11 @@ pub fn resolve(route: &HttpService, written: &str, environment: &Environment, se
         let message = format!(
             "{host} is outside namespace {own}, and not in the allowedDestinations of Environment {environment}"
         );
-        return Err(Halt::stalled("NotAllowed", message));
+        return Err(Halt::stalled(Reason::NotAllowed, message));
     }
     if service.is_none() && settings.site(environment).spec.api() == RoutingApi::GatewayApi {
         return Err(Halt::stalled(
-            "InvalidSpec",
+            Reason::InvalidSpec,
             format!("an HTTPRoute can only lead to a Service, and {host} is none"),
         ));
     }
@@ -71,7 +72,10 @@ pub fn pick_port(wanted: &Port, service: &ObjectName, ports: &[ServicePort]) -> 
             None => port.port.to_string(),
         };
         let offered = if ports.is_empty() { vec!["none".into()] } else { ports.iter().map(describe).collect() };
-        Halt::waiting("NoSuchPort", format!("Service {service} {problem}; its TCP ports are: {}", offered.join(", ")))
+        Halt::waiting(
+            Reason::NoSuchPort,
+            format!("Service {service} {problem}; its TCP ports are: {}", offered.join(", ")),
+        )
     })
 }
 
@@ -105,11 +109,13 @@ pub fn check_serves(environment: &Environment, host: &str) -> Outcome {
             if !names.iter().any(|name| routing::certifies(name, host)) =>
         {
             let message = format!("the certificate of Environment {name} is for {}, not for {host}", names.join(", "));
-            return Err(Halt::waiting("BadCertificate", message));
+            return Err(Halt::waiting(Reason::BadCertificate, message));
         }
         Some(_) => return Ok(()),
     };
-    Err(Halt::waiting("GatewayNotReady", format!("Environment {name} is not ready: {why}")))
+    let address = ApiKind::of::<Environment>().named(&name);
+    let cause = Cause::waiting_for(&address, format!("{address} is not ready: {why}"), &[why.into()]);
+    Err(Halt::waiting(Reason::GatewayNotReady, cause))
 }
 
 #[cfg(test)]
@@ -142,7 +148,7 @@ mod tests {
         for host in
             ["db.other", "db.other.svc", "db.other.svc.lab.test", "router.lan", "10.0.0.1", "web.app.svc.evil.test"]
         {
-            assert_eq!(full_name("app", host).unwrap_err().reason, "NotAllowed", "{host}");
+            assert_eq!(full_name("app", host).unwrap_err().reason, Reason::NotAllowed, "{host}");
             assert!(full_name("env", host).is_ok(), "{host}");
         }
         assert_eq!(full_name("app", "nas.lan").unwrap(), "nas.lan");

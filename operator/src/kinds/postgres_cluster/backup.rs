@@ -1,7 +1,7 @@
 //! Scheduled dumps, and how the last ones went.
 
 use homelab_api::{
-    ApiKind, ObjectName,
+    ApiKind, ObjectName, Reason,
     kinds::postgres_cluster::{Backup, BackupFacts, PORT, PostgresCluster},
 };
 use k8s_openapi::api::batch::v1::{CronJob, Job};
@@ -33,7 +33,7 @@ pub async fn keep(cluster: &PostgresCluster, pass: &Pass, class: &str, facts: &m
     };
     let refusal = match set_up.await {
         Err(halt) if halt.is_transient() => return Err(halt),
-        outcome => outcome.err().map(|halt| halt.message),
+        outcome => outcome.err().map(|halt| halt.message()),
     };
     let jobs: Vec<Job> = list_labelled(pass.client(), &owner.address.object.namespace, owner.identity()).await?;
     for job in jobs {
@@ -53,7 +53,7 @@ pub async fn keep(cluster: &PostgresCluster, pass: &Pass, class: &str, facts: &m
     facts.message = refusal.or(facts.message.take());
     let is_news = (&facts.message, &facts.last_failure) != (&before.message, &before.last_failure);
     if let Some(why) = facts.message.as_ref().filter(|_| is_news) {
-        pass.announce("BackupFailed", why.clone(), true).await;
+        pass.announce(Reason::BackupFailed, why.clone(), true).await;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ mod backup;
 mod plan;
 
 use homelab_api::{
-    ApiKind, ObjectName,
+    ApiKind, ObjectName, Reason,
     kinds::{
         environment::Environment,
         postgres_cluster::{Facts, PostgresCluster, SUFFIX, data_claim, meanings},
@@ -86,7 +86,7 @@ async fn storage_class(cluster: &PostgresCluster, pass: &Pass, environment: &Env
     let class = environment.storage_class();
     if !Owner::of(environment).made(&pass.require(&class).await?) {
         let message = format!("{class} does not belong to Environment {}", ObjectName::of(environment));
-        return Err(Halt::waiting("NotReady", message));
+        return Err(Halt::waiting(Reason::NotReady, message));
     }
     Ok(class.object.name)
 }
@@ -97,7 +97,7 @@ async fn keep_claim(cluster: &PostgresCluster, pass: &Pass, class: &str) -> Outc
     let Some(live) = pass.read(&address).await? else { return Ok(()) };
     if let Some(other) = live.data["spec"]["storageClassName"].as_str().filter(|other| *other != class) {
         let message = format!("{address} is of class {other}, so the data would stay behind if it became {class}");
-        return Err(Halt::stalled("StorageClassChanged", message));
+        return Err(Halt::stalled(Reason::StorageClassChanged, message));
     }
     // A write while it binds makes the volume controller lose a race, and wait 15 s before its next try.
     if live.data["status"]["phase"] != "Bound" {
@@ -111,7 +111,8 @@ async fn keep_claim(cluster: &PostgresCluster, pass: &Pass, class: &str) -> Outc
 }
 
 async fn await_rollout(cluster: &PostgresCluster, pass: &Pass, set: &DynamicObject) -> Outcome {
-    let restarting = || Err(Halt::waiting("Restarting", format!("StatefulSet {} is rolling out", ObjectName::of(set))));
+    let restarting =
+        || Err(Halt::waiting(Reason::Restarting, format!("StatefulSet {} is rolling out", ObjectName::of(set))));
     let status = &set.data["status"];
     if status["observedGeneration"].as_i64() != set.metadata.generation {
         return restarting();

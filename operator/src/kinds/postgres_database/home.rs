@@ -1,7 +1,7 @@
 //! Finding a database's server, and what its administrator allows there.
 
 use homelab_api::{
-    ObjectName,
+    ObjectName, Reason,
     kinds::{
         postgres_cluster::{PostgresCluster, TRUSTED_EXTENSIONS},
         postgres_database::PostgresDatabase,
@@ -45,13 +45,14 @@ pub enum Source {
 pub async fn source(database: &PostgresDatabase, pass: &Pass) -> Outcome<Source> {
     if let Some(cluster) = &database.spec.cluster {
         return match postgres_clusters::find(pass, &cluster.resolve(database)).await {
-            Err(halt) if halt.reason == "NotFound" => Ok(Source::Missing(halt.message)),
+            Err(halt) if halt.reason == Reason::NotFound => Ok(Source::Missing(halt.message())),
             found => Ok(Source::Cluster(Box::new(found?))),
         };
     }
     let reference = database.spec.admin_secret.as_ref();
-    let name =
-        reference.ok_or_else(|| Halt::stalled("InvalidSpec", "give either cluster or adminSecret"))?.resolve(database);
+    let name = reference
+        .ok_or_else(|| Halt::stalled(Reason::InvalidSpec, "give either cluster or adminSecret"))?
+        .resolve(database);
     Ok(match pass.get::<Secret>(&name).await? {
         Some(secret) => Source::AdminSecret(name, secret.into()),
         None => Source::Missing(format!("Secret {name} does not exist")),
@@ -62,7 +63,7 @@ impl Source {
     /// Fails unless `database` may use the server, and the server is up.
     pub async fn open(&self, pass: &Pass, database: &ObjectName) -> Outcome<Home> {
         match self {
-            Self::Missing(why) => Err(Halt::waiting("NotFound", why)),
+            Self::Missing(why) => Err(Halt::waiting(Reason::NotFound, why)),
             Self::AdminSecret(name, secret) => external(name, secret, database),
             Self::Cluster(cluster) => {
                 environments::join(pass, &cluster.spec.environment.resolve(&**cluster)).await?;
@@ -87,9 +88,9 @@ fn external(name: &ObjectName, secret: &Values, database: &ObjectName) -> Outcom
     if !listed(secret.annotation(ALLOWED_NAMESPACES)).any(|entry| entry == "*" || entry == database.namespace) {
         let message =
             format!("Secret {name} does not list {} in its annotation {ALLOWED_NAMESPACES}", database.namespace);
-        return Err(Halt::stalled("NotAllowed", message));
+        return Err(Halt::stalled(Reason::NotAllowed, message));
     }
-    let invalid = |why: String| Halt::stalled("InvalidSecret", format!("Secret {name}: {why}"));
+    let invalid = |why: String| Halt::stalled(Reason::InvalidSecret, format!("Secret {name}: {why}"));
     let host = secret.required("host")?.trim();
     if !host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c)) {
         return Err(invalid("host must be a host name or an IP address".into()));

@@ -6,7 +6,7 @@ mod restore;
 mod sql;
 
 use homelab_api::{
-    ObjectName,
+    ObjectName, Reason,
     kinds::postgres_database::{DeletionPolicy, Facts, PostgresDatabase, Restore, SECRET_SUFFIX, identifier},
     values::names::digest,
 };
@@ -63,13 +63,14 @@ impl Reconcile<Platform> for PostgresDatabase {
             outcome?;
             let target = Target { home: &home, app: &login, connection: &connection, database_id: &plan.id };
             outcome = match restore::run(self, pass, restore, &target).await {
-                Err(halt) if halt.reason == restore::NOT_EMPTY => Err(halt),
+                // The restore must not run, but the app still gets its Secret.
+                Err(halt) if halt.reason == Reason::NotEmpty => Err(halt),
                 job => {
                     let (job, wanted) = (job?, Wanted { restored: wanted.restore, ..wanted });
                     session.run(&plan::provision(&wanted, &session.observe().await?)?.steps).await?;
                     facts.restored = restore_id.clone();
                     session.ensure_login(&app, false).await?;
-                    pass.announce("Restored", format!("Database {name} was restored"), false).await;
+                    pass.announce(Reason::Restored, format!("Database {name} was restored"), false).await;
                     restore::clear_away(pass, &job).await
                 }
             };
@@ -87,7 +88,7 @@ impl Reconcile<Platform> for PostgresDatabase {
         let object = ObjectName::of(self);
         let name = identifier(&object);
         let keep = async |why: &str| {
-            pass.announce("Kept", format!("Database {name} was not dropped: {why}"), true).await;
+            pass.announce(Reason::Kept, format!("Database {name} was not dropped: {why}"), true).await;
             Ok(())
         };
         let home = match home::source(self, pass).await? {
@@ -95,10 +96,11 @@ impl Reconcile<Platform> for PostgresDatabase {
             source => source.open(pass, &object).await,
         };
         let cure = "set deletionPolicy to Retain to delete this object without dropping it";
-        let stuck =
-            |halt: Halt| Halt { message: format!("cannot drop database {name} ({cure}): {}", halt.message), ..halt };
+        let stuck = |halt: Halt| {
+            Halt::new(halt.severity, halt.reason, format!("cannot drop database {name} ({cure}): {}", halt.message()))
+        };
         let home = match home {
-            Err(halt) if halt.reason == "NotAllowed" => return keep(&halt.message).await,
+            Err(halt) if halt.reason == Reason::NotAllowed => return keep(&halt.message()).await,
             home => home.map_err(stuck)?,
         };
         let session = Session::open(&home.server, &name).await.map_err(stuck)?;
@@ -114,7 +116,7 @@ impl Reconcile<Platform> for PostgresDatabase {
 fn check_extensions(database: &PostgresDatabase, allowed: &[String]) -> Outcome {
     match database.spec.extensions.iter().find(|extension| !allowed.contains(&extension.0)) {
         Some(extension) => Err(Halt::stalled(
-            "ExtensionNotAllowed",
+            Reason::ExtensionNotAllowed,
             format!("extension {extension} is not among those that the server allows: {}", allowed.join(", ")),
         )),
         None => Ok(()),

@@ -5,7 +5,7 @@
 //! administrator may drop the role.
 
 use homelab_api::{
-    ObjectName,
+    ObjectName, Reason,
     kinds::postgres_database::{Mark, identifier},
     labels::ADOPT_DATABASES,
 };
@@ -112,7 +112,7 @@ pub fn provision(wanted: &Wanted, observed: &Observed) -> Outcome<Plan> {
         let cure = format!(
             "an administrator can hand it over by listing {owner} in the server's annotation {ADOPT_DATABASES}"
         );
-        Err(Halt::stalled("Conflict", format!("{what} {name} exists and the operator did not make it; {cure}")))
+        Err(Halt::stalled(Reason::Conflict, format!("{what} {name} exists and the operator did not make it; {cure}")))
     };
     if observed.role.is_some() && role_mark.is_none() && !wanted.may_adopt {
         return conflict("role");
@@ -132,7 +132,7 @@ pub fn provision(wanted: &Wanted, observed: &Observed) -> Outcome<Plan> {
         None => {
             if let Some(lost) = earlier_id.filter(|lost| Some(*lost) != wanted.acknowledged && !to_be_restored) {
                 return Err(Halt::stalled(
-                    "DatabaseVanished",
+                    Reason::DatabaseVanished,
                     format!(
                         "database {name} is gone from the server. Restore it, by hand or with a new spec.restore. Or, to start empty, annotate this object \
                          {RECREATE}={lost}"

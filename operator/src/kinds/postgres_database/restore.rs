@@ -4,7 +4,7 @@
 //! the folder and the Job logs in as the app, so an app gets its own namespace's dumps and no further rights.
 
 use homelab_api::{
-    ApiKind, ObjectName,
+    ApiKind, ObjectName, Reason,
     kinds::{
         postgres_cluster::PostgresCluster,
         postgres_database::{PostgresDatabase, Restore, identifier},
@@ -43,8 +43,6 @@ const IS_EMPTY: &str = "SELECT NOT EXISTS (SELECT FROM (\
       SELECT FROM pg_catalog.pg_depend WHERE classid = object.tableoid AND objid = object.oid AND deptype IN ('e', 'i')))";
 /// A failed Job stays this long, and is then tried again.
 const KEPT_SECONDS: u32 = 24 * 3600;
-/// The reason of a restore that must not run. The app still gets its Secret.
-pub const NOT_EMPTY: &str = "NotEmpty";
 
 pub struct Target<'a> {
     pub home: &'a Home,
@@ -61,7 +59,8 @@ pub async fn run(
     target: &Target<'_>,
 ) -> Outcome<ObjectName> {
     let object = ObjectName::of(database);
-    let source = database.restore_source().ok_or_else(|| Halt::stalled("InvalidSpec", "restore needs a cluster"))?;
+    let source =
+        database.restore_source().ok_or_else(|| Halt::stalled(Reason::InvalidSpec, "restore needs a cluster"))?;
     let cluster = postgres_clusters::find(pass, &source).await?;
     environments::admitting(pass, &cluster.spec.environment.resolve(&cluster)).await?;
     let name = format!("restore-{}", digest(json!([object.to_string(), restore, target.database_id]).to_string()));
@@ -69,7 +68,10 @@ pub async fn run(
     let Some(job) = pass.get::<Job>(&name).await? else {
         if !is_empty(target.connection).await? {
             let cure = "remove restore, or restore into a new PostgresDatabase with restore.database";
-            return Err(Halt::stalled(NOT_EMPTY, format!("database {} is not empty; {cure}", target.app.database)));
+            return Err(Halt::stalled(
+                Reason::NotEmpty,
+                format!("database {} is not empty; {cure}", target.app.database),
+            ));
         }
         pass.need::<PersistentVolumeClaim>(&cluster.backup_claim()).await?;
         start(database, pass, &name, &cluster, restore, target).await?;
@@ -79,7 +81,7 @@ pub async fn run(
         None => Err(running(&name)),
         Some(None) => Ok(name),
         Some(Some(why)) => Err(Halt::stalled(
-            "RestoreFailed",
+            Reason::RestoreFailed,
             format!("{why}. Nothing was restored; to try again, change restore or delete Job {name}"),
         )),
     }
@@ -145,5 +147,5 @@ pub async fn clear_away(pass: &Pass, name: &ObjectName) -> Outcome {
 }
 
 fn running(job: &ObjectName) -> Halt {
-    Halt::waiting("Restoring", format!("Job {job} is restoring the dump"))
+    Halt::waiting(Reason::Restoring, format!("Job {job} is restoring the dump"))
 }

@@ -3,7 +3,7 @@
 mod plan;
 
 use homelab_api::{
-    ApiKind, ObjectName,
+    ApiKind, ObjectName, Reason,
     kinds::redis_server::{Facts, PORT, RedisServer},
 };
 use k8s_openapi::api::core::v1::Secret;
@@ -47,5 +47,5 @@ fn rolled_out(deployment: &DynamicObject) -> Outcome {
         current && (found["type"] == "ReplicaFailure" || found["reason"] == "ProgressDeadlineExceeded")
     });
     let why = trouble.filter_map(|found| found["message"].as_str()).next_back().unwrap_or("its pod is not ready yet");
-    Err(Halt::waiting("Starting", format!("Deployment {}: {why}", ObjectName::of(deployment))))
+    Err(Halt::waiting(Reason::Starting, format!("Deployment {}: {why}", ObjectName::of(deployment))))
 }

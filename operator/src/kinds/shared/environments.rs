@@ -1,6 +1,6 @@
 //! Finding the Environment that an object refers to.
 
-use homelab_api::{ObjectName, kinds::environment::Environment};
+use homelab_api::{ObjectName, Reason, kinds::environment::Environment};
 
 use crate::{
     kinds::Pass,
@@ -12,7 +12,7 @@ pub async fn admitting(pass: &Pass, name: &ObjectName) -> Outcome<Environment> {
     let (environment, namespace) = (pass.need::<Environment>(name).await?, pass.owner().address.object.namespace);
     if !environment.admits(&namespace) {
         let message = format!("Environment {name} does not list {namespace} in its allowedNamespaces");
-        return Err(Halt::stalled("NotAllowed", message));
+        return Err(Halt::stalled(Reason::NotAllowed, message));
     }
     Ok(environment)
 }

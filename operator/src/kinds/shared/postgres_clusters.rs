@@ -1,7 +1,7 @@
 //! Finding a PostgresCluster, and the way to its running server.
 
 use homelab_api::{
-    ObjectName,
+    ObjectName, Reason,
     kinds::postgres_cluster::{PORT, PostgresCluster, meanings},
 };
 use k8s_openapi::api::core::v1::{Pod, Secret};
@@ -24,7 +24,7 @@ pub async fn find(pass: &Pass, name: &ObjectName) -> Outcome<PostgresCluster> {
             return Ok(cluster);
         }
     }
-    Err(Halt::waiting("NotFound", format!("neither PostgresCluster {first} nor {second} exists")))
+    Err(Halt::waiting(Reason::NotFound, format!("neither PostgresCluster {first} nor {second} exists")))
 }
 
 /// The server, for an object that depends on it.
@@ -57,7 +57,7 @@ pub fn address_of(pod: &Pod) -> Outcome<String> {
     let status = pod.status.clone().unwrap_or_default();
     let container = status.container_statuses.iter().flatten().next();
     if pod.metadata.deletion_timestamp.is_some() {
-        return Err(Halt::waiting("Restarting", format!("Pod {name} is shutting down")));
+        return Err(Halt::waiting(Reason::Restarting, format!("Pod {name} is shutting down")));
     }
     if let (Some(true), Some(address)) = (container.map(|container| container.ready), status.pod_ip) {
         return Ok(address);
@@ -66,10 +66,10 @@ pub fn address_of(pod: &Pod) -> Outcome<String> {
     if let Some(exit) = states.filter_map(|state| state.terminated.as_ref()).next().filter(|exit| exit.exit_code != 0) {
         let message = exit.message.as_deref().unwrap_or_default().trim();
         return Err(match exit.exit_code {
-            REFUSED => Halt::stalled("IncompatibleData", message),
+            REFUSED => Halt::stalled(Reason::IncompatibleData, message),
             code => {
                 let last_line = message.lines().next_back().or(exit.reason.as_deref()).unwrap_or_default();
-                Halt::waiting("Crashed", format!("Pod {name} exited with code {code}: {last_line}"))
+                Halt::waiting(Reason::Crashed, format!("Pod {name} exited with code {code}: {last_line}"))
             }
         });
     }
@@ -77,7 +77,7 @@ pub fn address_of(pod: &Pod) -> Outcome<String> {
     let unscheduled =
         status.conditions.into_iter().flatten().find(|found| found.type_ == "PodScheduled" && found.status == "False");
     Err(match waiting.or(unscheduled.and_then(|condition| condition.message)) {
-        Some(why) => Halt::waiting("Starting", format!("Pod {name} cannot start yet: {why}")),
-        None => Halt::waiting("Starting", format!("Pod {name} is starting")),
+        Some(why) => Halt::waiting(Reason::Starting, format!("Pod {name} cannot start yet: {why}")),
+        None => Halt::waiting(Reason::Starting, format!("Pod {name} is starting")),
     })
 }

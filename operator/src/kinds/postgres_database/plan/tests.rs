@@ -82,18 +82,21 @@ fn a_half_made_database_is_finished() {
 #[test]
 fn a_vanished_database_needs_its_own_id_acknowledged() {
     let dropped = Observed { database: None, ..settled() };
-    assert_eq!(plan(&dropped, |_| ()).unwrap_err().reason, "DatabaseVanished");
-    assert_eq!(plan(&dropped, |wanted| wanted.acknowledged = Some("older")).unwrap_err().reason, "DatabaseVanished");
+    assert_eq!(plan(&dropped, |_| ()).unwrap_err().reason, Reason::DatabaseVanished);
+    assert_eq!(
+        plan(&dropped, |wanted| wanted.acknowledged = Some("older")).unwrap_err().reason,
+        Reason::DatabaseVanished
+    );
     assert_eq!(plan(&dropped, |wanted| wanted.acknowledged = Some("old")).unwrap().id, "new");
     let wiped = plan(&Observed::default(), |wanted| wanted.known_id = Some("old"));
-    assert_eq!(wiped.unwrap_err().reason, "DatabaseVanished");
+    assert_eq!(wiped.unwrap_err().reason, Reason::DatabaseVanished);
 }
 
 #[test]
 fn only_a_restore_that_was_not_yet_carried_out_replaces_a_vanished_database() {
     let done = Mark { restored: Some("first".into()), ..mark(Some("old"), Some(7)) };
     let dropped = Observed { role: role(Some(done)), database: None };
-    assert_eq!(plan(&dropped, |wanted| wanted.restore = Some("first")).unwrap_err().reason, "DatabaseVanished");
+    assert_eq!(plan(&dropped, |wanted| wanted.restore = Some("first")).unwrap_err().reason, Reason::DatabaseVanished);
     let again = plan(&dropped, |wanted| wanted.restore = Some("second")).unwrap();
     assert_eq!((again.steps.contains(&Step::CreateDatabase), again.restored), (true, None));
 }
@@ -104,7 +107,7 @@ fn what_someone_else_made_is_a_conflict_and_is_never_dropped() {
     let foreign_database =
         Observed { role: None, database: Some(Database { owned_by_role: false, ..database(7, None) }) };
     for observed in [foreign_role, foreign_database] {
-        assert_eq!(plan(&observed, |_| ()).unwrap_err().reason, "Conflict");
+        assert_eq!(plan(&observed, |_| ()).unwrap_err().reason, Reason::Conflict);
         assert!(plan(&observed, |wanted| wanted.may_adopt = true).is_ok());
         assert_eq!(removal(&object(), &observed), []);
     }

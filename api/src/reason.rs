@@ -1,0 +1,78 @@
+//! The reasons in conditions and Events.
+
+use serde::Deserialize;
+use std::fmt;
+
+/// Why an object is as it is, in one word for programs. Users and scripts match on these names, so none is renamed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum Reason {
+    Ready,
+
+    // These say why an object is not Ready.
+    ApiError,
+    AuthentikError,
+    AuthentikRefused,
+    AuthentikUnavailable,
+    BackendTlsIgnored,
+    BadCertificate,
+    Conflict,
+    Crashed,
+    CrdMissing,
+    DatabaseVanished,
+    Deleting,
+    Downgrade,
+    EarlierData,
+    ExtensionNotAllowed,
+    GatewayNotReady,
+    IncompatibleData,
+    InvalidChild,
+    InvalidSecret,
+    InvalidSpec,
+    KeyringUnavailable,
+    KeyringUnreadable,
+    KeysLost,
+    NoCa,
+    NoCache,
+    NoGatewayAddress,
+    NoGatewayPod,
+    NoListener,
+    NoServiceEntry,
+    NoSuchPort,
+    NotAllowed,
+    NotEmpty,
+    NotFound,
+    NotInAuthentik,
+    NotIssued,
+    NotReady,
+    PartStalled,
+    PostgresError,
+    Raced,
+    Rejected,
+    Replacing,
+    Restarting,
+    RestoreFailed,
+    Restoring,
+    SecretIncomplete,
+    Starting,
+    StorageClassChanged,
+    Timeout,
+    TokenRefused,
+
+    // These appear only in Events.
+    Abandoned,
+    Adopted,
+    BackupFailed,
+    CaCreated,
+    CertificateRestored,
+    Inherited,
+    Kept,
+    Replaced,
+    Restored,
+    StorageLocationChanged,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
