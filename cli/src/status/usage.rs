@@ -1,17 +1,16 @@
-//! What the driver's pods say of their volumes and pools, at `/metrics`.
+//! How full the volumes and pools are, as each of the driver's pods reports it.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     net::{IpAddr, SocketAddr},
-    path::Path,
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
-use axum::http::Request;
+use axum::http::{Request, StatusCode};
 use futures::future::join_all;
 use homelab_api::{
-    driver::{HTTP_PORT, POD_SELECTOR},
+    driver::{HTTP_PORT, NodeUsage, POD_SELECTOR, USAGE_PATH},
     summary::Place,
 };
 use k8s_openapi::api::core::v1::Pod;
@@ -56,10 +55,13 @@ pub async fn read(Source { client, route, driver_namespace: namespace, .. }: &So
     }
     let node = |pod: &Pod| pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default();
     pods.sort_by_key(node);
-    let answers = join_all(pods.iter().map(|pod| tokio::time::timeout(PATIENCE, scrape(client, route, pod)))).await;
+    let answers = join_all(pods.iter().map(|pod| tokio::time::timeout(PATIENCE, ask(client, route, pod)))).await;
     for (node, answer) in pods.iter().map(node).zip(answers) {
         match answer.unwrap_or_else(|_| Err(anyhow!("it took too long"))) {
-            Ok(text) => readings.add(&node, &text),
+            Ok(Some(usage)) => readings.add(&node, usage),
+            Ok(None) => readings
+                .notes
+                .push(format!("No usage from {node}: its driver is of an older release, which does not report it")),
             Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403) => {
                 readings.notes.push(format!("No usage from {node}: {}", explain(error)));
             }
@@ -76,87 +78,61 @@ pub fn explain(error: anyhow::Error) -> String {
     }
 }
 
-async fn scrape(client: &Client, route: &Route, pod: &Pod) -> Result<String> {
+/// Returns `None` if the driver is of a release that does not report its usage.
+async fn ask(client: &Client, route: &Route, pod: &Pod) -> Result<Option<NodeUsage>> {
     let address = pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse::<IpAddr>().ok());
     let address = SocketAddr::new(address.context("it has not started")?, HTTP_PORT);
-    Ok(match route {
-        Route::PodAddress(http) => {
-            let request = http.get(format!("http://{address}/metrics"));
-            request.send().await?.error_for_status()?.text().await?
-        }
+    let text = match route {
+        Route::PodAddress(http) => match http.get(format!("http://{address}{USAGE_PATH}")).send().await? {
+            response if response.status() == StatusCode::NOT_FOUND => return Ok(None),
+            response => response.error_for_status()?.text().await?,
+        },
         Route::ApiServer => {
             let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
-            let url = format!("/api/v1/namespaces/{namespace}/pods/{name}:{HTTP_PORT}/proxy/metrics");
-            client.request_text(Request::get(url).body(Vec::new())?).await?
+            let url = format!("/api/v1/namespaces/{namespace}/pods/{name}:{HTTP_PORT}/proxy{USAGE_PATH}");
+            match client.request_text(Request::get(url).body(Vec::new())?).await {
+                // The API server's own 404, for a pod that is gone, has details that name the pod.
+                Err(kube::Error::Api(status)) if status.code == 404 && status.details.is_none() => return Ok(None),
+                text => text?,
+            }
         }
-    })
+    };
+    serde_json::from_str(&text).map(Some).map_err(|error| anyhow!("its answer cannot be read: {error}"))
 }
 
 impl Readings {
-    fn add(&mut self, node: &str, text: &str) {
-        // The values of each pool, and of each path in one, by metric.
-        let mut subjects: BTreeMap<(String, Option<String>), HashMap<&str, u64>> = BTreeMap::new();
-        for (metric, mut labels, value) in text.lines().filter_map(sample) {
-            if let Some(pool) = labels.remove("pool") {
-                subjects.entry((pool, labels.remove("path"))).or_default().insert(metric, value);
-            }
-        }
-        for ((pool, path), values) in subjects {
-            let value = |metric| values.get(metric).copied();
-            if let Some(path) = path {
-                let place = Place { node: node.into(), path: Path::new(&pool).join(path) };
-                let sizes = value("homelab_csi_volume_used_bytes").zip(value("homelab_csi_volume_capacity_bytes"));
-                self.volumes
-                    .extend(sizes.map(|(used_bytes, capacity_bytes)| (place, Usage { used_bytes, capacity_bytes })));
-            } else if let Some(up) = value("homelab_csi_pool_up") {
-                let sizes = value("homelab_csi_pool_size_bytes").zip(value("homelab_csi_pool_available_bytes"));
-                self.pools.push(Pool {
-                    node: node.into(),
-                    path: pool,
-                    up: up == 1,
-                    usage: sizes
-                        .map(|(size, free)| Usage { used_bytes: size.saturating_sub(free), capacity_bytes: size }),
-                    trash_bytes: value("homelab_csi_trash_bytes").unwrap_or(0),
-                });
-            }
+    fn add(&mut self, node: &str, NodeUsage { mut pools, .. }: NodeUsage) {
+        pools.sort_by(|a, b| a.path.cmp(&b.path));
+        for pool in pools {
+            self.volumes.extend(pool.volumes.into_iter().filter_map(|volume| {
+                let usage = Usage { used_bytes: volume.used?, capacity_bytes: volume.capacity };
+                Some((Place { node: node.into(), path: volume.path }, usage))
+            }));
+            let sizes = pool.size.zip(pool.available);
+            self.pools.push(Pool {
+                node: node.into(),
+                path: pool.path.display().to_string(),
+                up: pool.up,
+                usage: sizes.map(|(size, free)| Usage { used_bytes: size.saturating_sub(free), capacity_bytes: size }),
+                trash_bytes: pool.trash_bytes.unwrap_or(0),
+            });
         }
     }
-}
-
-/// Reads `metric{label="value",...} number`.
-fn sample(line: &str) -> Option<(&str, HashMap<&str, String>, u64)> {
-    let (metric, mut rest) = line.split_once('{')?;
-    let mut labels = HashMap::new();
-    while !rest.starts_with('}') {
-        let (label, quoted) = rest.split_once('=')?;
-        // The format's escapes are among JSON's.
-        let mut strings = serde_json::Deserializer::from_str(quoted).into_iter();
-        labels.insert(label, strings.next()?.ok()?);
-        rest = quoted.get(strings.byte_offset()..)?.trim_start_matches(',');
-    }
-    Some((metric, labels, rest[1..].split_whitespace().next()?.parse::<f64>().ok()? as u64))
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
     fn volumes_and_pools_are_read_and_all_else_is_skipped() {
         let mut readings = Readings::default();
-        let text = r#"# HELP homelab_csi_pool_up Whether {it} is.
-homelab_csi_calls_total{method="Probe",code="Ok"} 3
-homelab_csi_pool_up{pool="/a \"b\",}"} 1
-homelab_csi_pool_size_bytes{pool="/a \"b\",}"} 1e3
-homelab_csi_pool_available_bytes{pool="/a \"b\",}"} 400
-homelab_csi_pool_up{pool="/gone"} 0
-homelab_csi_volume_used_bytes{claim="c",pool="/p",path="/p/n/c"} 5
-homelab_csi_volume_capacity_bytes{claim="c",pool="/p",path="/p/n/c"} 10
-homelab_csi_volume_capacity_bytes{claim="unmeasured",pool="/p",path="/p/n/d"} 10
-homelab_csi_pool_up{pool="/cut
-homelab_csi_pool_up{pool="/odd"}
-{"#;
-        readings.add("one", text);
+        let volumes = json!([{"path": "/p/n/c", "used": 5, "capacity": 10}, {"path": "/p/n/d", "capacity": 10}]);
+        let pool = json!({"path": "/a \"b\",}", "up": true, "size": 1000, "available": 400, "volumes": volumes});
+        let usage = json!({"pools": [{"path": "/gone", "up": false}, pool], "ofANewerRelease": 3});
+        readings.add("one", serde_json::from_value(usage).unwrap());
         let place = Place { node: "one".into(), path: "/p/n/c".into() };
         assert_eq!(readings.volumes, [(place, Usage { used_bytes: 5, capacity_bytes: 10 })].into());
         let pools: Vec<_> = readings.pools.iter().map(|pool| (&*pool.path, pool.up, pool.usage)).collect();
