@@ -3,12 +3,14 @@
 use clap::{Parser, Subcommand};
 
 use crate::{
-    commands::{dumps, export, forget, import, keyring, snapshots, trash, volumes},
+    commands::{dumps, export, forget, import, keyring, snapshots, status, trash, volumes},
+    migrate::MigrateArgs,
     session::{Listing, OnNode, Options},
 };
 
 const AFTER_HELP: &str = "\
 Examples:
+  kubectl homelab status --watch
   kubectl homelab volumes -A
   kubectl homelab trash restore photos/library
   kubectl homelab export photos/library --file library.tar
@@ -17,7 +19,7 @@ Examples:
 Exit status: 0 if all is well, 1 after an error, 2 for a wrong command line, and 3 if something needs attention or a
 node did not answer.";
 
-/// Looks after the volumes, dumps and keyring of a homelab cluster, on all of its nodes at once.
+/// Shows the status of a homelab cluster, and looks after its volumes, dumps and keyring on all nodes at once.
 #[derive(Debug, Parser)]
 #[command(name = "kubectl-homelab", bin_name = "kubectl homelab", version, after_help = AFTER_HELP)]
 pub struct Cli {
@@ -29,6 +31,8 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Show each Environment with its services, apps and volumes, and why anything is not Ready
+    Status(status::Args),
     /// Show what takes up each disk: claimed, kept and set-aside data, snapshots and trash, largest first
     Volumes(volumes::Args),
     /// List, restore and purge deleted volumes, and send data that no claim has to the trash
@@ -47,6 +51,8 @@ pub enum Command {
     Forget(forget::Args),
     /// List, export, import and forget the credentials that outlive the cluster
     Keyring(keyring::Args),
+    /// Take over the volumes, objects and Secrets of the original operator, or claims of k3s's local-path
+    Migrate(MigrateArgs),
     /// Print the certificate of the cluster's private certificate authority
     Ca,
     /// Show the versions of the plugin, the operator and each node's driver

@@ -6,8 +6,10 @@
 use std::io::{Read, Write};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use homelab_api::keyring::{Entry, HOLDER, Keys, Stored, export_lines, export_trailer};
+use homelab_api::keyring::{Entry, EntryRow, HOLDER, Keys, Stored, export_lines, export_trailer};
 use serde_json::json;
+
+use crate::terminal;
 
 /// The way to a keyring's entries.
 #[allow(async_fn_in_trait, reason = "the commands run on one thread")]
@@ -39,20 +41,32 @@ fn check(problems: &[String]) -> Result<()> {
     Ok(())
 }
 
-pub async fn list(keyring: &impl Keyring) -> Result<()> {
+/// Prints a row for every entry. It fails after that if a file is too damaged to be an entry.
+pub async fn list(keyring: &impl Keyring, json: bool) -> Result<()> {
     let ((entries, problems), keys) = (stored(keyring).await?, keyring.keys().await?);
-    for stored in entries {
-        let content = match stored.open(&keys) {
-            Ok((entry, _)) => match entry.notes.get(HOLDER) {
-                Some(holder) => format!("held by {holder}"),
-                None => entry.values.into_keys().collect::<Vec<_>>().join(", "),
-            },
-            Err(why) => why,
-        };
-        let state = if stored.is_sealed() { "encrypted" } else { "plain" };
-        writeln!(std::io::stdout(), "{:<60} {state:<9} {content}", stored.name)?;
+    let rows = entries.iter().map(|stored| row(stored, &keys));
+    if json {
+        let damaged = problems.iter().map(|why| EntryRow { problem: Some(why.clone()), ..EntryRow::default() });
+        terminal::print_json(&rows.chain(damaged).collect::<Vec<_>>())?;
+    } else {
+        for EntryRow { name, encrypted, keys, holder, problem } in rows {
+            let content = problem.or(holder.map(|holder| format!("held by {holder}")));
+            let content = content.unwrap_or_else(|| keys.unwrap_or_default().join(", "));
+            let state = if encrypted == Some(true) { "encrypted" } else { "plain" };
+            writeln!(std::io::stdout(), "{:<60} {state:<9} {content}", name.unwrap_or_default())?;
+        }
     }
     check(&problems)
+}
+
+fn row(stored: &Stored, keys: &Keys) -> EntryRow {
+    let row = EntryRow { name: Some(stored.name.clone()), encrypted: Some(stored.is_sealed()), ..EntryRow::default() };
+    match stored.open(keys) {
+        Ok((Entry { values, mut notes, .. }, _)) => {
+            EntryRow { keys: Some(values.into_keys().collect()), holder: notes.remove(HOLDER), ..row }
+        }
+        Err(why) => EntryRow { problem: Some(why), ..row },
+    }
 }
 
 /// Writes every entry to standard output, and then a line that counts them.
@@ -98,4 +112,23 @@ pub async fn forget(keyring: &impl Keyring, names: &[String]) -> Result<()> {
         writeln!(std::io::stdout(), "{name}: forgotten")?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_names_keys_and_holders_and_never_a_value() {
+        let row = |line: &str| json!(row(&Stored::parse(line.as_bytes()).unwrap(), &Keys::default()));
+        assert_eq!(
+            row(r#"{"format":1,"name":"A/b/c","plain":{"values":{"pin":"MTIz"},"notes":{"holder":"b/c"}}}"#),
+            json!({"name": "A/b/c", "encrypted": false, "keys": ["pin"], "holder": "b/c", "problem": null})
+        );
+        let sealed = row(r#"{"format":1,"name":"A/b/c","sealed":"MTIz"}"#);
+        assert_eq!(
+            [&sealed["encrypted"], &sealed["problem"]],
+            [&json!(true), &json!("is encrypted, and no key is set")]
+        );
+    }
 }

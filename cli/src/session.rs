@@ -17,10 +17,10 @@ use crate::{
 pub struct Options {
     /// The namespace to look in [default: the context's]
     #[arg(short, long, global = true, value_parser = names::kubernetes_name)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// Look in all namespaces
     #[arg(short = 'A', long, global = true)]
-    all_namespaces: bool,
+    pub all_namespaces: bool,
     /// Do not ask before removing or replacing something
     #[arg(short, long, global = true)]
     yes: bool,
@@ -36,7 +36,7 @@ pub struct Options {
     homelab_namespace: String,
     /// How long a listing may take. A node that shows no sign of life in a fifth of this time counts as down
     #[arg(long, global = true, value_name = "DURATION", default_value = "30s", value_parser = timeout)]
-    request_timeout: Duration,
+    pub request_timeout: Duration,
 }
 
 #[derive(Debug, Args)]

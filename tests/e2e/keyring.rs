@@ -85,7 +85,7 @@ fn alone_while_it_is_away_only_generation_waits_and_with_a_key_it_is_unreadable(
     restart_operator();
     namespace.apply(&keys("old"));
     namespace.await_waiting("generatesecret/old", "encrypted with another key");
-    namespace.await_event("new", "keyring forget GenerateSecret/keyless/new");
+    namespace.await_event("new", "kubectl homelab keyring forget GenerateSecret/keyless/new");
     namespace.await_ready("generatesecret/new");
     set_keys(&KEYS);
     assert_eq!(namespace.secret("old")["a"], old["a"]);

@@ -119,6 +119,13 @@ fn migrate() -> Command {
     command
 }
 
+/// `kubectl homelab migrate`, without a terminal to ask on.
+fn plugin_migrate(args: &[&str]) -> Result<String, String> {
+    let mut command = Command::new("setsid");
+    command.arg("--wait").arg(program("kubectl-homelab")).args(["migrate", "--local-path=old/media"]);
+    attempt(command.args(args), "")
+}
+
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn alone_the_originals_volumes_secrets_and_users_are_taken_over_however_often_the_command_is_killed() {
@@ -161,9 +168,17 @@ fn alone_the_originals_volumes_secrets_and_users_are_taken_over_however_often_th
         || namespace.kubectl(&["get", "pvc,secrets,pods", "-o=jsonpath={..metadata.uid} {..metadata.annotations}"]);
     let steps = eventually(|| attempt(migrate().arg("--dry-run"), ""));
     let before = versions();
-    assert_eq!((run(migrate().arg("--dry-run")), versions()), (steps.clone(), before));
+    assert_eq!((run(migrate().arg("--dry-run")), versions()), (steps.clone(), before.clone()));
     assert_has(&steps, "would give claim old/files a CSI volume of /data/volumes/old/old/files on node2");
     assert_has(&steps, "would hand over Secret old/keys");
+    assert_eq!(plugin_migrate(&["--dry-run"]).unwrap(), steps);
+    let unasked = plugin_migrate(&[]).unwrap_err();
+    for part in ["give claim old/files a CSI volume", "hand over Secret old/keys", "Add --yes"] {
+        assert_has(&unasked, part);
+    }
+    assert_has(&plugin_migrate(&["--yes", "--context=no-such-context"]).unwrap_err(), "cannot find a cluster");
+    assert_has(&plugin_migrate(&["--yes", "-n", "old"]).unwrap_err(), "takes no --namespace");
+    assert_eq!(versions(), before);
 
     let seed = std::env::var("HOMELAB_SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
     let (mut random, mut kills) = (fastrand::Rng::with_seed(seed), 0);
@@ -177,6 +192,7 @@ fn alone_the_originals_volumes_secrets_and_users_are_taken_over_however_often_th
     }
     say(&format!("migrate was killed {kills} times, with HOMELAB_SEED={seed}"));
     assert_eq!(run(&mut migrate()), "nothing is left to migrate");
+    assert_eq!(plugin_migrate(&["--yes"]).unwrap(), "nothing is left to migrate");
 
     namespace.await_ready("environment/old");
     let data = format!("{POSTGRES}-{POSTGRES}-0");

@@ -27,6 +27,13 @@ fn report() -> Value {
     report
 }
 
+/// The exit code and the output of `kubectl homelab status`.
+fn plugin_status(args: &[&str]) -> (Option<i32>, String) {
+    let mut command = Command::new(program("kubectl-homelab"));
+    let output = command.args(["status", "--request-timeout=2m"]).args(args).output().unwrap();
+    (output.status.code(), String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
 /// The node that these names lead to, from the top of a list.
 fn node(nodes: &Value, names: &[&str]) -> Value {
     let found = nodes.as_array().into_iter().flatten().find(|node| node["name"] == names[0]).unwrap_or(&Value::Null);
@@ -47,7 +54,11 @@ fn the_tree_leads_from_an_app_to_the_root_of_its_trouble() {
     let (_home, app) = (bare_environment("tree", postgres), Namespace::create("tree-app"));
     let log = directory().join("status-watch.log");
     let mut watch = status(&["--watch", "--json"]).stdout(File::create(&log).unwrap()).spawn().unwrap();
-    becomes(true, || fs::read_to_string(&log).unwrap().ends_with('\n'));
+    let plugin_log = directory().join("plugin-status-watch.log");
+    let mut plugin = Command::new(program("kubectl-homelab"));
+    plugin.args(["status", "--watch", "-o", "json", "-n", "tree-app", "--request-timeout=2m"]);
+    let mut plugin_watch = plugin.stdout(File::create(&plugin_log).unwrap()).spawn().unwrap();
+    becomes(true, || [&log, &plugin_log].iter().all(|log| fs::read_to_string(log).unwrap().ends_with('\n')));
     app.apply(&database("db", "tree/tree"));
     app.apply(&route("stray", "nowhere", "stray"));
     app.apply(&resource("GenerateSecret", "keys", json!({"fields": [{"name": "pin", "value": "told-to-nobody"}]})));
@@ -66,17 +77,34 @@ fn the_tree_leads_from_an_app_to_the_root_of_its_trouble() {
     assert_eq!(seen["healthy"], false);
     assert!(!seen.to_string().contains("told-to-nobody"));
 
+    let awaited = json!({"kind": "PostgresCluster", "namespace": "tree", "name": "tree-postgres-cluster"});
+    assert_eq!(app.field("postgresdatabase/db", "/status/causes/0/waitsFor"), awaited);
+
+    let whole: Value = serde_json::from_str(&plugin_status(&["-o", "json"]).1).unwrap();
+    assert_eq!(in_app(&whole, "db")["cause"]["message"], why);
+    assert_eq!(node(&whole["environments"], &["tree", "tree-postgres-cluster"])["state"], "Waiting");
+    let context = app.kubectl(&["config", "current-context"]);
+    let (code, shown) = plugin_status(&["-n", "tree-app", "-o", "wide", "--context", &context]);
+    for part in ["PostgresDatabase db", "(NotReady)", why, "Pool /data/volumes  node2", "2 of 4 need attention"] {
+        assert_has(&shown, part);
+    }
+    assert_eq!((code, shown.contains("PostgresCluster tree-postgres-cluster")), (Some(3), false), "{shown}");
+    assert_eq!(plugin_status(&["--context", "no-such-context"]).0, Some(1));
+
     // Under the operator's own rights.
     let shown = Namespace::existing("homelab").exec(OPERATOR, &["homelab-operator", "status"]).unwrap_err();
     for part in ["Environment tree/tree  tree.example.com", why, "Pool /data/volumes  node2", "exit code 3"] {
         assert_has(&shown, part);
     }
 
-    becomes(true, || {
-        let lines = fs::read_to_string(&log).unwrap();
-        let last = lines.lines().filter_map(|line| serde_json::from_str(line).ok()).next_back().unwrap();
-        in_app(&last, "keys")["state"] == "Ready"
-    });
+    for log in [&log, &plugin_log] {
+        becomes(true, || {
+            let lines = fs::read_to_string(log).unwrap();
+            let last = lines.lines().filter_map(|line| serde_json::from_str(line).ok()).next_back().unwrap();
+            in_app(&last, "keys")["state"] == "Ready"
+        });
+    }
+    stop(&mut plugin_watch, Signal::SIGTERM);
     assert!(stop(&mut watch, Signal::SIGINT).success());
 }
 

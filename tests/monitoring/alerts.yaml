@@ -72,12 +72,12 @@ tests:
         alertname: HomelabObjectNotReady
         exp_alerts:
           - exp_labels: {severity: warning, kind: HttpService, object_namespace: "n", name: broken}
-            exp_annotations: {summary: HttpService n/broken is not Ready. homelab-operator status says why.}
+            exp_annotations: {summary: HttpService n/broken is not Ready. kubectl homelab status says why.}
       - eval_time: 20m
         alertname: HomelabBackupFailed
         exp_alerts:
           - exp_labels: {severity: critical, object_namespace: "n", name: failed}
-            exp_annotations: {summary: The backup of n/failed failed. homelab-operator status says why.}
+            exp_annotations: {summary: The backup of n/failed failed. kubectl homelab status says why.}
 
   - interval: 1h
     input_series:

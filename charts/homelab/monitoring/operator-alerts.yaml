@@ -13,13 +13,13 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.kind }} {{ $labels.object_namespace }}/{{ $labels.name }} is not Ready. homelab-operator status says why."
+          summary: "{{ $labels.kind }} {{ $labels.object_namespace }}/{{ $labels.name }} is not Ready. kubectl homelab status says why."
       - alert: HomelabBackupFailed
         expr: max by (object_namespace, name) (homelab_operator_backup_failing) == 1
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "The backup of {{ $labels.object_namespace }}/{{ $labels.name }} failed. homelab-operator status says why."
+          summary: "The backup of {{ $labels.object_namespace }}/{{ $labels.name }} failed. kubectl homelab status says why."
       # For runs that never start. These two allow for a weekly schedule.
       - alert: HomelabBackupTooOld
         expr: time() - max by (object_namespace, name) (homelab_operator_backup_last_success_timestamp_seconds > 0) > 8 * 86400

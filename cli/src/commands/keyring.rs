@@ -3,8 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use homelab_api::keyring::export_lines;
-use serde::{Deserialize, Serialize};
+use homelab_api::keyring::{EntryRow, export_lines};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -44,15 +43,6 @@ enum Command {
     },
 }
 
-#[derive(Deserialize, Serialize)]
-struct Entry {
-    name: Option<String>,
-    encrypted: Option<bool>,
-    keys: Option<Vec<String>>,
-    holder: Option<String>,
-    problem: Option<String>,
-}
-
 pub async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
     match &args.command {
         Command::List(listing) => list(session, listing).await,
@@ -63,13 +53,13 @@ pub async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
 }
 
 async fn list(session: &Session, listing: &Listing) -> Result<ExitCode> {
-    let parse = |output: &[u8]| serde_json::from_slice::<Vec<Entry>>(output).ok();
+    let parse = |output: &[u8]| serde_json::from_slice::<Vec<EntryRow>>(output).ok();
     let (entries, partial) = read(session, &["keyring", "list", "--json"], parse).await?;
     if listing.output == Some(Format::Json) {
         terminal::print_json(&json!({"items": entries}))?;
     } else {
         let mut table = Table::new(&["NAME", "ENCRYPTED", "KEYS", "HOLDER"], &[], false);
-        for Entry { name, encrypted, keys, holder, problem } in &entries {
+        for EntryRow { name, encrypted, keys, holder, problem } in &entries {
             let encrypted = encrypted.map(|encrypted| if encrypted { "yes" } else { "no" }.into());
             table.row([name.clone(), encrypted, keys.as_ref().map(|keys| keys.join(",")), holder.clone()]);
             if let Some(problem) = problem {

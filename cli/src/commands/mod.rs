@@ -9,7 +9,9 @@ pub mod export;
 pub mod forget;
 pub mod import;
 pub mod keyring;
+mod migrate;
 pub mod snapshots;
+pub mod status;
 pub mod trash;
 mod version;
 pub mod volumes;
@@ -26,6 +28,7 @@ use crate::{
 pub async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
     let session = async || Session::open(&options).await;
     match &command {
+        Command::Status(args) => status::run(&options, args).await,
         Command::Volumes(args) => volumes::run(&session().await?, args).await,
         Command::Trash(args) => trash::run(&session().await?, args).await,
         Command::Snapshots(args) => snapshots::run(&session().await?, args).await,
@@ -35,6 +38,7 @@ pub async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
         Command::Doctor(args) => doctor::run(&session().await?, args).await,
         Command::Forget(args) => forget::run(&session().await?, args).await,
         Command::Keyring(args) => keyring::run(&session().await?, args).await,
+        Command::Migrate(args) => migrate::run(&options, args).await,
         Command::Ca => ca::run(&session().await?).await,
         Command::Version(listing) => version::run(&options, listing).await,
         Command::Completions { shell } => completions::run(*shell),

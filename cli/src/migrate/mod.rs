@@ -1,4 +1,4 @@
-//! `homelab-operator migrate`: taking over from the original TypeScript operator, and from k3s's local-path.
+//! Taking over from the original TypeScript operator, and from k3s's local-path.
 //!
 //! Every step is found from what the cluster has, so a run that was cut short is finished by the next.
 
@@ -7,9 +7,7 @@ mod objects;
 mod swap;
 mod volumes;
 
-use std::fmt::Display;
-
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use homelab_api::ObjectName;
 use k8s_openapi::api::{
@@ -17,6 +15,8 @@ use k8s_openapi::api::{
     core::v1::{Pod, PodSpec},
 };
 use kube::{Api, Client, api::ListParams};
+
+use crate::terminal::{self, Consent};
 
 #[derive(Debug, Args)]
 pub struct MigrateArgs {
@@ -31,32 +31,57 @@ pub struct MigrateArgs {
     pub class: String,
 }
 
-pub async fn run(client: &Client, args: &MigrateArgs) -> Result<()> {
-    check_original_is_stopped(client).await?;
-    let (volumes, changes) = (volumes::plan(client, args).await?, objects::plan(client).await?);
-    let say = |step: &dyn Display| println!("{}{step}", if args.dry_run { "would " } else { "" });
-    if volumes.is_empty() && changes.is_empty() {
-        println!("nothing is left to migrate");
+/// All that is left to do. Making a plan checks everything and changes nothing.
+struct Plan {
+    volumes: Vec<volumes::Volume>,
+    changes: Vec<objects::Change>,
+}
+
+pub async fn run(client: &Client, args: &MigrateArgs, consent: Consent) -> Result<()> {
+    let mut plan = Plan::make(client, args).await?;
+    let steps = plan.steps();
+    if steps.is_empty() {
+        return terminal::say("nothing is left to migrate");
     }
-    // All are noted before any pod stops, while it is still known which node each pod used.
-    for volume in volumes.iter().filter(|_| !args.dry_run) {
-        swap::note(client, volume).await?;
+    if args.dry_run {
+        return steps.iter().try_for_each(|step| terminal::say(format_args!("would {step}")));
     }
-    for volume in &volumes {
-        say(volume);
-        if !args.dry_run {
+    if matches!(consent, Consent::Ask) {
+        consent.confirm(&format!("The migration takes these steps:\n  {}", steps.join("\n  ")))?;
+        // The answer can take any time, and a pod that moved meanwhile would make the plan choose the wrong node.
+        plan = Plan::make(client, args).await?;
+        ensure!(plan.steps() == steps, "the steps are no longer the same, so nothing was changed; run migrate again");
+    }
+    plan.carry_out(client).await
+}
+
+impl Plan {
+    async fn make(client: &Client, args: &MigrateArgs) -> Result<Self> {
+        check_original_is_stopped(client).await?;
+        Ok(Self { volumes: volumes::plan(client, args).await?, changes: objects::plan(client).await? })
+    }
+
+    fn steps(&self) -> Vec<String> {
+        self.volumes.iter().map(ToString::to_string).chain(self.changes.iter().map(ToString::to_string)).collect()
+    }
+
+    async fn carry_out(&self, client: &Client) -> Result<()> {
+        // Every volume gets its note before any pod stops, while it is still known which node each pod used.
+        for volume in &self.volumes {
+            swap::note(client, volume).await?;
+        }
+        for volume in &self.volumes {
+            terminal::say(volume)?;
             let failed =
                 || format!("claim {} is not done; its data is safe, and migrate can run again", volume.claim());
             swap::run(client, volume).await.with_context(failed)?;
         }
-    }
-    for change in &changes {
-        say(change);
-        if !args.dry_run {
+        for change in &self.changes {
+            terminal::say(change)?;
             change.make(client).await.with_context(|| format!("cannot {change}"))?;
         }
+        Ok(())
     }
-    Ok(())
 }
 
 /// Its image has our operator's name, but it takes no arguments.

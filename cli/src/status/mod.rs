@@ -24,6 +24,7 @@ use std::{
 use anyhow::Result;
 pub use observe::{InstalledNames, Observer, Source};
 use report::Report;
+pub use tree::View;
 pub use usage::Route;
 
 use crate::exit;

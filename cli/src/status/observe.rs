@@ -29,7 +29,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     claims::{Remark, Storage},
     report::Report,
-    tree::{self, Facts},
+    tree::{self, Facts, View},
     usage::{self, Readings, Route, explain},
 };
 
@@ -63,18 +63,22 @@ pub struct Source {
 
 pub struct Observer {
     source: Source,
+    /// What its reports show. By default it is the whole cluster.
+    pub view: View,
+    /// How long one look at the cluster may take.
+    pub patience: Duration,
     readings: Option<(Instant, Readings)>,
     pause: Duration,
 }
 
 impl Observer {
     pub fn new(source: Source) -> Self {
-        Self { source, readings: None, pause: PAUSE }
+        Self { source, view: View::default(), patience: PATIENCE, readings: None, pause: PAUSE }
     }
 
     pub async fn report(&mut self) -> Result<Report> {
-        let facts = timeout(PATIENCE, self.facts()).await.context("the API server does not answer")?;
-        Ok(tree::build(&facts?))
+        let facts = timeout(self.patience, self.facts()).await.context("the API server does not answer")?;
+        Ok(tree::build(&facts?, &self.view))
     }
 
     /// Waits for a report that differs from the last.

@@ -25,7 +25,17 @@ pub struct Facts {
     pub problems: Vec<String>,
 }
 
+/// What a report is to show.
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    /// If set, only this namespace's objects are shown and counted. Their causes are still followed into others.
+    pub namespace: Option<String>,
+    /// Whether to add each object's reason and each volume's path to its detail.
+    pub wide: bool,
+}
+
 struct Index<'a> {
+    wide: bool,
     facts: &'a Facts,
     items: HashMap<ObjectId, &'a Summary>,
     makers: HashMap<&'a Address, &'a Summary>,
@@ -34,10 +44,11 @@ struct Index<'a> {
     classes: HashMap<&'a str, &'a ObjectName>,
 }
 
-pub fn build(facts: &Facts) -> Report {
+pub fn build(facts: &Facts, view: &View) -> Report {
     let mut items: Vec<_> = facts.items.iter().collect();
     items.sort_by_key(|item| (item.tier, &item.address.kind.kind, item.name()));
-    let index = Index::new(facts, &items);
+    let index = Index::new(facts, &items, view.wide);
+    let is_shown = |item: &Summary| view.namespace.as_ref().is_none_or(|only| *only == item.name().namespace);
 
     let mut used: HashMap<&str, BTreeSet<&ObjectName>> = HashMap::new();
     for item in &items {
@@ -45,8 +56,8 @@ pub fn build(facts: &Facts) -> Report {
     }
     let mut services: HashMap<&ObjectName, Vec<Node>> = HashMap::new();
     let mut apps: HashMap<Option<&ObjectName>, BTreeMap<&str, Vec<Node>>> = HashMap::new();
-    for item in items.iter().filter(|item| item.tier != Tier::Environment && !index.makers.contains_key(&item.address))
-    {
+    let stands_alone = |item: &Summary| item.tier != Tier::Environment && !index.makers.contains_key(&item.address);
+    for item in items.iter().filter(|item| is_shown(item) && stands_alone(item)) {
         let namespace = &*item.name().namespace;
         // What names no Environment, such as a GenerateSecret, stays with the rest of its app.
         let neighbours = used.get(namespace).filter(|used| used.len() == 1 && item.via.is_empty());
@@ -62,20 +73,25 @@ pub fn build(facts: &Facts) -> Report {
         groups.map(|(name, children)| Node { kind: "Namespace".into(), name: name.into(), children, ..Node::default() })
     };
     let other = namespaces(None).collect();
-    let environments = items.iter().filter(|item| item.tier == Tier::Environment).map(|item| {
+    let environments = items.iter().filter(|item| item.tier == Tier::Environment).filter_map(|item| {
         let mut node = index.node(item);
+        if !is_shown(item) {
+            // Another namespace's Environment is shown only as the heading of the apps that use it.
+            node.children.clear();
+        }
         node.children.extend(services.remove(item.name()).into_iter().flatten().chain(namespaces(Some(item.name()))));
-        node
+        (is_shown(item) || !node.children.is_empty()).then_some(node)
     });
 
     let pools = &facts.readings.pools;
     let down = pools.iter().filter(|pool| !pool.up).map(|pool| format!("Pool {} on {} is down", pool.path, pool.node));
     let problems: Vec<_> = facts.problems.iter().chain(&facts.readings.problems).cloned().chain(down).collect();
     let backup_fails = |item: &Summary| item.backup.as_ref().is_some_and(|backup| backup.message.is_some());
-    let troubled = items.iter().filter(|item| !item.state.is_fine() || backup_fails(item)).count();
+    let counted = || items.iter().filter(|item| is_shown(item));
+    let troubled = counted().filter(|item| !item.state.is_fine() || backup_fails(item)).count();
     Report {
         healthy: troubled == 0 && problems.is_empty(),
-        summary: match (troubled, items.len()) {
+        summary: match (troubled, counted().count()) {
             (0, _) if !problems.is_empty() => "The platform needs attention".into(),
             (0, 0) => "There are no objects or volumes yet".into(),
             (0, _) => "All is well".into(),
@@ -91,7 +107,7 @@ pub fn build(facts: &Facts) -> Report {
 }
 
 impl<'a> Index<'a> {
-    fn new(facts: &'a Facts, sorted: &[&'a Summary]) -> Self {
+    fn new(facts: &'a Facts, sorted: &[&'a Summary], wide: bool) -> Self {
         let items: HashMap<_, _> = sorted.iter().map(|item| (item.address.id(), *item)).collect();
         let data_claims: HashMap<_, _> =
             sorted.iter().filter_map(|item| Some((item.unlabelled_claim.as_ref()?, *item))).collect();
@@ -110,7 +126,7 @@ impl<'a> Index<'a> {
         }
         let environments = sorted.iter().filter(|item| item.tier == Tier::Environment);
         let classes = environments.filter_map(|item| Some((item.class.as_deref()?, item.name()))).collect();
-        Self { facts, items, makers, parts, classes }
+        Self { wide, facts, items, makers, parts, classes }
     }
 
     fn parts(&self, item: &Summary) -> impl Iterator<Item = &'a Summary> {
@@ -149,13 +165,23 @@ impl<'a> Index<'a> {
         RootCause { object: (root.address != item.address).then(|| root.address.to_string()), message }
     }
 
+    fn detail(&self, item: &Summary) -> String {
+        if !self.wide {
+            return item.detail.clone();
+        }
+        let path = item.place.as_ref().map(|place| place.path.display().to_string());
+        let reason = item.reason.filter(|_| !item.state.is_fine()).map(|reason| format!("({reason})"));
+        let parts = [Some(item.detail.clone()), path, reason].into_iter().flatten();
+        parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("  ")
+    }
+
     fn node(&self, item: &'a Summary) -> Node {
         Node {
             kind: item.address.kind.kind.to_string(),
             namespace: item.name().namespace.clone(),
             name: item.name().name.clone(),
             state: Some(item.state),
-            detail: item.detail.clone(),
+            detail: self.detail(item),
             cause: matches!(item.state, State::Waiting | State::Stalled).then(|| self.cause(item)),
             backup: item.backup.clone(),
             usage: item.place.as_ref().and_then(|place| self.facts.readings.volumes.get(place)).copied(),

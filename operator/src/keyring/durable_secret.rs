@@ -30,7 +30,7 @@ impl From<KeyringError> for Halt {
             KeyringError::Away(_) => Self::polling(Reason::KeyringUnavailable, error.to_string()),
             KeyringError::Unreadable(name, _) => Self::polling(
                 Reason::KeyringUnreadable,
-                format!("{error}. To go on without it: homelab-operator keyring forget {name}"),
+                format!("{error}. To go on without it: kubectl homelab keyring forget {name}"),
             ),
         }
     }

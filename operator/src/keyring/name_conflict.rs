@@ -48,7 +48,7 @@ pub async fn settle_name(
         match contenders.iter().find(|it| it.rank.1.to_string() == holder) {
             Some(returned) => winner = returned.rank.1.clone(),
             None if memory.note(CLUSTER) != Some(&memory.cluster) => {
-                let cure = format!("apply that, or run homelab-operator keyring forget {entry_name}");
+                let cure = format!("apply that, or run kubectl homelab keyring forget {entry_name}");
                 return Err(Halt::stalled(
                     Reason::Conflict,
                     format!("{name} was {holder}'s before the rebuild; {cure}"),

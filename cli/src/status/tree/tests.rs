@@ -53,7 +53,7 @@ fn cluster(status: Value) -> Summary {
 }
 
 fn report(items: Vec<Summary>) -> Report {
-    build(&Facts { items, ..Facts::default() })
+    build(&Facts { items, ..Facts::default() }, &View::default())
 }
 
 #[test]
@@ -78,7 +78,10 @@ fn every_object_is_shown_once_and_where_it_belongs() {
         home(),
     ];
     let volumes = [(place, Usage { used_bytes: 3 << 28, capacity_bytes: 1 << 30 })].into();
-    let report = build(&Facts { items, readings: Readings { volumes, ..Readings::default() }, problems: vec![] });
+    let report = build(
+        &Facts { items, readings: Readings { volumes, ..Readings::default() }, problems: vec![] },
+        &View::default(),
+    );
     let expected = "\
 ✓ Environment home/home  lab.test
 ├─ ✓ PostgresCluster pg  PostgreSQL 17.2
@@ -137,7 +140,8 @@ fn a_failed_backup_needs_attention_and_an_unused_claim_does_not() {
 
 #[test]
 fn a_driver_that_does_not_answer_needs_attention_and_a_lack_of_rights_does_not() {
-    let healthy = |readings| build(&Facts { items: vec![home()], readings, problems: vec![] }).healthy;
+    let healthy =
+        |readings| build(&Facts { items: vec![home()], readings, problems: vec![] }, &View::default()).healthy;
     assert!(!healthy(Readings { problems: vec!["silent".into()], ..Readings::default() }));
     assert!(healthy(Readings { notes: vec!["forbidden".into()], ..Readings::default() }));
 }
@@ -169,4 +173,33 @@ fn only_the_recorded_causes_are_followed_and_not_the_words_of_a_message() {
     };
     assert_eq!(database(Value::Null), RootCause { object: None, message: words.into() });
     assert_eq!(database(json!([waiting_for::<PostgresCluster>("home/pg", words)])).message, "it crashed");
+}
+
+#[test]
+fn a_namespace_is_shown_alone_with_causes_from_anywhere() {
+    let items = vec![
+        home(),
+        waiting(Reason::Crashed, ["it crashed".into()], cluster(json!({}))),
+        object::<HttpService>("films/web", json!({"environment": "home/home"})),
+        Summary { place: Some(Place { node: "a".into(), path: "/pool/it".into() }), ..claim("photos/it", "homelab") },
+        waiting(
+            Reason::NotReady,
+            [waiting_for::<PostgresCluster>("home/pg", "not ready")],
+            object::<PostgresDatabase>("photos/db", json!({"cluster": "home/pg"})),
+        ),
+    ];
+    let facts = Facts { items, ..Facts::default() };
+    let narrowed = |namespace: &str| build(&facts, &View { namespace: Some(namespace.into()), wide: true });
+    let expected = "\
+✓ Environment home/home  lab.test
+└─ Namespace photos
+   ├─ … PostgresDatabase db  (NotReady)
+   │    Waiting on PostgresCluster home/pg: it crashed
+   └─ ✓ Volume it  /pool/it
+
+1 of 2 needs attention
+";
+    assert_eq!(text::render(&narrowed("photos"), false), expected);
+    assert!(narrowed("films").healthy && !narrowed("home").healthy);
+    assert!(narrowed("empty").environments.is_empty());
 }

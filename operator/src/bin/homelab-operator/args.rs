@@ -86,7 +86,11 @@ pub struct KeyringArgs {
 #[derive(Debug, Subcommand)]
 pub enum KeyringCommand {
     /// List the entries, without their values
-    List,
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
     /// Write all entries to standard output: encrypted if a key is set, and otherwise readable
     Export,
     /// Add the entries of an export on standard input that the keyring lacks

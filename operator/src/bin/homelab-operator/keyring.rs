@@ -17,7 +17,7 @@ pub async fn run(args: KeyringArgs) -> Result<()> {
     };
     match args.command {
         KeyringCommand::Serve(args) => server::run(args).await,
-        KeyringCommand::List => commands::list(&open().await?).await,
+        KeyringCommand::List { json } => commands::list(&open().await?, json).await,
         KeyringCommand::Export => commands::export(&open().await?).await,
         KeyringCommand::Import { overwrite } => commands::import(&open().await?, overwrite).await,
         KeyringCommand::Forget { names } => commands::forget(&open().await?, &names).await,

@@ -11,6 +11,7 @@ use clap::{CommandFactory, Parser};
 use homelab_cli::{
     ca, migrate,
     status::{self, Observer, Output, Route, Source},
+    terminal::Consent,
 };
 use homelab_operator::{Settings, http, until_signalled};
 use kube::{Client, Config};
@@ -38,7 +39,9 @@ fn dispatch(command: Option<Command>, settings: Settings, page_port: Option<u16>
         Some(Command::Ca) => block_on(async { ca::print(connect().await?).await })?,
         Some(Command::Crds) => std::io::stdout().write_all(homelab_operator::crds_yaml()?.as_bytes())?,
         Some(Command::Keyring(args)) => block_on(keyring::run(args))?,
-        Some(Command::Migrate(args)) => block_on(async { migrate::run(&connect().await?, &args).await })?,
+        Some(Command::Migrate(args)) => {
+            block_on(async { migrate::run(&connect().await?, &args, Consent::Given).await })?
+        }
         Some(Command::Completions { shell }) => {
             // The script goes through a buffer, because the generator panics if it cannot write.
             let mut script = Vec::new();
