@@ -25,9 +25,10 @@ bench: ## Measure the driver and the operator against their floors
 lint: ## Run the formatters and linters of every language here
 	@tests/run lint
 
-crds: ## Write manifests/crds.yaml from the Rust types
+crds: ## Write manifests/crds.yaml and the chart's kinds.yaml from the Rust types
 	cargo build --workspace
 	$${CARGO_TARGET_DIR:-target}/debug/homelab-operator crds >manifests/crds.yaml
+	$${CARGO_TARGET_DIR:-target}/debug/homelab-operator chart-kinds >charts/homelab/kinds.yaml
 
 # buildah keeps no layers unless told to, and would compile everything again for the second image.
 images: export BUILDAH_LAYERS = true

@@ -3,7 +3,7 @@
 //! Each line may use only the lines below it, which `tests/layers` checks.
 //!
 //! ```text
-//! serve              start-up: the lease, the CRDs, the controllers and the health port
+//! serve  manifests   start-up and shutdown; the files that `make crds` writes
 //! kinds              a folder per kind: its pure plan, and the effects that observe and apply
 //! settings           the flags
 //! routing  install   Istio or Gateway API behind one interface; Flux releases
@@ -18,17 +18,13 @@ mod clients;
 mod install;
 pub mod keyring;
 mod kinds;
+mod manifests;
 mod routing;
 mod runtime;
 mod serve;
 mod settings;
 
+pub use manifests::{chart_kinds_yaml, crds_yaml};
 pub use runtime::{http, until_signalled};
 pub use serve::serve;
 pub use settings::Settings;
-
-/// Every CustomResourceDefinition, as a YAML stream.
-pub fn crds_yaml() -> anyhow::Result<String> {
-    let documents = kinds::all().into_iter().map(|kind| Ok(format!("---\n{}", serde_saphyr::to_string(&kind.crd)?)));
-    documents.collect()
-}

@@ -2,15 +2,20 @@ use std::process::Command;
 
 use serde_json::Value;
 
-fn printed() -> String {
-    let output = Command::new(env!("CARGO_BIN_EXE_homelab-operator")).arg("crds").output().unwrap();
+fn printed(command: &str) -> String {
+    let output = Command::new(env!("CARGO_BIN_EXE_homelab-operator")).arg(command).output().unwrap();
     assert!(output.status.success());
     String::from_utf8(output.stdout).unwrap()
 }
 
 #[test]
 fn the_committed_crds_are_current() {
-    assert!(printed() == include_str!("../../manifests/crds.yaml"), "run make crds");
+    assert!(printed("crds") == include_str!("../../manifests/crds.yaml"), "run make crds");
+}
+
+#[test]
+fn the_charts_list_of_kinds_is_current() {
+    assert_eq!(printed("chart-kinds"), include_str!("../../charts/homelab/kinds.yaml"), "run make crds");
 }
 
 #[test]
@@ -23,7 +28,7 @@ fn every_field_has_a_description() {
             check(&path, &field["items"]);
         }
     }
-    let crds: Vec<Value> = serde_saphyr::from_multiple(&printed()).unwrap();
+    let crds: Vec<Value> = serde_saphyr::from_multiple(&printed("crds")).unwrap();
     assert!(!crds.is_empty());
     for crd in crds {
         check(crd["metadata"]["name"].as_str().unwrap(), &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);

@@ -1,7 +1,11 @@
 {{- if .Values.operator.enabled }}
 {{- $id := list . "operator" }}
-{{- $appKinds := list "authentikclients" "generate-secrets" "httpservices" "postgresdatabases" "redis-servers" }}
-{{- $kinds := concat $appKinds (list "authentikservers" "bootstraps" "environments" "postgres-clusters") }}
+{{- $kinds := list }}
+{{- $appKinds := list }}
+{{- range $plural, $kind := .Files.Get "kinds.yaml" | fromYaml }}
+{{- $kinds = append $kinds $plural }}
+{{- if $kind.forAppAuthors }}{{ $appKinds = append $appKinds $plural }}{{ end }}
+{{- end }}
 {{- $manage := "[get, list, watch, create, patch, delete]" }}
 {{- include "homelab.account" $id }}
 ---

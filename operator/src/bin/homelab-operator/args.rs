@@ -49,6 +49,9 @@ pub enum Command {
     Ca,
     /// Print the CustomResourceDefinitions
     Crds,
+    /// Print the list of kinds from which the chart makes its RBAC rules
+    #[command(hide = true)]
+    ChartKinds,
     /// Look after the credentials that outlive the cluster. Run it in the operator's pod, with kubectl exec
     Keyring(KeyringArgs),
     /// Take over the volumes, objects and Secrets of the original operator. Needs an administrator's KUBECONFIG

@@ -38,6 +38,7 @@ fn dispatch(command: Option<Command>, settings: Settings, page_port: Option<u16>
         Some(Command::Status(args)) => return block_on(show_status(args)),
         Some(Command::Ca) => block_on(async { ca::print(connect().await?).await })?,
         Some(Command::Crds) => std::io::stdout().write_all(homelab_operator::crds_yaml()?.as_bytes())?,
+        Some(Command::ChartKinds) => std::io::stdout().write_all(homelab_operator::chart_kinds_yaml().as_bytes())?,
         Some(Command::Keyring(args)) => block_on(keyring::run(args))?,
         Some(Command::Migrate(args)) => {
             block_on(async { migrate::run(&connect().await?, &args, Consent::Given).await })?
