@@ -16,7 +16,7 @@ pub struct ApiKind {
     pub plural: Cow<'static, str>,
 }
 
-/// One object. Its namespace is empty if the kind is cluster-wide.
+/// The kind and the name of one object. Its namespace is empty if the kind is cluster-wide.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Address {
     pub kind: ApiKind,
@@ -67,7 +67,7 @@ impl ApiKind {
         if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
     }
 
-    /// What to say when the API server does not serve this kind.
+    /// The message for a user whose API server does not serve this kind.
     pub fn absence(&self) -> String {
         format!("{} is not installed (no CRD {}.{})", third_party::provider(&self.group), self.plural, self.group)
     }

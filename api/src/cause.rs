@@ -3,10 +3,11 @@
 //! The Ready condition's message is for people, and is the messages of the causes joined together. Programs read the
 //! causes, so that none of them has to take that message apart.
 
-use crate::{Address, ObjectId, values::names::digest};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::{Address, ObjectId, values::names::digest};
 
 /// What stands between two causes in a message.
 pub const SEPARATOR: &str = "; ";

@@ -1,7 +1,8 @@
 //! The reasons in conditions and Events.
 
-use serde::Deserialize;
 use std::fmt;
+
+use serde::Deserialize;
 
 /// Why an object is as it is, in one word for programs. Users and scripts match on these names, so none is renamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

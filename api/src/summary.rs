@@ -61,7 +61,7 @@ pub enum State {
     /// A claim that gets its volume when a pod first uses it.
     Unused,
     Waiting,
-    /// Needs a person.
+    /// Nothing will change until a person acts.
     Stalled,
 }
 

@@ -1,9 +1,10 @@
 //! Reading the certificate of the private CA from the Bootstrap object.
 
+use std::io::Write;
+
 use anyhow::{Context, Result, bail};
 use homelab_api::kinds::bootstrap::{self, Bootstrap};
 use kube::{Api, Client};
-use std::io::Write;
 
 pub async fn print(client: Client) -> Result<()> {
     let name = bootstrap::object_name();

@@ -58,7 +58,7 @@ async fn operate(client: Client, settings: Settings, metrics: Arc<Metrics>, read
     let keyring = Keyring::new(client.clone(), &settings.namespace, &settings.keyring);
     let context = Context::new(client, settings.resync(), metrics);
     let platform = Arc::new(Platform { settings, keyring });
-    // All are started before any is polled, so that each pass finds the cache of every kind.
+    // All controllers are started before any is polled, so that each pass finds the cache of every kind.
     let controllers: Vec<_> = kinds.iter().map(|kind| (kind.start)(context.clone(), platform.clone())).collect();
     ready.store(true, Ordering::Relaxed);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "active");

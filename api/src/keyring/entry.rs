@@ -8,23 +8,23 @@ use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
 const SALT_BYTES: usize = 32;
-/// A key is not stretched, so it must be random rather than memorable.
+/// The least length of a key. Keys are not stretched, so they must be random rather than memorable.
 const SHORTEST_KEY: usize = 32;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    /// Keys of a Secret.
+    /// The keys and values of a Secret.
     #[serde(default)]
     pub values: BTreeMap<String, ByteString>,
-    /// Annotations of that Secret, or who holds a name.
+    /// The annotations of that Secret or, in a name's entry, who holds the name.
     #[serde(default)]
     pub notes: BTreeMap<String, String>,
-    /// It replaces what the Secret has, until the Secret has followed.
+    /// Whether the entry replaces what the Secret has. An import sets this, and it lasts until the Secret has followed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overrides: bool,
 }
 
-/// One file in the keyring, and one line of an export.
+/// An entry as it is stored. This is one file in the keyring, and one line of an export.
 #[derive(Serialize, Deserialize)]
 pub struct Stored {
     format: u32,
@@ -41,7 +41,7 @@ enum Content {
     Sealed(ByteString),
 }
 
-/// The first seals, and any of them opens. With none, entries are stored plain.
+/// The keys for entries. The first one encrypts, and any of them can decrypt. Without a key, entries are stored plain.
 #[derive(Clone, Default)]
 pub struct Keys(Vec<String>);
 
@@ -55,7 +55,8 @@ impl Keys {
     }
 }
 
-/// Each write has a salt and so a key of its own, which is why the nonce can be fixed.
+/// Derives the cipher for one write. Each write has a salt and so a key of its own, which is why the nonce can be
+/// fixed.
 fn cipher(key: &str, salt: &[u8]) -> Option<(aead::LessSafeKey, aead::Nonce)> {
     let secret = hkdf::Salt::new(hkdf::HKDF_SHA256, salt).extract(key.as_bytes());
     let key = secret.expand(&[b"homelab keyring"], &aead::CHACHA20_POLY1305).ok()?;
@@ -63,7 +64,7 @@ fn cipher(key: &str, salt: &[u8]) -> Option<(aead::LessSafeKey, aead::Nonce)> {
 }
 
 impl Stored {
-    /// serde's own message would quote the value that it stopped at.
+    /// Reads a stored entry. The error leaves out serde's own message, because that would quote a secret value.
     pub fn parse(text: &[u8]) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Header {
@@ -90,7 +91,8 @@ impl Stored {
         Ok(Self { format: FORMAT, name: name.into(), content })
     }
 
-    /// Also returns whether it is stored as it would be now: sealed with the first key, if there is one.
+    /// Decrypts the entry. It also returns whether the entry is stored as it would be now, which is under the first key
+    /// if there is one.
     pub fn open(&self, keys: &Keys) -> Result<(Entry, bool), String> {
         let sealed = match &self.content {
             Content::Plain(entry) => return Ok((entry.clone(), keys.0.is_empty())),

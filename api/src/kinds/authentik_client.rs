@@ -35,7 +35,7 @@ pub struct AuthentikClientSpec {
     /// What identifies a user in the `sub` claim. Changing it makes every user a new one to the app.
     #[serde(default)]
     pub sub_mode: SubMode,
-    /// By default the object's name.
+    /// The OAuth client id. By default it is the object's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client_id: Option<ClientId>,
     /// The name that users see; by default the object's.
@@ -95,12 +95,14 @@ checked_string! {
 }
 
 checked_string! {
-    /// Authentik trims text, so a padded value would look like drift for ever.
+    /// Text without spaces at either end. Authentik trims what it stores, so a padded value would look like drift for
+    /// ever.
     Text, max 150, rule matches(r"\S(.*\S)?"), "must be one line, without spaces at either end"
 }
 
 checked_string! {
-    /// Leaves out Authentik's own scopes, with which an app could act as the user in Authentik's API.
+    /// The name of a scope. Authentik's own are refused, because with them an app could act as the user in Authentik's
+    /// API.
     Scope, max 128, rule format!("{} && !self.startsWith('ak_')", matches("[A-Za-z0-9][-A-Za-z0-9_:.]*")),
     "must be a scope name, and not one of Authentik's own"
 }
@@ -123,7 +125,7 @@ pub struct Facts {
 
 impl Kind for AuthentikClient {
     type Facts = Facts;
-    /// What Authentik 2025.6 allows in a slug.
+    /// The name becomes a slug, and Authentik 2025.6 allows 50 characters in one.
     const NAMING: Naming = Naming::Slug(50);
     const AUTHORS: Authors = Authors::AppAuthors;
     const TIER: Tier = Tier::App;

@@ -74,7 +74,7 @@ pub struct Facts {
 
 impl Kind for AuthentikServer {
     type Facts = Facts;
-    /// The longest name of a Helm release.
+    /// The name becomes that of a Helm release, which can have 53 characters.
     const NAMING: Naming = Naming::Service(53);
     const AUTHORS: Authors = Authors::Administrators;
     const TIER: Tier = Tier::Server;

@@ -53,7 +53,7 @@ checked_string! {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Switch {
-    /// Switching it off leaves what is installed as it is.
+    /// Whether the operator keeps this part in place. Switching it off leaves what is installed as it is.
     pub enabled: bool,
 }
 
@@ -67,7 +67,7 @@ impl Default for Switch {
 pub struct Chart {
     #[serde(flatten)]
     pub switch: Switch,
-    /// By default the installed version, or the current one for a new install.
+    /// The chart's version. By default it is the installed one, or the current one for a new install.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<Version>,
     /// Further values for the chart. They win over the operator's.
@@ -114,7 +114,8 @@ pub struct Traefik {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct PrivateCa {
-    /// By default it is on if `certManager` is. Switching it off leaves the CA as it is.
+    /// Whether the operator keeps the CA in place. By default it does if `certManager` is on. Switching it off leaves
+    /// the CA as it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
     /// Where cert-manager looks for the Secrets of ClusterIssuers; by default `cert-manager`.
@@ -126,7 +127,7 @@ pub struct PrivateCa {
 pub struct AuthentikRepository {
     #[serde(flatten)]
     pub switch: Switch,
-    /// By default Authentik's own.
+    /// The address of the Helm repository. By default it is Authentik's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<RepositoryUrl>,
 }

@@ -75,7 +75,7 @@ pub struct EnvironmentSpec {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Part<T> {
-    /// Switching it off removes the service and keeps its data.
+    /// Whether the environment has this service. Switching it off removes the service and keeps its data.
     #[serde(default = "on")]
     pub enabled: bool,
     #[serde(flatten)]
@@ -91,10 +91,10 @@ impl<T: Default> Default for Part<T> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Authentik {
-    /// By default `authentik`.
+    /// The subdomain at which people sign in. By default it is `authentik`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subdomain: Option<Label>,
-    /// By default the environment's own.
+    /// The PostgresCluster that holds Authentik's database. By default it is the environment's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub postgres_cluster: Option<Ref>,
     #[serde(flatten)]
@@ -170,7 +170,8 @@ impl Environment {
         format!("{subdomain}.{}", self.spec.domain)
     }
 
-    /// The name of its AuthentikServer and of that one's HttpService, and their subdomain.
+    /// The name and the subdomain of the Environment's AuthentikServer, if it has one. That server's HttpService has
+    /// the same name.
     pub fn sign_on(&self) -> Option<(ObjectName, &str)> {
         let subdomain = self.spec.authentik.options.subdomain.as_deref().unwrap_or("authentik");
         self.spec.authentik.enabled.then(|| (self.authentik_name(), subdomain))

@@ -32,7 +32,7 @@ pub struct HttpServiceSpec {
 pub struct Destination {
     /// A Service in this namespace, by its short or its full name. Other hosts need the Environment's consent.
     pub host: Host,
-    /// May be left out if the Service has only one.
+    /// The Service's port. It may be left out if the Service has only one.
     #[serde(default)]
     pub port: Port,
     /// Whether an https backend must show a publicly trusted certificate. By default only one outside the cluster.

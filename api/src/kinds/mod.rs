@@ -66,13 +66,13 @@ pub trait Kind:
     fn summarize(_object: &Fields, _summary: &mut Summary) {}
 }
 
-/// What an object may be called, which follows from the names of its children.
+/// The rule for an object's name. It follows from the names of the children that are called after it.
 pub enum Naming {
-    /// At most this many characters, since a child's name adds to it.
+    /// The name has at most this many characters, because a child's name adds to it.
     Object(usize),
-    /// Also no dots.
+    /// The name has at most this many characters, and no dots.
     Slug(usize),
-    /// Also no leading digit, since a Service is named after it.
+    /// The name is a slug that does not start with a digit, because a Service is named after it.
     Service(usize),
 }
 

@@ -60,7 +60,7 @@ pub struct ServerOptions {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Backup {
-    /// When, as a CronJob takes it: `0 3 * * *` or `@daily`, for example.
+    /// When to dump, in a CronJob's form, such as `0 3 * * *` or `@daily`.
     pub schedule: Schedule,
     /// The schedule's time zone, such as `Europe/Copenhagen`; by default the control plane's.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -116,7 +116,7 @@ pub struct BackupFacts {
 
 impl Kind for PostgresCluster {
     type Facts = Facts;
-    /// A StatefulSet with a longer name gets no pod.
+    /// The name becomes that of a StatefulSet, which gets no pod if its name is longer.
     const NAMING: Naming = Naming::Service(52);
     const AUTHORS: Authors = Authors::Administrators;
     const TIER: Tier = Tier::Server;
@@ -130,7 +130,7 @@ impl Kind for PostgresCluster {
     }
 }
 
-/// What an Environment's cluster is called after the Environment's name.
+/// The suffix that makes an Environment's name into that of its PostgresCluster.
 pub const SUFFIX: &str = "postgres-cluster";
 pub const PORT: u16 = 5432;
 const DEFAULT_IMAGE: &str = "docker.io/library/postgres:17";
@@ -159,7 +159,7 @@ pub const TRUSTED_EXTENSIONS: [&str; 20] = [
     "uuid-ossp",
 ];
 
-/// The clusters that a ref to `name` can mean, in order.
+/// The clusters that a ref to `name` can mean. The first one that exists counts.
 pub fn meanings(name: &ObjectName) -> [ObjectName; 2] {
     [name.with_suffix(SUFFIX), name.clone()]
 }

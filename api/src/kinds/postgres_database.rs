@@ -91,10 +91,10 @@ pub struct Facts {
     /// The name of the database and of its role.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub database: Option<String>,
-    /// Stands for this database's contents. A database that is made again gets a new one.
+    /// An id for this database's contents. A database that is made again gets a new one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub database_id: Option<String>,
-    /// Stands for the `restore` that was carried out.
+    /// An id for the `restore` that was carried out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored: Option<String>,
 }
@@ -112,11 +112,12 @@ impl Kind for PostgresDatabase {
     }
 }
 
-/// What the Secret is called after the object's name.
+/// The suffix that makes a PostgresDatabase's name into that of its Secret.
 pub const SECRET_SUFFIX: &str = "postgres-database";
 const IDENTIFIER_BYTES: usize = 63;
 
-/// `<namespace>_<name>`. Neither part can hold an underscore, so no two objects share it.
+/// The name of an object's database and role, which is `<namespace>_<name>`. Neither part can hold an underscore, so no
+/// two objects share it.
 pub fn identifier(object: &ObjectName) -> String {
     // PostgreSQL reserves names that start with `pg_`.
     let escape = if object.namespace == "pg" { "_" } else { "" };
@@ -129,13 +130,13 @@ pub fn identifier(object: &ObjectName) -> String {
 pub struct Mark {
     /// `<namespace>/<name>` of the PostgresDatabase.
     pub homelab_owner: String,
-    /// Set once the database has been handed to the app.
+    /// The database's id, which is set once the database has been handed to the app.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     /// The system identifier and the OID of the database that the operator made, if it made one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub made: Option<String>,
-    /// The role was there before.
+    /// Whether the role existed before the operator took it over.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
     /// The id of the restore that filled the database.
@@ -143,20 +144,20 @@ pub struct Mark {
     pub restored: Option<String>,
 }
 
-/// The comment that gives a database which exists to an object.
+/// The comment that hands an existing database over to an object.
 pub fn mark_for(object: &ObjectName) -> String {
     json!(Mark { homelab_owner: object.to_string(), ..Mark::default() }).to_string()
 }
 
 impl PostgresDatabase {
-    /// The cluster whose dumps it asks for, as a ref would name it.
+    /// The cluster whose dumps this database is to be restored from, named as in a ref.
     pub fn restore_source(&self) -> Option<ObjectName> {
         Some(self.spec.restore.as_ref()?.cluster.as_ref().or(self.spec.cluster.as_ref())?.resolve(self))
     }
 }
 
 impl Restore {
-    /// Stands for this request. Each is carried out once, so it can stay in the manifest.
+    /// An id for this request. Each id is carried out only once, so the request can stay in the manifest.
     pub fn id(&self) -> String {
         format!("restore-{}", digest(json!(self).to_string()))
     }

@@ -60,7 +60,7 @@ impl Kind for RedisServer {
 pub const PORT: u16 = 6379;
 
 impl RedisServer {
-    /// The name of its Secret and of its claim.
+    /// The name of the server's Secret and of its claim.
     pub fn part_name(&self) -> ObjectName {
         ObjectName::of(self).with_suffix("redis")
     }

@@ -88,7 +88,7 @@ pub struct Dns {
 pub struct GatewayStatus {
     /// Whether requests for the domain can get in.
     pub ready: bool,
-    /// Why they cannot.
+    /// Why requests cannot get in.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// The names in the gateway's valid certificates. It is absent if the gateway does not end TLS itself.

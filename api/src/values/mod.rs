@@ -23,7 +23,7 @@ pub fn chart_values(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": "object", "maxProperties": 32, "x-kubernetes-preserve-unknown-fields": true})
 }
 
-/// For `#[serde(default)]` on a switch that is on unless turned off.
+/// The `#[serde(default)]` of a switch that is on unless it is turned off.
 pub fn on() -> bool {
     true
 }

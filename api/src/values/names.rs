@@ -46,7 +46,7 @@ checked_string! {
     "must be an absolute path without .."
 }
 
-/// 16 hex digits that stand for the content.
+/// A hash of the content, as 16 hex digits.
 pub fn digest(content: impl AsRef<[u8]>) -> String {
     Sha256::digest(content).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
 }

@@ -54,7 +54,7 @@ impl Default for Size {
     },
 ])))]
 pub struct Storage {
-    /// From 1Mi to 1Pi. It cannot shrink.
+    /// The claim's size, from 1Mi to 1Pi. It cannot shrink.
     #[serde(default)]
     pub size: Size,
     /// The claim's StorageClass. It cannot change.

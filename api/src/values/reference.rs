@@ -13,7 +13,7 @@ use super::{
     string_schema,
 };
 
-/// `name`, or `namespace/name`.
+/// A reference to another object, written as `name` or `namespace/name`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Ref {
@@ -28,11 +28,12 @@ pub struct ObjectName {
     pub name: String,
 }
 
-/// The older of two objects has the smaller rank. Creation times have whole seconds, so names break ties.
+/// An object's place in the order of age, in which the older is the smaller. Creation times have only whole seconds, so
+/// names break ties.
 pub type Rank = (Option<Time>, ObjectName);
 
 impl Ref {
-    /// What the reference means when written in `from`.
+    /// The full name that this reference stands for when it is written in the object `from`.
     pub fn resolve(&self, from: &impl Resource) -> ObjectName {
         self.resolve_in(&from.namespace().unwrap_or_default())
     }
@@ -55,7 +56,7 @@ impl ObjectName {
         (object.creation_timestamp(), Self::of(object))
     }
 
-    /// `<name>-<suffix>` in the same namespace.
+    /// The name `<name>-<suffix>` in the same namespace.
     pub fn with_suffix(&self, suffix: &str) -> Self {
         Self::new(&self.namespace, &format!("{}-{suffix}", self.name))
     }
@@ -78,7 +79,8 @@ impl FromStr for ObjectName {
     }
 }
 
-/// Checked here as well as in the CRD: objects older than that rule exist, and a ref becomes part of a URL.
+/// A ref is checked here as well as in the CRD, because it becomes part of a URL and some objects are older than the
+/// CRD's rule.
 impl TryFrom<String> for Ref {
     type Error = String;
 

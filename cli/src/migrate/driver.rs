@@ -38,8 +38,8 @@ impl Driver {
         self.pools.iter().map(PathBuf::as_path).find(|pool| path.starts_with(pool))
     }
 
-    /// A Job that puts a directory into a pool for a claim. It sees both through one mount, since a rename cannot
-    /// cross two.
+    /// A Job that puts a directory into a pool for a claim. It sees both through one mount, because a rename cannot
+    /// cross from one mount to another.
     pub fn take_in(&self, node: &str, from: &Path, pool: &Path, claim: &ObjectName) -> Result<Job> {
         let driver = self.pod.containers.first().context("the driver's DaemonSet has no container")?;
         let args = [

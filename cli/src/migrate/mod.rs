@@ -84,7 +84,7 @@ impl Plan {
     }
 }
 
-/// Its image has our operator's name, but it takes no arguments.
+/// Whether a pod runs the original operator. Its image has the same name as ours, but it takes no arguments.
 fn is_original(pod: Option<&PodSpec>) -> bool {
     pod.into_iter().flat_map(|pod| &pod.containers).any(|container| {
         let image = container.image.as_deref().unwrap_or_default().rsplit('/').next().unwrap_or_default();

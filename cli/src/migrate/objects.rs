@@ -101,7 +101,7 @@ fn endpoint(client: &Client, Address { kind, object }: &Address) -> Api<DynamicO
     }
 }
 
-/// `None` also if its CRD is missing.
+/// Fetches an object. It returns `None` if the object or its CRD is missing.
 async fn get(client: &Client, address: &Address) -> Result<Option<DynamicObject>> {
     match endpoint(client, address).get(&address.object.name).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
@@ -116,12 +116,14 @@ async fn adoption(client: &Client, address: Address) -> Result<Option<Change>> {
         return Ok(None);
     }
     let mut change = Change::annotate(address.clone(), ADOPT, "true", format!("hand over {address}"));
-    // The original had Authentik's keys go with their object. The operator sets the owners that it wants.
+    // The original's owner references would delete Authentik's keys along with their object, so they are removed. The
+    // operator sets the owners that it wants.
     change.patch["metadata"]["ownerReferences"] = Value::Null;
     Ok(Some(change))
 }
 
-/// Adoptions come last, since they are what tells a later run that an object is done.
+/// Plans the changes to the original's objects. Adoptions come last, because they tell a later run that an object is
+/// done.
 pub async fn plan(client: &Client) -> Result<Vec<Change>> {
     let (mut changes, mut adoptions) = (Vec::new(), Vec::new());
     let mut heirs: BTreeMap<(Address, &str), BTreeSet<String>> = BTreeMap::new();
@@ -178,7 +180,8 @@ async fn server_of(client: &Client, kind: &ApiKind, owner: &DynamicObject) -> Re
     Ok(None)
 }
 
-/// Its pods would fill the new, empty `postgres` with tables. The upgrade of its release starts them again.
+/// Stops an AuthentikServer's pods, and gives it its tables. Running pods would fill the new, empty database `postgres`
+/// with tables. The upgrade of the release starts them again.
 async fn prepare_authentik(client: &Client, server: &DynamicObject) -> Result<Vec<Change>> {
     let (object, mut changes) = (ObjectName::of(server), Vec::new());
     if adoption(client, HELM_RELEASE.named(&object)).await?.is_some() {

@@ -24,12 +24,14 @@ use tokio::time::{Instant, sleep};
 use super::volumes::Volume;
 
 pub const NOTE: &str = "homelab.mortenolsen.pro/migration";
-/// Keeps the old claim's name taken, so that no StatefulSet makes a new one before the data is ready for it.
+/// A finalizer that keeps the old claim's name taken, so that no StatefulSet makes a new claim before the data is
+/// ready.
 const HOLD: &str = "homelab.mortenolsen.pro/migration";
 const PATIENCE: Duration = Duration::from_secs(600);
 const COPYING: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Retain comes with the note, since the claim is about to be deleted.
+/// Writes the note on the old volume. The same write sets its policy to Retain, because its claim is about to be
+/// deleted.
 pub async fn note(client: &Client, volume: &Volume) -> Result<()> {
     let patch = json!({
         "metadata": {"annotations": {NOTE: json!(volume.note).to_string()}},
@@ -58,7 +60,7 @@ pub async fn run(client: &Client, volume: &Volume) -> Result<()> {
         let live = claims.get_opt(&name.name).await?.filter(|live| live.metadata.deletion_timestamp.is_none());
         let Some(live) = live else { return Ok(false) };
         if class(&live) == class(&note.claim) {
-            // If a StatefulSet made it first, it lacks the node.
+            // If a StatefulSet made the claim before we did, it lacks the annotations that name the node.
             let mut annotations = note.claim.annotations().clone();
             annotations.retain(|key, _| !live.annotations().contains_key(key));
             if !annotations.is_empty() {
@@ -97,7 +99,8 @@ pub async fn users(client: &Client, claim: &ObjectName) -> Result<Vec<Pod>> {
     Ok(pods)
 }
 
-/// No pod can start on a claim that is being deleted, so the data stays still from the last pod's end.
+/// Deletes the old claim, stops its pods and moves its data if need be. No pod can start on a claim that is being
+/// deleted, so nothing writes to the data after the last pod has ended.
 async fn retire(
     client: &Client,
     claims: &Api<PersistentVolumeClaim>,
@@ -161,7 +164,7 @@ async fn until(limit: Duration, otherwise: &str, mut done: impl AsyncFnMut() -> 
     Ok(())
 }
 
-/// Succeeds if the name is taken.
+/// Makes an object, unless one of that name exists.
 async fn create<K: Resource + Clone + Debug + Serialize + DeserializeOwned>(api: &Api<K>, object: &K) -> Result<()> {
     match api.create(&PostParams::default(), object).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),

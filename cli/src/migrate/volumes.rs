@@ -30,14 +30,14 @@ pub struct Volume {
     pub note: Note,
 }
 
-/// All that finishing needs. It is on the old PersistentVolume, which goes last.
+/// All that is needed to finish a volume's migration. It is stored on the old PersistentVolume, which is deleted last.
 #[derive(Serialize, Deserialize)]
 pub struct Note {
     pub former_uid: String,
     pub claim: PersistentVolumeClaim,
-    /// To take the place of one that is missing or has another provisioner.
+    /// The class to make, if the claim's class is missing or has another provisioner.
     pub class: Option<StorageClass>,
-    /// Those that no controller would make again.
+    /// The claim's pods that no controller would make again.
     pub pods: Vec<Pod>,
     pub path: PathBuf,
     pub node: Option<String>,
@@ -109,7 +109,7 @@ pub async fn plan(client: &Client, args: &MigrateArgs) -> Result<Vec<Volume>> {
     Ok(volumes)
 }
 
-/// What a user would have written.
+/// An object's metadata as a user would have written it, without what Kubernetes has added.
 fn fresh(live: &impl Resource) -> ObjectMeta {
     let ObjectMeta { name, namespace, labels, mut annotations, owner_references, .. } = live.meta().clone();
     let of_binding = ["pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner"];
@@ -119,7 +119,7 @@ fn fresh(live: &impl Resource) -> ObjectMeta {
 
 async fn describe(client: &Client, live: &PersistentVolumeClaim, path: PathBuf) -> Result<Note> {
     let mut spec = live.spec.clone().unwrap_or_default();
-    // With a source the driver would set the data aside.
+    // The new claim names no source, because the driver would then set the existing data aside.
     (spec.volume_name, spec.data_source, spec.data_source_ref) = (None, None, None);
     let mut pods = swap::users(client, &ObjectName::of(live)).await?;
     pods.retain(|pod| !has_ended(pod) && pod.metadata.deletion_timestamp.is_none());
@@ -156,7 +156,7 @@ fn location<'a>(class: &'a StorageClass, driver: &'a Driver) -> Result<&'a Path>
     parameter(class, "storageLocation").map(Path::new).or(first).context("the driver has no pool")
 }
 
-/// The original's data is where the driver will look for it, and that is checked.
+/// Plans a volume of the original operator, whose data stays in place. It checks that the driver will look there.
 async fn stay(client: &Client, driver: &Driver, note: &mut Note) -> Result<()> {
     let (claim, path) = (ObjectName::of(&note.claim), &note.path);
     ensure!(
@@ -187,7 +187,8 @@ async fn stay(client: &Client, driver: &Driver, note: &mut Note) -> Result<()> {
     Ok(())
 }
 
-/// The original's volumes have no node. On the wrong one the claim could start empty.
+/// Finds the node that has the data. The original's volumes name none, and on the wrong node the claim could start
+/// empty.
 async fn node_of(client: &Client, note: &Note) -> Result<String> {
     let nodes = Api::<Node>::all(client.clone()).list_metadata(&ListParams::default()).await?;
     let nodes: Vec<_> = nodes.iter().map(ResourceExt::name_any).collect();

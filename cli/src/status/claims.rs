@@ -16,18 +16,18 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 
-/// What explains a claim.
+/// The classes, volumes and Events that explain the state of claims.
 #[derive(Default)]
 pub struct Storage {
     pub driver: String,
     pub classes: HashMap<String, StorageClass>,
-    /// Of the driver's PersistentVolumes, by their names.
+    /// Where each of the driver's PersistentVolumes is, by its name.
     pub places: HashMap<String, Place>,
-    /// By their claim's UID.
+    /// The Events of each claim, by its UID.
     pub remarks: HashMap<String, Vec<Remark>>,
 }
 
-/// An Event.
+/// What the status needs of an Event.
 pub struct Remark {
     time: Option<Timestamp>,
     warning: bool,
@@ -49,7 +49,7 @@ impl Remark {
 }
 
 impl Storage {
-    /// `None` for a claim that has nothing to do with the driver or the operator.
+    /// Summarizes a claim. It returns `None` for one that has nothing to do with the driver or the operator.
     pub fn claim(&self, claim: &PersistentVolumeClaim) -> Option<Summary> {
         let spec = claim.spec.as_ref()?;
         let class_name = spec.storage_class_name.as_ref().filter(|name| !name.is_empty());

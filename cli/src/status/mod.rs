@@ -46,7 +46,7 @@ pub async fn run(mut observer: Observer, output: Output) -> Result<ExitCode> {
     Ok(exit::attention_if(!output.watch && !report.healthy))
 }
 
-/// Returns whether anyone is still reading.
+/// Prints a report, and returns whether anyone is still reading.
 fn show(report: &Report, output: Output) -> Result<bool> {
     let mut out = std::io::stdout();
     let terminal = out.is_terminal();

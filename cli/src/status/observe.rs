@@ -36,9 +36,10 @@ use super::{
 const PAUSE: Duration = Duration::from_secs(2);
 const USAGE_LIFETIME: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(30);
-/// Well over the Lease's own duration, since it is measured across two clocks.
+/// How old the Lease may be before the operator counts as inactive. It is well over the Lease's own duration, because
+/// it is measured across two clocks.
 const SILENCE: SignedDuration = SignedDuration::from_secs(120);
-/// Bounds how many whole objects are in memory at once.
+/// How many objects are listed at a time, which limits how many are in memory whole.
 const PAGE: u32 = 100;
 
 /// The names that an installation can change.
@@ -99,7 +100,7 @@ impl Observer {
         let kinds = kinds::all();
         let objects = try_join_all(kinds.iter().map(|kind| self.objects(kind)));
         let (objects, claims, operator_is_active) = tokio::join!(objects, self.claims(), self.operator_is_active());
-        // In a large cluster, looking must not become the API server's main work.
+        // The pause grows with the time that a look takes, so that the status never becomes the API server's main work.
         self.pause = (started.elapsed() * 4).clamp(PAUSE, PATIENCE);
         let mut items: Vec<_> = objects?.into_iter().flatten().collect();
         let unattended = !items.is_empty() && operator_is_active == Some(false);
@@ -141,7 +142,7 @@ impl Observer {
         list(claims, "PersistentVolumeClaim", None, |claim| storage.claim(&claim)).await
     }
 
-    /// `None` if there is no telling.
+    /// Whether an operator has lately renewed the Lease. It is `None` if the Lease cannot be read.
     async fn operator_is_active(&self) -> Option<bool> {
         let lease = Api::<Lease>::namespaced(self.source.client.clone(), &self.source.names.lease_namespace)
             .get(LEASE)

@@ -1,4 +1,4 @@
-//! What is shown. Its JSON is that of `status --json`, which scripts rely on.
+//! The report that is shown. Scripts rely on its JSON, so fields are only ever added.
 
 use homelab_api::summary::{Backup, State};
 use serde::Serialize;
@@ -31,7 +31,7 @@ pub struct Node {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     pub name: String,
-    /// A namespace has none.
+    /// The object's state. A namespace has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<State>,
     /// What it provides, such as a host name.

@@ -49,7 +49,8 @@ fn look(state: State) -> (Style, &'static str) {
 }
 
 impl Screen {
-    /// Messages quote what pods and other programs said, which may hold a terminal's commands.
+    /// Adds text without its control characters. Messages quote pods and other programs, which could otherwise steer
+    /// the terminal.
     fn put(&mut self, style: Style, text: &str) {
         let text = text.replace(char::is_control, " ");
         self.text += &if self.colour { format!("\x1b[{}m{text}\x1b[0m", style as u8) } else { text };

@@ -13,7 +13,7 @@ use super::{
     usage::Readings,
 };
 
-/// Longer than any real chain of causes. A status can be edited to form a loop.
+/// How far causes are followed. It is more than any real chain needs, and ends a loop in statuses that were edited.
 const LONGEST_CHAIN: usize = 8;
 
 /// Everything that was found out in one look at the cluster.
@@ -59,7 +59,7 @@ pub fn build(facts: &Facts, view: &View) -> Report {
     let stands_alone = |item: &Summary| item.tier != Tier::Environment && !index.makers.contains_key(&item.address);
     for item in items.iter().filter(|item| is_shown(item) && stands_alone(item)) {
         let namespace = &*item.name().namespace;
-        // What names no Environment, such as a GenerateSecret, stays with the rest of its app.
+        // An object that names no Environment, such as a GenerateSecret, stays with the rest of its app.
         let neighbours = used.get(namespace).filter(|used| used.len() == 1 && item.via.is_empty());
         match index.environment(item).or_else(|| neighbours?.first().copied()) {
             Some(environment) if item.tier == Tier::Server && environment.namespace == namespace => {
@@ -133,7 +133,7 @@ impl<'a> Index<'a> {
         self.parts.get(&item.address).into_iter().flatten().copied()
     }
 
-    /// The one that it names, itself or through its server or its class.
+    /// The Environment that an object names, either itself or through its server or its class.
     fn environment(&self, item: &'a Summary) -> Option<&'a ObjectName> {
         if item.tier == Tier::Environment {
             return Some(item.name());

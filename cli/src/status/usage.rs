@@ -26,9 +26,9 @@ const PATIENCE: Duration = Duration::from_secs(3);
 /// How to reach a pod.
 #[derive(Clone)]
 pub enum Route {
-    /// From inside the cluster. It takes no rights.
+    /// Straight to the pod's address. This works inside the cluster, and needs no rights.
     PodAddress(reqwest::Client),
-    /// From anywhere, with the right to `pods/proxy`.
+    /// Through the API server. This works from anywhere, and needs the right to `pods/proxy`.
     ApiServer,
 }
 
@@ -36,13 +36,13 @@ pub enum Route {
 pub struct Readings {
     pub volumes: HashMap<Place, Usage>,
     pub pools: Vec<Pool>,
-    /// Which are missing, and why.
+    /// Says which readings are missing, and why.
     pub notes: Vec<String>,
     /// The drivers that do not answer.
     pub problems: Vec<String>,
 }
 
-/// Only from the driver's namespace, since anyone can give a pod the label.
+/// Asks every driver for its usage. Only pods in the driver's namespace count, because anyone can give a pod the label.
 pub async fn read(Source { client, route, driver_namespace: namespace, .. }: &Source) -> Readings {
     let mut readings = Readings::default();
     let params = ListParams::default().labels(POD_SELECTOR);

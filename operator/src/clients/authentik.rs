@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::runtime::{Halt, Outcome, http, root_cause};
 
-/// Bounds a listing whose pages never end.
+/// The most pages that are read of one listing, in case they never end.
 const MAX_PAGES: usize = 100;
 
 pub struct Api {
@@ -23,7 +23,7 @@ struct Page<T> {
 
 #[derive(Deserialize)]
 struct Pagination {
-    /// A page number, or 0 at the end.
+    /// The number of the next page, or 0 after the last.
     next: f64,
 }
 
@@ -83,7 +83,7 @@ impl Api {
         reply.ok_or_else(|| Halt::failed(Reason::AuthentikError, format!("Authentik at {} has no {path}", self.host)))
     }
 
-    /// `None` is a reply without content, or a 404.
+    /// Makes one request. It returns `None` for a reply without content, and for a 404.
     async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
@@ -134,7 +134,7 @@ impl Api {
     }
 }
 
-/// The body of a 400, without the secret that the request held.
+/// Describes the errors in the body of a 400 reply, and hides the secret that the request held.
 fn field_errors(content: &[u8], secret: Option<&str>) -> String {
     let Ok(Value::Object(fields)) = serde_json::from_slice(content) else { return "no reason given".into() };
     let describe = |(field, errors): (&String, &Value)| {

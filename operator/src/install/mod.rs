@@ -23,7 +23,7 @@ pub async fn keep(pass: &Pass, release: &Release<'_>, versions: &mut BTreeMap<St
     let version =
         release.asked.or(installed).or(release.after.and_then(remembered)).unwrap_or(release.current).to_owned();
     let applied = pass.apply(&release.child(&version)).await;
-    // The version of a release that is not ours counts too, since those after it must match.
+    // The version is remembered even if the release is not ours, because the releases that depend on it must match.
     if live.is_some() || applied.is_ok() {
         versions.insert(release.name.into(), version);
     }
@@ -35,7 +35,7 @@ pub fn chart_version(release: &DynamicObject) -> Option<&str> {
     release.data["spec"]["chart"]["spec"]["version"].as_str()
 }
 
-/// The newest version that Flux got running. Its history lists the attempts that failed too.
+/// The newest chart version that Flux got running. A release's history also lists the attempts that failed.
 pub fn deployed_version(release: &DynamicObject) -> Option<&str> {
     let mut history = release.data["status"]["history"].as_array()?.iter();
     history.find(|entry| entry["status"] == "deployed" || entry["status"] == "superseded")?["chartVersion"].as_str()

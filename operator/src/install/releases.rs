@@ -27,7 +27,7 @@ pub struct Release<'a> {
     values: Value,
 }
 
-/// In the order of their dependencies. `istiod` is that HelmRelease as it is now.
+/// The releases that are switched on, in the order of their dependencies. `istiod` is that HelmRelease as it is now.
 pub fn releases<'a>(spec: &'a BootstrapSpec, cluster_domain: &str, istiod: Option<&DynamicObject>) -> Vec<Release<'a>> {
     let istio = |name, chart, namespace, after, values| Release {
         name,

@@ -47,8 +47,9 @@ impl Repository {
         Child::new(self.address(), json!({"spec": spec}))
     }
 
-    /// The spec of a HelmRelease from this repository. Flux's own defaults are five minutes and no retry, and its
-    /// other cure for a failure, a rollback or an uninstall, would undo CRDs or run old code on a migrated database.
+    /// The spec of a HelmRelease from this repository. It allows more time than Flux's five minutes, and retries a
+    /// failure. Flux's other cures, a rollback or an uninstall, would remove CRDs or run old code on a migrated
+    /// database.
     pub fn release(self, chart: &str, version: &str, values: Value) -> Value {
         let source = json!({"kind": "HelmRepository", "namespace": NAMESPACE, "name": self.name()});
         let retry = json!({"strategy": {"name": "RetryOnFailure", "retryInterval": "2m"}});

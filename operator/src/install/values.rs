@@ -4,7 +4,8 @@ use homelab_api::kinds::bootstrap::{Issuer, Istio};
 use kube::api::DynamicObject;
 use serde_json::{Map, Value, json};
 
-/// Some releases of Istio name a registry that has been withdrawn. This one has them all.
+/// The registry for Istio's images. Some releases of Istio default to one that has been withdrawn, and this one has
+/// them all.
 const ISTIO_HUB: &str = "docker.io/istio";
 const PUBLIC_NAMESERVERS: [&str; 2] = ["1.1.1.1:53", "1.0.0.1:53"];
 const PROXY_MEMORY: &str = "112Mi";
@@ -28,7 +29,7 @@ pub fn cert_manager(issuer: &Issuer) -> Value {
     })
 }
 
-/// `live` is istiod's HelmRelease, if there is one.
+/// The values for istiod. `live` is its HelmRelease, if there is one.
 pub fn istiod(istio: &Istio, cluster_domain: &str, live: Option<&DynamicObject>) -> Value {
     // Istio runs one pod for a Gateway of Gateway API, and under this policy only that pod's node answers. So it is
     // not imposed on an install that ran without it, whose DNS may point at another node.

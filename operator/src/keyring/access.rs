@@ -11,7 +11,7 @@ use serde_json::json;
 use super::KeyringSettings;
 use crate::runtime::{root_cause, secret};
 
-/// On the token's Secret, once the keyring has answered in this cluster.
+/// The annotation that the token's Secret gets once the keyring has answered in this cluster.
 const REACHED: &str = "homelab.mortenolsen.pro/reached";
 
 pub struct Access {
@@ -32,7 +32,8 @@ fn text(secret: &Secret, key: &str) -> Result<String, String> {
 }
 
 impl Access {
-    /// Makes the token if there is none. It guards nothing that outlives the cluster.
+    /// Reads both Secrets, and makes the token if there is none. A new token loses nothing, because no stored entry
+    /// depends on it.
     pub async fn load(secrets: &Api<Secret>, settings: &KeyringSettings) -> Result<Self, String> {
         let name = &settings.keyring_token_secret;
         let token = match secrets.get_opt(name).await.map_err(|error| failure(name, &error))? {

@@ -1,6 +1,6 @@
-//! The contents of a Secret that guard kept data, and so must outlive the cluster.
+//! A Secret whose values must outlive the cluster, because kept data cannot be opened without them.
 //!
-//! The Secret is the truth while it exists. The keyring fills in what it lacks, and follows its edits.
+//! While the Secret exists, its values count. The keyring fills in those that it lacks, and records any edit of it.
 
 use std::{cell::Cell, collections::BTreeMap};
 
@@ -16,9 +16,9 @@ use crate::runtime::{
 pub struct DurableSecret<'a> {
     pass: &'a Pass,
     keyring: Option<&'a Keyring>,
-    /// What the Secret has, and then what the keyring has.
+    /// The Secret's values, completed by those in the keyring.
     pub values: Values,
-    /// What the Secret has.
+    /// The Secret's own values.
     pub live: Values,
     stored: Result<Option<Found>, KeyringError>,
     generated: Cell<bool>,
@@ -72,7 +72,8 @@ impl<'p> DurableSecret<'p> {
         Ok(Self { pass, keyring, values, live, stored, generated: Cell::new(false) })
     }
 
-    /// Fails unless it is certain that the keyring has no value, and has [`DurableSecret::record`] insist.
+    /// Announces that a new value is about to be made. It fails if the keyring could not be read, because a former
+    /// value may be there. Afterwards [`DurableSecret::record`] fails unless the new value is stored.
     pub fn begin_generating(&self) -> Outcome {
         self.generated.set(true);
         self.stored.as_ref().map(drop).map_err(|error| error.clone().into())
@@ -86,15 +87,16 @@ impl<'p> DurableSecret<'p> {
         self.values.text(key)?.map_or_else(|| self.generate(), |value| Ok(value.into()))
     }
 
-    /// Comes before anything that uses the values. Only new ones must get through; the rest can wait for a
-    /// later pass.
+    /// Stores the values in the keyring. Call it before anything uses them. It fails only if newly generated values
+    /// cannot be stored, because the others can wait for a later pass.
     pub async fn record<'a>(
         &self,
         values: impl IntoIterator<Item = (&'a str, impl AsRef<[u8]>)>,
         notes: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Outcome {
         if let Err(error @ KeyringError::Unreadable(..)) = &self.stored {
-            // The Secret works, so nothing else would tell of this before the rebuild that needs the entry.
+            // The Secret still works, so without this Event the user would first hear of the bad entry in the rebuild
+            // that needs it.
             let halt = Halt::from(error.clone());
             self.pass.announce(halt.reason, halt.message(), true).await;
         }
@@ -106,7 +108,8 @@ impl<'p> DurableSecret<'p> {
             && notes.iter().all(|(key, note)| self.live.annotation(key) == Some(note));
         let entry =
             Entry { values, notes, overrides: !followed && stored.as_ref().is_some_and(|it| it.entry.overrides) };
-        // Until a pass has seen the Secret follow, the entry would undo any edit of it.
+        // An overriding entry undoes every edit of the Secret, so another pass must soon see that the Secret has
+        // followed.
         self.pass.set_looks_again(entry.overrides);
         if stored.as_ref().is_some_and(|found| found.current && found.entry == entry) {
             return Ok(());

@@ -1,10 +1,10 @@
-//! What must outlive the cluster: generated credentials, and who holds a contested name.
+//! The keyring stores what must outlive the cluster: generated credentials, and who holds a name that several want.
 //!
 //! ```text
 //! operator ── Keyring ── HTTP ── server (a pod of its own) ── a file per entry on a retained volume
 //! ```
 //!
-//! The operator mounts no volume, so it runs on when the keyring's node is lost. It also does the encrypting, so
+//! The operator mounts no volume, so it keeps running when the keyring's node is lost. It also does the encrypting, so
 //! the server never has the key.
 
 mod access;
@@ -35,7 +35,7 @@ use crate::runtime::{http, root_cause};
 
 /// How long the Secrets' contents are used before they are read again.
 const FRESH: Duration = Duration::from_secs(10);
-/// After a failure calls fail at once for this long, so that passes do not queue up behind a dead node.
+/// For this long after a failure, calls fail at once, so that passes do not queue up behind a dead node.
 const REST: Duration = Duration::from_secs(2);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -60,7 +60,7 @@ pub struct KeyringSettings {
     pub keyring_key_secret: Option<String>,
 }
 
-/// An outcome, and until when it stands.
+/// The result of the last try to reach the keyring, and the time until which it is reused.
 type Attempt = (Result<Arc<Access>, KeyringError>, Instant);
 
 pub struct Keyring {
@@ -75,17 +75,17 @@ pub struct Keyring {
 /// An entry as it was read.
 pub struct Found {
     pub entry: Entry,
-    /// False if it is still plain, or under a former key.
+    /// Whether it is stored as it would be now. It is not if it is still plain, or encrypted with a former key.
     pub current: bool,
 }
 
-/// Names are longer than a file's can be.
+/// The id under which the server stores an entry. It is a hash, because an entry's name can be too long for a file.
 fn id_of(name: &str) -> String {
     Sha256::digest(name).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl Keyring {
-    /// `None` if it is switched off.
+    /// Returns `None` if the keyring is switched off.
     pub fn new(client: Client, namespace: &str, settings: &KeyringSettings) -> Option<Self> {
         Some(Self {
             url: settings.keyring_url.as_ref()?.trim_end_matches('/').into(),
@@ -110,7 +110,7 @@ impl Keyring {
         }
     }
 
-    /// Whether it has ever answered in this cluster.
+    /// Whether the keyring has ever answered in this cluster.
     pub fn was_reached(&self) -> bool {
         self.reached.load(Ordering::Relaxed)
     }
@@ -139,7 +139,7 @@ impl Keyring {
         Ok(Some(Found { entry, current }))
     }
 
-    /// The entry is durable when this returns.
+    /// Stores an entry, which is on disk when this returns.
     pub async fn put(&self, name: &str, entry: &Entry) -> Result<(), KeyringError> {
         let stored = Stored::seal(name, entry, &self.access().await?.keys);
         let stored = stored.map_err(|why| KeyringError::Unreadable(name.into(), why))?;
@@ -167,7 +167,7 @@ impl Keyring {
         loaded
     }
 
-    /// `None` is an entry that does not exist.
+    /// Makes one request to the server. It returns `None` if the entry does not exist.
     async fn call(&self, method: Method, id: &str, body: Option<&Stored>) -> Result<Option<Vec<u8>>, KeyringError> {
         let access = self.access().await?;
         let exchange = async {
@@ -177,7 +177,8 @@ impl Keyring {
             }
             let silent = |error: reqwest::Error| format!("{} does not answer: {}", self.url, root_cause(&error));
             let response = request.bearer_auth(&access.token).timeout(TIMEOUT).send().await.map_err(silent)?;
-            // Any web server can say 404, and taking that for "no entry" would have new values generated.
+            // Our server says 204 for a missing entry. Any web server can say 404, and taking that for a missing entry
+            // would make the operator generate new values.
             match (response.status(), response.bytes().await.map_err(silent)?) {
                 (StatusCode::OK, content) => Ok(Some(content.into())),
                 (StatusCode::NO_CONTENT, _) => Ok(None),

@@ -1,7 +1,7 @@
-//! Who gets a name that several objects want.
+//! Decides who gets a name, such as a host name, that several objects want.
 //!
-//! Whoever has it keeps it. Otherwise the oldest gets it, but a rebuild makes objects in a new order, so the
-//! keyring's word on the cluster before comes first.
+//! An object that holds the name keeps it. Otherwise the oldest object gets it. A rebuilt cluster makes its objects in
+//! a new order, so the keyring remembers the holder, and that holder comes before the oldest.
 
 use homelab_api::{
     ObjectName, Reason,
@@ -25,7 +25,8 @@ struct Memory<'a> {
     found: Option<Found>,
 }
 
-/// The winner among all that want `name`, such as `host/wiki.example.com`. They must not be none.
+/// Returns the winner among the objects that want `name`, such as `host/wiki.example.com`. `contenders` must not be
+/// empty.
 pub async fn settle_name(
     pass: &Pass,
     keyring: Option<&Keyring>,
@@ -68,7 +69,7 @@ impl Memory<'_> {
         self.found.as_ref()?.entry.notes.get(key).map(String::as_str)
     }
 
-    /// A holder's entry stays when its rivals go, since they may only be late.
+    /// Records who holds a contested name. The entry stays when the holder's rivals go, because they may only be late.
     async fn update(&self, name: &str, winner: &ObjectName, contested: bool) -> Result<(), KeyringError> {
         let holder = winner.to_string();
         let wanted = contested || self.note(HOLDER) == Some(&holder);

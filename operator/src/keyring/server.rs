@@ -24,7 +24,7 @@ use tokio::net::TcpListener;
 
 use crate::runtime::until_signalled;
 
-/// A whole Secret, after two rounds of base64.
+/// The largest entry that is accepted. It has room for a whole Secret after two rounds of base64.
 const LARGEST_ENTRY: usize = 4 << 20;
 
 #[derive(Debug, Args)]
@@ -43,7 +43,8 @@ pub struct KeyringServerArgs {
 struct EntryFiles {
     directory: PathBuf,
     token_file: PathBuf,
-    /// A client that gave up may send an entry again while its first write goes on.
+    /// Lets one write run at a time, because a client that gave up may send an entry again while its first write goes
+    /// on.
     writing: Mutex<()>,
 }
 
@@ -99,10 +100,10 @@ fn is_id(text: &str) -> bool {
 
 impl EntryFiles {
     fn answer(&self, method: &Method, headers: &HeaderMap, id: Option<&str>, body: &[u8]) -> io::Result<Answer> {
-        // Read each time, since kubelet replaces the file when the Secret is made anew.
+        // The token is read for each request, because kubelet replaces the file when the Secret is made anew.
         let token = fs::read(&self.token_file)?;
         let given = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-        // Comparing hashes tells a guesser nothing by how long it takes.
+        // Hashes are compared, so that the time it takes tells a guesser nothing about the token.
         if token.is_empty() || given.is_none_or(|given| Sha256::digest(given) != Sha256::digest(&token)) {
             return Ok((StatusCode::UNAUTHORIZED, "wrong token".into()));
         }
@@ -116,7 +117,8 @@ impl EntryFiles {
             _ => return Ok((StatusCode::BAD_REQUEST, "no such call".into())),
         };
         match done {
-            // With the directory gone, nothing can be said about any entry.
+            // An entry counts as missing only while its directory exists. Without the directory, nothing is known of
+            // any entry.
             Err(error)
                 if error.kind() == io::ErrorKind::NotFound && method != Method::PUT && self.directory.is_dir() =>
             {
@@ -126,7 +128,7 @@ impl EntryFiles {
         }
     }
 
-    /// A line for each entry.
+    /// Reads all entries, and puts each on one line.
     fn all(&self) -> io::Result<Vec<u8>> {
         let mut lines = Vec::new();
         for file in fs::read_dir(&self.directory)? {

@@ -16,7 +16,8 @@ use crate::runtime::{Child, Halt, Outcome, Pass};
 
 const STANDARD_PORTS: Ports = Ports { http: 80, https: 443 };
 
-/// A Traefik can have its entry points on the standard ports. A Gateway that it has accepted there stays there.
+/// The ports of the two listeners. Traefik's entry points can be on the standard ports, so a Gateway that it has
+/// accepted there stays there.
 fn ports(gateway: &Gateway, live: Option<&DynamicObject>) -> Ports {
     let works_on_standard_ports = |live: &DynamicObject| {
         live.data["spec"]["gatewayClassName"] == gateway.site.spec.class_name()
@@ -33,7 +34,8 @@ pub fn listener<'a>(part: &'a Value, name: &str) -> &'a Value {
     items(&part["listeners"]).find(|listener| listener["name"] == name).unwrap_or(&Value::Null)
 }
 
-/// Gateway API redirects from http with a route, where Istio's own API has a setting.
+/// The site's Gateway, and the HTTPRoute that redirects from http. Istio's own API has a setting for that, but Gateway
+/// API needs a route.
 pub fn gateway_and_redirect(gateway: &Gateway, live: Option<&DynamicObject>) -> [Child; 2] {
     let (site, ports) = (&gateway.site, ports(gateway, live));
     let namespaces = match &site.admitted {

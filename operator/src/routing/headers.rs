@@ -34,7 +34,8 @@ pub fn removed(implementation: Implementation) -> Vec<&'static str> {
     FORGEABLE.into_iter().filter(|name| !is_traefiks(name)).collect()
 }
 
-/// Envoy only appends to the client's X-Forwarded-For, and many apps take its first address.
+/// The headers that a route sets. Envoy only appends to the client's X-Forwarded-For, and many apps take its first
+/// address.
 pub fn overwritten(implementation: Implementation) -> &'static [(&'static str, &'static str)] {
     match implementation {
         Implementation::Istio => &[("x-forwarded-for", CLIENT_ADDRESS), ("x-real-ip", CLIENT_ADDRESS)],

@@ -128,7 +128,7 @@ fn entry_name(site: &Site) -> String {
     format!("Certificate/{}", site.name)
 }
 
-/// A copy that cannot be stored now is stored by a later pass.
+/// Copies the certificate to the keyring. If that fails, a later pass tries again.
 async fn store(keyring: Option<&Keyring>, site: &Site, secret: &Values) {
     let Some(keyring) = keyring else { return };
     let value = |key: &str| Some((key.into(), ByteString(secret.bytes(key)?.into())));
@@ -149,7 +149,7 @@ async fn store(keyring: Option<&Keyring>, site: &Site, secret: &Values) {
     }
 }
 
-/// Waits until it is certain whether the keyring has a certificate.
+/// Puts the certificate from the keyring back, if there is a valid one. It waits while the keyring cannot be read.
 async fn restore(pass: &Pass, keyring: Option<&Keyring>, site: &Site, issuer: &Issuer<'_>) -> Outcome {
     let Some(keyring) = keyring else { return Ok(()) };
     let Some(found) = keyring.get(&entry_name(site)).await? else { return Ok(()) };

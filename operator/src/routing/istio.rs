@@ -82,7 +82,8 @@ pub async fn check(pass: &Pass, site: &Site, live: &DynamicObject) -> Outcome<Ce
     tls::check_any(pass, secrets.map(|name| ObjectName::new(&namespace, name)), &site.domain).await
 }
 
-/// An existing Gateway may list only some hosts of the domain, or only some namespaces.
+/// Fails unless the Gateway takes this route. An existing Gateway may list only some hosts of the domain, or only some
+/// namespaces.
 pub fn check_admits(site: &Site, live: &DynamicObject, route: &Route) -> Outcome {
     let (gateway, own) = (site.gateway(), route.name.namespace.as_str());
     let admits =

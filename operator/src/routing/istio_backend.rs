@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use super::{BackendTls, Route, hosts, items};
 use crate::runtime::{Child, Halt, Outcome, Pass};
 
-/// Has the gateway start TLS. A plain backend gets no rule at all, which leaves the mesh's mutual TLS as it is.
+/// The DestinationRule that makes the gateway speak TLS to a backend. A plain backend gets no rule at all, which leaves
+/// the mesh's mutual TLS as it is.
 pub fn rule(route: &Route, tls: BackendTls, pod_namespace: &str) -> Child {
     let tls = json!({"mode": "SIMPLE", "sni": route.target().host, "insecureSkipVerify": !tls.verify});
     let spec = json!({
@@ -72,7 +73,7 @@ fn ignored(message: String) -> Halt {
     Halt::stalled(Reason::BackendTlsIgnored, message)
 }
 
-/// A port's own settings replace the rule's general ones.
+/// Whether a rule starts TLS to this port. A port's own settings replace the rule's general ones.
 fn starts_tls(rule: &DynamicObject, port: i32) -> bool {
     let policy = &rule.data["spec"]["trafficPolicy"];
     let settings = items(&policy["portLevelSettings"]).find(|it| it["port"]["number"] == port).unwrap_or(policy);
@@ -85,7 +86,7 @@ fn is_visible(object: &DynamicObject, namespace: &str) -> bool {
     exports.peek().is_none() || exports.any(|to| *to == "*" || *to == namespace || (*to == "." && own == namespace))
 }
 
-/// Istio's gateway answers 503 for a host that neither a Service nor a ServiceEntry declares.
+/// Waits for a ServiceEntry that declares this host and port. Without one, Istio's gateway answers 503.
 pub async fn check_service_entry(pass: &Pass, host: &str, port: i32, pod_namespace: &str) -> Outcome {
     let message = format!(
         "{host} is outside the cluster, and no Istio ServiceEntry declares it with port {port} for the namespace \

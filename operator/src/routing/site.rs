@@ -54,7 +54,8 @@ impl Site {
         kind.named(existing.as_ref().unwrap_or(&self.name))
     }
 
-    /// Istio's Gateway only configures pods that are shared, whereas Gateway API's stands for itself.
+    /// Whether the site is served by the shared gateway pods. Istio's own Gateway only configures those, whereas one of
+    /// Gateway API has pods of its own.
     pub fn uses_shared_pods(&self) -> bool {
         self.spec.api() == RoutingApi::Istio && self.spec.existing.is_none()
     }

@@ -18,8 +18,8 @@ use crate::runtime::{Child, Halt, Outcome, Pass};
 /// A listener's port must be that of an entry point in Traefik's pod, not the one that its Service publishes.
 pub const ENTRY_POINTS: Ports = Ports { http: 8000, https: 8443 };
 
-/// Traefik joins namespace and name with a hyphen, so without the hash the objects of the routes `a-b/c` and `a/b-c`
-/// would be one to it.
+/// The addresses of a route's objects for Traefik. Their names have a hash, because Traefik joins namespace and name
+/// with a hyphen, so the objects of the routes `a-b/c` and `a/b-c` would be one to it.
 pub fn addresses(route: &ObjectName) -> [Address; 2] {
     let name = route.with_suffix(&digest(route.to_string()));
     [TRAEFIK_SERVICE.named(&name), SERVERS_TRANSPORT.named(&name)]

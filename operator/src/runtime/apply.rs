@@ -30,7 +30,7 @@ impl Pass {
         readiness(&child.address, &self.apply(child).await?)
     }
 
-    /// For a child that the spec can switch off.
+    /// Applies a child that the spec can switch off, or removes what is at its address if it is switched off.
     pub async fn apply_or_remove(&self, (address, child): (Address, Option<Child>)) -> Outcome<Option<DynamicObject>> {
         match child {
             Some(child) => self.apply(&child).await.map(Some),
@@ -38,8 +38,8 @@ impl Pass {
         }
     }
 
-    /// Fails as raced if the object is no longer `live`, so nothing that appeared or was edited since the plan was
-    /// made gets overwritten.
+    /// Applies a child over the version `live`. It fails as raced if the object has changed since, so that it never
+    /// overwrites what appeared or was edited after the plan was made.
     async fn apply_over(&self, child: &Child, mut live: Option<DynamicObject>) -> Outcome<DynamicObject> {
         let (address, owner) = (&child.address, self.owner());
         let (mut manifest, hash) = child.manifest(&owner);
@@ -55,7 +55,8 @@ impl Pass {
                 return Ok(object.clone());
             }
         }
-        // An apply that creates ignores the version, and no object that exists has version 1.
+        // Asking for version 1 makes the apply fail if the object has appeared, because no existing object has that
+        // version. An apply that creates the object ignores the version.
         let expected = live.as_ref().and_then(ResourceExt::resource_version).unwrap_or_else(|| "1".into());
         let wanted = manifest.clone();
         manifest["metadata"]["resourceVersion"] = json!(expected);
@@ -94,8 +95,8 @@ impl Pass {
         }
     }
 
-    /// Becomes the manager of the whole spec, so that the next apply removes what the former managers put there.
-    /// Otherwise an adopted workload would run their container beside ours, on the same data.
+    /// Makes the operator the manager of an adopted object's whole spec, so that the next apply removes what its former
+    /// managers put there. Otherwise a workload would run their container beside ours, on the same data.
     async fn take_over(&self, address: &Address, live: &DynamicObject) -> Outcome<DynamicObject> {
         let mut spec = Value::Null;
         for fields in live.managed_fields().iter().filter_map(|entry| entry.fields_v1.as_ref()) {
@@ -113,7 +114,8 @@ impl Pass {
             .await
     }
 
-    /// Deletes the live object only once the server has shown that it would accept the new one.
+    /// Deletes an object so that a later pass can make it anew. It first has the API server show that it would accept
+    /// the new one.
     async fn replace(&self, child: &Child, wanted: Value, live: &DynamicObject) -> Outcome<DynamicObject> {
         let address = &child.address;
         let trial =

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::Owner;
 
-/// The hash of what was last applied. Comparing fields finds edits, but not a field that is no longer wanted.
+/// The annotation that holds a hash of what was last applied. Comparing fields finds edits, but only this hash shows
+/// that a field is no longer wanted.
 pub(super) const APPLIED_HASH: &str = "homelab.mortenolsen.pro/applied-hash";
 
 #[derive(Clone, Debug)]
@@ -21,9 +22,9 @@ pub struct Child {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Replace {
     Never,
-    /// Delete it and make it again.
+    /// The object is deleted and made again.
     Outright,
-    /// The same, but its pods run on and the new object takes them over.
+    /// The object is deleted and made again, but its pods run on and the new object takes them over.
     KeepingPods,
 }
 
@@ -38,7 +39,7 @@ impl Child {
         Self { replace, ..self }
     }
 
-    /// For data, and for the keys to it: garbage collection leaves it when its owner goes.
+    /// Makes the child outlive its owner. This is for data and for the credentials that open it.
     pub fn kept(self) -> Self {
         Self { outlives_owner: true, ..self }
     }
@@ -61,7 +62,7 @@ impl Child {
         for (key, value) in owner.labels() {
             metadata["labels"][key] = json!(value);
         }
-        // Kubernetes allows no owner across namespaces; such children need their owner's clean-up.
+        // Kubernetes allows no owner in another namespace, so such a child is removed by its owner's clean-up instead.
         if object.namespace == owner.address.object.namespace && !self.outlives_owner {
             metadata["ownerReferences"] = json!([{
                 "apiVersion": owner.address.kind.api_version(),

@@ -35,14 +35,14 @@ use super::{
 };
 
 const FINALIZER: &str = "homelab.mortenolsen.pro/clean-up";
-/// Passes at once, per kind.
+/// How many passes of one kind run at once.
 const CONCURRENCY: u16 = 8;
 const PASS_TIMEOUT: Duration = Duration::from_secs(120);
 
 struct Controller<S> {
     context: Arc<Context>,
     shared: Arc<S>,
-    /// Passes in a row that failed, for objects whose last pass did.
+    /// How many passes in a row have failed, for each object whose last pass did.
     failures: Mutex<HashMap<ObjectName, u32>>,
 }
 
@@ -82,7 +82,8 @@ fn describe<K: Kind>(object: &DeserializeGuard<K>) -> Summary {
     Summary::of::<K>(object.meta(), &body.unwrap_or_default())
 }
 
-/// A write to the status alone needs no pass. If it caused one, a failure would never get its backoff.
+/// Whether a change to an object calls for a pass. A write to the status alone does not, because a failing pass would
+/// then cause the next at once and never back off.
 fn needs_pass(old: &impl Resource, new: &impl Resource) -> bool {
     let (old, new) = (old.meta(), new.meta());
     (&old.uid, old.generation, &old.labels, &old.annotations, &old.finalizers, &old.deletion_timestamp)
@@ -156,7 +157,8 @@ impl<S> Controller<S> {
     /// Returns how the pass ended, or `None` if the object is gone. An error means that the object could not be
     /// read, or its status not written.
     async fn pass<K: Reconcile<S>>(&self, address: &Address) -> Outcome<Option<Outcome>> {
-        // Not from the cache: the status holds facts, and acting on ones that our last write replaced is unsafe.
+        // The object is fetched, not taken from the cache. Its status holds facts, and it is unsafe to act on facts
+        // that our last write has replaced.
         let api = endpoint(&self.context.client, address);
         let live = api.get_opt(&address.object.name).await.map_err(|error| Halt::from_api(address, error))?;
         let Some(mut live) = live else { return Ok(None) };

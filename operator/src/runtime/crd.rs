@@ -55,7 +55,8 @@ pub fn definition<K: Kind>() -> Value {
     {
         schema["properties"]["spec"]["default"] = json!({});
     }
-    // Only at creation: an object that is older than the rule must still get its status, and be deletable.
+    // The rule applies only at creation, because an object that is older than the rule must still get its status and be
+    // deletable.
     schema["x-kubernetes-validations"] =
         json!([{"rule": format!("oldSelf.hasValue() || ({check})"), "message": message, "optionalOldSelf": true}]);
 

@@ -6,7 +6,7 @@ use homelab_api::Address;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-/// Maps in which an extra key changes the meaning.
+/// The maps that must match exactly, because an extra key changes their meaning.
 const EXACT: [&str; 5] = ["selector", "matchLabels", "podSelector", "namespaceSelector", "parameters"];
 
 /// Whether `live` has everything in `wanted`. It may have more, since the API server adds defaults.
@@ -26,8 +26,8 @@ pub fn covers(live: &Value, wanted: &Value) -> bool {
     }
 }
 
-/// Applies whose result does not cover what was sent: the server rewrote `1024Mi` as `1Gi`, or a list has
-/// someone else's items too. Without this each such apply would cause the next.
+/// Remembers the applies whose result differs from what was sent, because the API server rewrote `1024Mi` as `1Gi` or a
+/// list also has someone else's items. Without this, each such apply would look like drift and cause the next.
 #[derive(Default)]
 pub struct Applied(Mutex<HashMap<Address, Version>>);
 

@@ -6,7 +6,8 @@ use reqwest::redirect::Policy;
 
 use super::root_cause;
 
-/// A token must reach its server and nobody else, so there is no proxy and no redirect.
+/// The shared HTTP client. It uses no proxy and follows no redirect, because a token must reach its server and nobody
+/// else.
 pub fn client() -> Result<&'static reqwest::Client, String> {
     static CLIENT: LazyLock<reqwest::Result<reqwest::Client>> = LazyLock::new(|| {
         let builder = reqwest::Client::builder().no_proxy().redirect(Policy::none());

@@ -28,7 +28,7 @@ const RETRY: Duration = Duration::from_secs(1);
 pub struct Lease {
     api: Api<v1::Lease>,
     identity: String,
-    /// The last version seen in other hands, and since when.
+    /// The last version of the lease that was seen with another holder, and when it was first seen.
     seen: Mutex<Option<(Option<String>, Instant)>>,
 }
 

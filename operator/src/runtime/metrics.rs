@@ -1,4 +1,4 @@
-//! What Prometheus reads. The state of objects is taken from the controllers' caches at each scrape, so no series
+//! The operator's metrics. The state of objects is taken from the controllers' caches at each scrape, so no series
 //! outlives its object.
 
 use std::{fmt, time::Duration};
@@ -33,7 +33,8 @@ struct PassLabels {
     outcome: &'static str,
 }
 
-/// Prometheus puts the operator's own namespace in `namespace`.
+/// The labels that name an object. The label `namespace` is not used, because Prometheus puts the operator's own
+/// namespace there.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 struct ObjectLabels {
     kind: String,
@@ -61,7 +62,7 @@ impl Default for Metrics {
 
 impl Metrics {
     pub fn add_kind(&self, kind: &ApiKind, objects: impl Fn() -> Vec<Summary> + Send + 'static) {
-        // A counter that first appears at 1 has no rate.
+        // Every counter starts at 0, because Prometheus sees no increase in one that first appears at 1.
         for outcome in OUTCOMES {
             drop(self.passes.get_or_create(&PassLabels { kind: kind.kind.to_string(), outcome }));
         }

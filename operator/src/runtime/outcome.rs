@@ -5,7 +5,7 @@ use homelab_api::{
     cause::{self, Cause},
 };
 
-/// `Ok` is Ready.
+/// The result of a pass or of one of its steps. A pass that ends in `Ok` makes its object Ready.
 pub type Outcome<T = ()> = Result<T, Halt>;
 
 /// Why an object is not Ready. The message reaches the status and an Event, so it never holds a credential.
@@ -16,23 +16,23 @@ pub struct Halt {
     pub causes: Vec<Cause>,
 }
 
-/// In rising order of what a user needs to hear first.
+/// How grave a halt is. When a pass has several, the user hears first of the one that comes last here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
-    /// For something that the pass read, so a watch will end the wait.
+    /// The pass waits for an object that it read, so a watch will end the wait.
     Waiting,
-    /// For something that no watch reports, so the pass is repeated every few seconds.
+    /// The pass waits for something that no watch reports, so it is repeated every few seconds.
     Polling,
-    /// Retried with backoff.
+    /// The pass failed, and is retried with backoff.
     Failed,
-    /// Needs a person.
+    /// Nothing will change until a person acts.
     Stalled,
     /// Something changed between a read and a write. The pass is repeated and nothing is reported.
     Raced,
 }
 
 impl Severity {
-    /// Whether it says nothing about the object, only that this try did not get through.
+    /// Whether only this try failed. Such a halt says nothing about the object itself.
     pub fn is_transient(self) -> bool {
         matches!(self, Self::Failed | Self::Raced)
     }
@@ -71,7 +71,8 @@ impl Halt {
         self.severity.is_transient()
     }
 
-    /// Another object's trouble is only a wait for those that depend on it.
+    /// This halt as it is for an object that depends on the troubled one. The dependent is never stalled by it, and
+    /// only waits.
     pub fn for_dependent(self) -> Self {
         if self.is_stalled() { Self { severity: Severity::Waiting, ..self } } else { self }
     }
@@ -89,7 +90,7 @@ impl Halt {
     }
 }
 
-/// Transport errors say little more than "client error" until their last source.
+/// The message of an error's innermost source. Transport errors say little more than "client error" before that.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

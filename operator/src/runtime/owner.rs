@@ -1,5 +1,7 @@
-//! The labels that say where a child came from. They are also the proof that the operator made it, and name the
-//! owner rather than its UID so that they still hold when the owner is applied again.
+//! The object that a pass works for, and the labels that tie its children to it.
+//!
+//! The labels are the proof that the operator made a child. They hold the owner's name rather than its UID, so that
+//! they are still right when the owner is deleted and applied again.
 
 use std::collections::BTreeMap;
 
@@ -34,7 +36,7 @@ fn asks_adoption(object: &impl Resource) -> bool {
 }
 
 impl Owner {
-    /// An object that is itself part of an Environment hands that on to its children.
+    /// Describes an object as an owner. If it is part of an Environment, its children become part of the same one.
     pub fn new(address: Address, object: &impl Resource) -> Self {
         let labels = object.labels();
         let environment = labels.get(ENVIRONMENT_NAMESPACE).zip(labels.get(ENVIRONMENT));
@@ -68,7 +70,8 @@ impl Owner {
         labels
     }
 
-    /// Either mark is enough, so that a child whose labels were edited is repaired rather than disowned.
+    /// Whether this owner made the object. Either the labels or our owner reference are proof enough, so a child whose
+    /// labels were edited is repaired rather than disowned.
     pub fn made(&self, live: &DynamicObject) -> bool {
         let labelled = self.identity().iter().all(|(key, value)| live.labels().get(*key) == Some(value));
         let applied_by_us = live.managed_fields().iter().any(|entry| entry.manager.as_deref() == Some(super::MANAGER))

@@ -1,4 +1,4 @@
-//! One look at one object: its owner, and what it reads.
+//! A pass is one run of the operator over one object. This file has the reads that it can make.
 
 use std::{
     collections::HashMap,
@@ -28,9 +28,10 @@ use super::{Context, Halt, Outcome, Owner, readiness, requests::endpoint, secret
 pub struct Pass {
     pub(super) context: Arc<Context>,
     owner: Mutex<Owner>,
-    /// Each object is fetched once, so a plan and the write that follows it rest on the same version.
+    /// The objects that this pass has read. Each is fetched once, so a plan and the write that follows rest on the same
+    /// version.
     seen: Mutex<HashMap<Address, Option<DynamicObject>>>,
-    /// Its own writes are to cause another pass, which they otherwise do not.
+    /// Whether this pass's own writes cause another pass.
     pub(super) looks_again: AtomicBool,
 }
 
@@ -59,7 +60,7 @@ impl Pass {
         Self { context, owner: Mutex::new(owner), seen: Mutex::default(), looks_again: AtomicBool::new(false) }
     }
 
-    /// For reads that subscribe to nothing.
+    /// The client, for reads that are not to cause another pass when their object changes.
     pub fn client(&self) -> &Client {
         &self.context.client
     }
@@ -126,7 +127,7 @@ impl Pass {
         self.read(&address).await?.map(|object| decode(&address, &object).map_err(Halt::for_dependent)).transpose()
     }
 
-    /// An object that this one refers to, and cannot do without.
+    /// Fetches an object that this one cannot do without, and waits if it does not exist.
     pub async fn need<T: Resource<DynamicType = ()> + DeserializeOwned>(&self, name: &ObjectName) -> Outcome<T> {
         self.get(name).await?.ok_or_else(|| absent(&ApiKind::of::<T>().named(name)))
     }
@@ -136,7 +137,7 @@ impl Pass {
         readiness(&address, &self.require(&address).await?).map_err(Halt::for_dependent)
     }
 
-    /// What `pick` makes of the objects of one of our kinds, from the cache. This subscribes to nothing.
+    /// Collects what `pick` returns for each object of one of our kinds. It reads the cache, and subscribes to nothing.
     pub async fn scan<K: Kind, T>(&self, pick: impl FnMut(&K) -> Option<T>) -> Outcome<Vec<T>> {
         let kind = ApiKind::of::<K>();
         let cache = self
@@ -163,7 +164,8 @@ impl Pass {
         self.context.wakers.wake(&ApiKind::of::<K>().named(&ObjectName::of(object)));
     }
 
-    /// What a Secret that this pass is going to write holds now. Someone else's is a conflict, not a source.
+    /// Reads the present values of a Secret that this pass is going to write. Someone else's Secret is a conflict, and
+    /// its values are never used.
     pub async fn own_secret(&self, name: &ObjectName) -> Outcome<Values> {
         let address = ApiKind::of::<Secret>().named(name);
         let Some(live) = self.read(&address).await? else { return Ok(Values::default()) };

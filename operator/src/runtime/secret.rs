@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{Child, Halt};
 
-/// The keys of a Secret that exists, or none.
+/// The contents of a Secret. They are empty if the Secret does not exist.
 #[derive(Clone, Default)]
 pub struct Values {
     /// How to name the Secret in a message.
@@ -44,7 +44,7 @@ impl Values {
         self.annotations.get(key).map(String::as_str)
     }
 
-    /// An empty value counts as none.
+    /// The value of a key. An empty value counts as missing.
     pub fn bytes(&self, key: &str) -> Option<&[u8]> {
         self.data.get(key).map(Vec::as_slice).filter(|value| !value.is_empty())
     }
@@ -73,7 +73,7 @@ impl Values {
     }
 }
 
-/// 32 letters and digits: 190 bits that need no quoting anywhere.
+/// A random token of 32 letters and digits. It has 190 bits, and needs no quoting anywhere.
 pub fn token() -> String {
     Alphanumeric.sample_string(&mut rand::rng(), 32)
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::outcome::{Halt, Outcome, Severity};
 
-/// An Event's note may have no more.
+/// The longest message. It is also used as an Event's note, which Kubernetes limits to this length.
 const MESSAGE_BYTES: usize = 1024;
 
 /// What users are told of an outcome.
@@ -28,7 +28,7 @@ pub struct Moment<'a> {
     pub now: &'a str,
 }
 
-/// When to come back. `failures` is how many passes in a row failed before this one.
+/// How long to wait before the next pass. `failures` is how many passes in a row failed before this one.
 pub fn requeue(severity: Option<Severity>, failures: u32, resync: Duration) -> Duration {
     let backoff = |first: Duration| first.saturating_mul(1 << failures.min(16)).min(resync);
     match severity {

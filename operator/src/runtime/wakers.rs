@@ -1,4 +1,4 @@
-//! Who read what, so that a change wakes exactly the objects that it can affect.
+//! Records which pass read which object, so that a change wakes exactly the objects that it can affect.
 
 use std::collections::{HashMap, HashSet, hash_map::Entry};
 
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Topic {
     Object(Address),
-    /// Any spec of one of our kinds.
+    /// The spec of any object of one of our kinds.
     Specs(ApiKind),
     /// Any object of a kind that this label selector matches.
     Selection(ApiKind, String),
@@ -23,14 +23,15 @@ struct State {
     queues: HashMap<ApiKind, UnboundedSender<ObjectName>>,
     readers: HashMap<Topic, HashSet<Address>>,
     topics: HashMap<Address, HashSet<Topic>>,
-    /// By child, the write that the watch has yet to report.
+    /// For each child, our write that the watch has yet to report.
     echoes: HashMap<Address, Echo>,
 }
 
-/// A pass need not hear of its own write. The watch can report that before the reply comes, or after.
+/// A write of our own, which must not wake the pass that made it. The watch can report the write before the API
+/// server's reply comes, or after.
 struct Echo {
     writer: Address,
-    /// `None` until the reply has come.
+    /// The version that the write produced. It is `None` until the reply has come.
     version: Option<String>,
     /// The versions that the watch has reported until then.
     early: Vec<Option<String>>,
@@ -50,7 +51,8 @@ impl Wakers {
         state.topics.entry(reader.clone()).or_default().insert(topic);
     }
 
-    /// Called as a pass starts, since it reads afresh all that still matters, and when its object is gone.
+    /// Drops an object's subscriptions. This happens when the object is gone, and when a pass starts, because that pass
+    /// reads again all that still matters.
     pub fn forget(&self, reader: &Address) {
         let mut state = self.0.lock();
         for topic in state.topics.remove(reader).unwrap_or_default() {
@@ -72,7 +74,7 @@ impl Wakers {
         }
     }
 
-    /// `version` is `None` if the write failed.
+    /// Records the reply to a write. `version` is `None` if the write failed.
     pub fn wrote(&self, writer: &Address, child: &Address, version: Option<String>) {
         let mut state = self.0.lock();
         let Entry::Occupied(mut echo) = state.echoes.entry(child.clone()) else { return };
@@ -86,7 +88,7 @@ impl Wakers {
         }
     }
 
-    /// `version` is `None` if the object is gone.
+    /// Wakes the readers of an object that changed. `version` is `None` if the object is gone.
     pub fn changed(&self, address: Address, version: Option<String>) {
         let mut state = self.0.lock();
         let spared = match state.echoes.entry(address.clone()) {
@@ -109,7 +111,7 @@ impl Wakers {
         self.0.lock().wake_readers(&Topic::Selection(kind, labels));
     }
 
-    /// After a watch starts over, any object of its kind may have changed unseen.
+    /// Wakes every reader of a kind. After its watch has started over, any of its objects may have changed unseen.
     pub fn all_changed(&self, kind: &ApiKind) {
         let state = self.0.lock();
         let affected = state.readers.keys().filter(|topic| match topic {

@@ -37,7 +37,7 @@ impl Watches {
         watches
     }
 
-    /// Says that a controller's own stream reports this kind's changes.
+    /// Records that a controller's own stream reports this kind's changes, so that it needs no watch here.
     pub fn covered(&self, kind: ApiKind) {
         self.watched.lock().insert((kind, String::new()));
     }
@@ -55,7 +55,8 @@ impl Watches {
     }
 }
 
-/// A cluster's pods change all the time, and passes read only our own by name.
+/// The label selector for watching single objects of a kind. Only our own pods are watched, because a cluster's pods
+/// change all the time and passes read no others by name.
 fn usual_selector(kind: &ApiKind) -> String {
     if *kind == ApiKind::of::<Pod>() { format!("{CONTROLLED}=true") } else { String::new() }
 }

@@ -24,7 +24,7 @@ use super::{Observer, Source};
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-/// One look at the cluster serves all viewers.
+/// The reports for the page. One look at the cluster serves all viewers.
 #[derive(Default)]
 struct Feed {
     /// A report's JSON, while there are viewers.
@@ -101,7 +101,8 @@ async fn guard(request: Request, next: Next) -> Response {
     response
 }
 
-/// Any web site can point a name of its own at 127.0.0.1, and could then read the page through its visitor's browser.
+/// Whether a request names a loopback host. Any web site can point a name of its own at 127.0.0.1, and could then read
+/// the page through its visitor's browser.
 fn is_local(host: &HeaderValue) -> bool {
     let local = |host: &str| ["localhost", "127.0.0.1", "[::1]"].iter().any(|name| name.eq_ignore_ascii_case(host));
     Authority::try_from(host.as_bytes()).is_ok_and(|host| !host.as_str().contains('@') && local(host.host()))

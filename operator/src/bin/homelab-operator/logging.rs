@@ -8,7 +8,7 @@ use tracing_subscriber::{
 use crate::args::LogFormat;
 
 pub fn init(level: tracing::Level, format: LogFormat) {
-    // The libraries print requests, replies and statements, and with them credentials.
+    // Only our own crates may log, because the libraries print requests, replies and statements that hold credentials.
     let filter = Targets::new()
         .with_default(LevelFilter::OFF)
         .with_targets([("homelab_operator", level), ("homelab_cli", level)]);

@@ -23,7 +23,8 @@ fn main() -> ExitCode {
     let serves = matches!(cli.command, None | Some(Command::Keyring(KeyringArgs { command: Serve(_), .. })));
     logging::init(if serves { cli.log_level } else { tracing::Level::WARN }, cli.log_format);
     dispatch(cli.command, cli.settings, cli.page_port).unwrap_or_else(|error| {
-        // A server's last words are part of its log. A command's are for a person, in whichever pod it is run.
+        // A server's error goes into its log. A command's error is for a person, so it stays plain even in a pod that
+        // logs JSON.
         match cli.log_format {
             LogFormat::Json if serves => tracing::error!("{error:#}"),
             _ => eprintln!("error: {error:#}"),

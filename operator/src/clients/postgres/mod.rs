@@ -30,7 +30,8 @@ pub struct Login {
 }
 
 impl Server {
-    /// The connection closes with the client. No pass keeps one, so the number of passes bounds their number.
+    /// Opens a connection, which closes when the client is dropped. No connection outlives its pass, so the limit on
+    /// passes also limits connections.
     pub async fn connect(&self, login: &Login) -> Result<Client, tokio_postgres::Error> {
         let mut config = Config::new();
         config

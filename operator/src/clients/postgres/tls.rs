@@ -10,17 +10,17 @@ use rustls::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-/// The values of libpq's `sslmode` that promise something.
+/// How a connection is protected. These are the values of libpq's `sslmode` that never fall back to a weaker one.
 #[derive(Clone)]
 pub enum Tls {
     Disable,
-    /// Encrypted, to whoever answers.
+    /// The connection is encrypted, but the server's certificate is not checked.
     Require(MakeRustlsConnect),
     VerifyFull(MakeRustlsConnect),
 }
 
 impl Tls {
-    /// `ca` is PEM; without it the system's authorities count.
+    /// Reads an `sslmode`. `ca` holds the trusted certificates in PEM form, and without it the system's are trusted.
     pub fn new(mode: &str, ca: Option<&str>) -> Result<Self, String> {
         #[allow(deprecated, reason = "this takes ring, which kube uses too; it lacks only post-quantum key exchange")]
         let builder = ClientConfig::builder();
@@ -50,7 +50,8 @@ impl Tls {
     }
 }
 
-/// Still checks that the server holds its certificate's key, which SCRAM's channel binding rests on.
+/// Accepts any certificate. It still checks that the server holds the certificate's key, because SCRAM's channel
+/// binding relies on that.
 #[derive(Debug)]
 struct AnyCertificate(WebPkiSupportedAlgorithms);
 

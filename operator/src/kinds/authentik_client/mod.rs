@@ -64,7 +64,8 @@ impl Reconcile<Platform> for AuthentikClient {
         let defaults = remote::defaults(&api, self).await?;
         let (groups, missing) = remote::groups(&api, self).await?;
 
-        // A lost Secret gets the value that the app already knows. Authentik trims what it stores.
+        // A Secret that was lost gets its value back from Authentik, because the app already knows that one. The value
+        // is trimmed, as Authentik would trim it.
         let client_secret = kept
             .or(own.provider.and_then(|provider| provider.secret()))
             .map_or_else(|| durable.generate(), |it| Ok(it.trim().into()))?;
@@ -119,8 +120,8 @@ async fn withdraw(client: &AuthentikClient, pass: &Pass, facts: &Facts) -> Outco
     remote::remove(&api, &observed.own(client, facts, kept.text(SECRET_KEY).unwrap_or_default(), false)).await
 }
 
-/// The ranks of the other clients that want one of this one's names on the same server. Once an application
-/// exists, its mark says who has the name; these decide who gets to make it.
+/// The ranks of the other clients that want this one's name or client id on the same server. They decide who may make
+/// the application. Once it exists, its mark says who has the name.
 async fn rivals(
     client: &AuthentikClient,
     pass: &Pass,
@@ -137,7 +138,7 @@ async fn rivals(
     };
     let mut rivals = Vec::new();
     for rank in pass.scan(wants_the_same).await? {
-        // One that is stalled cannot use the name, and must not keep it from others.
+        // A rival that is stalled cannot use the name, and must not keep it from others.
         let address = ApiKind::of::<AuthentikClient>().named(&rank.1);
         let live = pass.read(&address).await?;
         rivals

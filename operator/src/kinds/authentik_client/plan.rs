@@ -15,13 +15,13 @@ use serde_json::{Map, Value, json};
 use crate::runtime::{Child, Halt, Outcome, secret};
 
 const MARK: &str = "homelab-operator: ";
-/// Bindings have no field for an owner either. Ours are those with an order in this range.
+/// The orders that mark a binding as ours, because bindings have no field for an owner.
 const BINDING_ORDERS: std::ops::Range<i64> = 71_000..72_000;
 
 #[derive(Clone, Deserialize)]
 pub struct Application {
     pub pk: String,
-    /// What bindings point to. Before 2026 it is only given as `pk`.
+    /// The id that bindings point to. Before 2026, Authentik gives it only as `pk`.
     pbm_uuid: Option<String>,
     #[serde(flatten)]
     pub fields: Map<String, Value>,
@@ -103,7 +103,8 @@ fn has_a_name_of(client: &AuthentikClient, provider: &Provider) -> bool {
 }
 
 impl Observed {
-    /// `secret` is the one in the client's Secret.
+    /// Picks out the application and the provider that belong to this client. `secret` is the value in the client's
+    /// Secret.
     pub fn own(&self, client: &AuthentikClient, facts: &Facts, secret: Option<&str>, may_adopt: bool) -> Own<'_> {
         let owner = ObjectName::of(client).to_string();
         let application = self.applications.iter().find(|application| match application.owner() {
@@ -168,8 +169,8 @@ pub fn application(client: &AuthentikClient, provider: Option<i64>) -> Value {
     body
 }
 
-/// `live` shows whether this version has grant types. From 2026.5 a provider without them refuses every login, and
-/// earlier versions do not know the field.
+/// The provider that the client should have. `live` shows whether this version of Authentik has grant types: from
+/// 2026.5 a provider without them refuses every login, and earlier versions do not know the field.
 pub fn provider(client: &AuthentikClient, secret: &str, defaults: &Defaults, live: Option<&Provider>) -> Value {
     let uris =
         client.spec.redirect_uris.iter().map(|uri| json!({"url": uri.url.trim(), "matching_mode": uri.matching_mode}));
@@ -183,7 +184,7 @@ pub fn provider(client: &AuthentikClient, secret: &str, defaults: &Defaults, liv
         "redirect_uris": uris.collect::<Vec<_>>(),
         "authorization_flow": defaults.authorization_flow,
         "invalidation_flow": defaults.invalidation_flow,
-        // Without one, tokens are signed with HS256, which many apps refuse.
+        // Without a signing key, tokens are signed with HS256, which many apps refuse.
         "signing_key": defaults.signing_key,
         "property_mappings": defaults.scopes,
     });
@@ -208,7 +209,8 @@ pub fn differs(live: &Map<String, Value>, wanted: &Value) -> bool {
     wanted.as_object().into_iter().flatten().any(|(key, wanted)| !same(live.get(key).unwrap_or(&Value::Null), wanted))
 }
 
-/// The bindings to make, and then those to remove: in that order, since an application with none is open to all.
+/// Returns the bindings to make and those to remove. Make the new ones first, because an application without a binding
+/// is open to all.
 pub fn bindings<'a>(target: &str, groups: &[String], live: &'a [Binding]) -> (Vec<Value>, Vec<&'a Binding>) {
     let admits =
         |binding: &Binding, group: &String| binding.group.as_ref() == Some(group) && binding.enabled && !binding.negate;

@@ -24,7 +24,8 @@ fn application_path(slug: &str) -> String {
     format!("{APPLICATIONS}/{}", url_part(slug))
 }
 
-/// Applications are read by slug, since their list is filtered by policy and cached.
+/// Reads everything in Authentik that has one of the client's names. Applications are read by slug, because Authentik
+/// filters their list by policy and caches it.
 pub async fn observe(api: &Api, client: &AuthentikClient) -> Outcome<Observed> {
     let (name, mut observed) = (client.name_any(), Observed::default());
     observed.applications.extend(api.get::<Application>(&application_path(&name)).await?);
@@ -46,7 +47,8 @@ pub async fn observe(api: &Api, client: &AuthentikClient) -> Outcome<Observed> {
     Ok(observed)
 }
 
-/// Authentik makes these a while after its first start.
+/// Looks up the flows, the key and the scopes that a provider needs. Authentik makes them a while after its first
+/// start, so this waits for them.
 pub async fn defaults(api: &Api, client: &AuthentikClient) -> Outcome<Defaults> {
     let absent = |what: String| Halt::polling(Reason::NotInAuthentik, format!("Authentik has no {what}"));
     let flow = async |slug: &str| -> Outcome<String> {
@@ -129,7 +131,7 @@ pub async fn write_bindings(api: &Api, application: &Application, groups: &[Stri
     Ok(())
 }
 
-/// The provider goes first, while the application still proves whose it is.
+/// Removes a client's objects. The provider goes first, because only the application proves whose it is.
 pub async fn remove(api: &Api, own: &Own<'_>) -> Outcome {
     if let Some(provider) = own.provider {
         api.delete(&format!("{PROVIDERS}/{}", provider.pk)).await?;

@@ -1,4 +1,5 @@
-//! Authentik tables that are older than the object: kept from a former cluster, or left by the original operator.
+//! An AuthentikServer's database. It may hold tables that are older than the object, from a former cluster or from the
+//! original operator.
 
 use homelab_api::{
     ObjectName, Reason,
@@ -16,14 +17,15 @@ use crate::{
     runtime::{Halt, Outcome},
 };
 
-/// Takes the place of `postgres`, in the same transaction.
+/// An empty database that takes the place of `postgres` in the transaction that renames it.
 const SPARE: &str = "homelab-spare";
 
 async fn has_tables(client: &Client) -> Outcome<bool> {
     Ok(client.query_one("SELECT to_regclass('public.authentik_core_user') IS NOT NULL", &[]).await?.try_get(0)?)
 }
 
-/// Makes sure that the PostgresDatabase exists, and with the original's tables if there are any.
+/// Keeps the server's PostgresDatabase. Before that is first made, it takes over the original operator's tables, if
+/// there are any.
 pub async fn keep(authentik: &AuthentikServer, pass: &Pass) -> Outcome {
     let child = plan::database(authentik);
     if pass.read(&child.address).await?.is_none() {

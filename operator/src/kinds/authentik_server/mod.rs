@@ -26,7 +26,8 @@ use crate::{
     },
 };
 
-/// These two are on the init Secret, which outlives the object as the database does.
+/// This annotation and the next record the wanted and the installed version. They are on the init Secret, which
+/// outlives the object as the database does.
 const VERSION: &str = "homelab.mortenolsen.pro/version";
 const DEPLOYED: &str = "homelab.mortenolsen.pro/deployed-version";
 const PASSWORD: &str = "AUTHENTIK_BOOTSTRAP_PASSWORD";
@@ -77,8 +78,8 @@ impl Reconcile<Platform> for AuthentikServer {
     }
 }
 
-/// The token, and all of the init Secret. Authentik has built on these since its first start, so one that is
-/// missing there comes from its copy in the env Secret rather than being made anew.
+/// Returns the API token, and every value of the init Secret. Authentik has relied on these since its first start, so a
+/// missing one is taken from its copy in the env Secret before a new one is made.
 async fn credentials(
     server: &AuthentikServer,
     pass: &Pass,

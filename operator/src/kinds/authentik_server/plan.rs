@@ -18,10 +18,11 @@ use crate::{
 
 const CURRENT_VERSION: &str = "2026.8.4";
 const FIRST_WITHOUT_REDIS: (u32, u32) = (2025, 10);
-/// Loopback for the sidecar, and every range that a pod network is likely to use for the gateway.
+/// The addresses from which Authentik believes forwarded headers: loopback for the sidecar, and every range that a pod
+/// network is likely to use for the gateway.
 const TRUSTED_PROXIES: &str = "127.0.0.0/8,10.0.0.0/8,100.64.0.0/10,172.16.0.0/12,192.168.0.0/16,::1/128,fc00::/7";
 
-/// Our two, and those from which the extra values take variables.
+/// The Secrets that Authentik's pods read: our two, and those that the extra values name.
 pub fn secrets_read(server: &AuthentikServer) -> BTreeSet<ObjectName> {
     let (namespace, mut names) =
         (ObjectName::of(server).namespace, BTreeSet::from([server.init_name(), server.env_name()]));
@@ -45,7 +46,7 @@ pub fn base_url<'a>(server: &'a AuthentikServer, served_at: &'a str) -> &'a str 
     given.filter(|url| !url.is_empty()).unwrap_or(served_at).trim_end_matches('/')
 }
 
-/// Year and month, which is what Authentik's migrations go by.
+/// The year and the month of a version. Authentik's database migrations go by these two.
 fn line(version: &str) -> Option<(u32, u32)> {
     let mut parts = version.trim_start_matches('v').split('.').map(|part| part.parse().ok());
     Some((parts.next()??, parts.next()??))
@@ -55,7 +56,8 @@ pub fn needs_redis(version: &str) -> bool {
     line(version).is_some_and(|line| line < FIRST_WITHOUT_REDIS)
 }
 
-/// `deployed` is what Flux last installed, and so what has migrated the database.
+/// Chooses the version to install. `deployed` is what Flux last installed, and that version has migrated the database,
+/// so no earlier one can run.
 pub fn version<'a>(asked: Option<&'a str>, kept: Option<&'a str>, deployed: Option<&'a str>) -> Outcome<&'a str> {
     let version = asked.or(kept).unwrap_or(CURRENT_VERSION);
     match deployed.filter(|deployed| line(version).is_some() && line(version) < line(deployed)) {
@@ -85,7 +87,8 @@ pub fn route(server: &AuthentikServer, host: &str) -> Child {
     Child::new(ApiKind::of::<HttpService>().named(&ObjectName::of(server)), json!({"spec": spec}))
 }
 
-/// `secrets` are the values that the pods read from Secrets. Only their hash goes into the release.
+/// The server's HelmRelease. `secrets` are the values that the pods read from Secrets. Only their hash goes into the
+/// release, so that the pods restart when one changes.
 pub fn release(server: &AuthentikServer, owner: &Owner, version: &str, url: &str, secrets: &[&str]) -> Outcome<Child> {
     let name = ObjectName::of(server);
     let mut values = json!({
@@ -112,7 +115,7 @@ pub fn release(server: &AuthentikServer, owner: &Owner, version: &str, url: &str
     Ok(Child::new(HELM_RELEASE.named(&name), json!({"spec": spec})))
 }
 
-/// Maps are merged and lists joined; otherwise `over` wins.
+/// Lays `over` on `base`. Maps are merged, lists are joined, and anything else is replaced.
 fn merge(base: &mut Value, over: Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
@@ -123,8 +126,8 @@ fn merge(base: &mut Value, over: Value) {
     }
 }
 
-/// The chart runs every string under `authentik` as a template, so there `{{` is escaped. Elsewhere it runs some
-/// and not others, and no spelling would stay text in both.
+/// Keeps the chart from running the user's values as templates. It runs every string under `authentik`, so there `{{`
+/// is escaped. Elsewhere it runs only some, and no spelling is safe for both, so `{{` is refused.
 fn as_text(values: &Map<String, Value>) -> Outcome<Value> {
     fn escape(value: &mut Value) {
         match value {

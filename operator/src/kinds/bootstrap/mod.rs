@@ -52,7 +52,8 @@ impl Reconcile<Platform> for Bootstrap {
         if ObjectName::of(self) != object_name() {
             return Err(Halt::stalled(Reason::Conflict, format!("only Bootstrap {} counts", object_name())));
         }
-        // The flags rule. The object's own spec may be one that the last version wrote, and is about to change.
+        // The flags count, not the object's own spec. That may be one which the previous release wrote, and is about to
+        // change.
         let spec = &pass.settings().bootstrap;
         let mut progress = Progress::default();
         // This comes first, so that the status never names a former CA while another part fails.

@@ -22,7 +22,8 @@ use crate::{
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const LIFETIME_DAYS: u32 = 20 * 365;
 
-/// `namespace` is where cert-manager looks for the Secrets of ClusterIssuers.
+/// Keeps the CA's Secret and its ClusterIssuer. `namespace` is where cert-manager looks for the Secrets of
+/// ClusterIssuers.
 pub async fn keep(pass: &Pass, namespace: &str, facts: &mut Facts) -> Outcome {
     let kept = keep_key_pair(pass, namespace).await;
     // Environments replace each certificate that is not from the CA in the status. So the status names none while

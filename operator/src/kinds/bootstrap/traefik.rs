@@ -23,7 +23,7 @@ use crate::{
 /// writes into ours, and their values must then stay.
 const VALUES_HASH: &str = "homelab.mortenolsen.pro/values-hash";
 
-/// Does nothing unless k3s installed Traefik and an Environment can be expected to use it.
+/// Keeps Traefik's settings. It does nothing unless k3s installed Traefik and an Environment can be expected to use it.
 pub async fn keep(pass: &Pass, traefik: &Traefik) -> Outcome {
     if !is_wanted(pass).await? || pass.read(&K3S_HELM_CHART.at("kube-system", "traefik")).await?.is_none() {
         return Ok(());

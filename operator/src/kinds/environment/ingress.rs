@@ -77,7 +77,8 @@ async fn keep_certificate(environment: &Environment, pass: &Pass, site: &Site) -
     issuance::keep(pass, pass.keyring(), site, &Issuer { name, private_ca }).await
 }
 
-/// Of two Gateways for one domain on the same pods, Istio silently drops one.
+/// Fails if another Environment has this domain on the shared gateway pods. Istio would silently drop one of the two
+/// Gateways.
 async fn check_domain_is_free(environment: &Environment, pass: &Pass, site: &Site) -> Outcome {
     if !site.uses_shared_pods() {
         return Ok(());
@@ -126,7 +127,8 @@ fn we_set_injection(namespace: &DynamicObject) -> bool {
     fields.any(|fields| fields.0["f:metadata"]["f:labels"][format!("f:{INJECTION_LABEL}")].is_object())
 }
 
-/// A failed try says nothing about the gateway, so it leaves the last finding as it is.
+/// Records in the status whether the gateway serves the domain. A transient failure says nothing about the gateway, so
+/// one that was ready stays ready.
 pub fn note_gateway(facts: &mut Facts, serving: &Outcome<CertificateNames>) {
     facts.gateway = match serving {
         Ok(names) => Some(GatewayStatus { ready: true, certificate_names: names.clone(), ..Default::default() }),

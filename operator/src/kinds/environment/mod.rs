@@ -54,7 +54,7 @@ impl Reconcile<Platform> for Environment {
     }
 }
 
-/// This one, and the others that are `alike`.
+/// Returns this Environment and the others that are `alike`.
 async fn with_rivals(
     environment: &Environment,
     pass: &Pass,

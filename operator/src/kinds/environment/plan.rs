@@ -26,7 +26,8 @@ pub fn storage_location(environment: &Environment, settings: &Settings) -> Strin
     }
 }
 
-/// Deleting a class touches none of its volumes or claims, which is what makes replacing it safe.
+/// The Environment's StorageClass. A change replaces it, which is safe because deleting a class touches none of its
+/// volumes or claims.
 pub fn storage_class(environment: &Environment, settings: &Settings) -> Child {
     let body = json!({
         "provisioner": settings.driver_name,

@@ -11,9 +11,11 @@ use rand::{Rng, seq::IndexedRandom};
 
 use crate::runtime::{Halt, Outcome};
 
-/// On the object: entries `field` or `field=anything`. Each rotates its field once, when it first appears.
+/// The annotation that asks for new values. Its entries are `field` or `field=anything`, and each rotates its field
+/// once, when it first appears.
 pub const ROTATE: &str = "homelab.mortenolsen.pro/rotate";
-/// On the Secret: the entries already acted on. It is written with the values, so no crash can rotate twice.
+/// The annotation on the Secret that lists the entries which were acted on. It is written together with the values, so
+/// a crash cannot make a field rotate twice.
 pub const ROTATED: &str = "homelab.mortenolsen.pro/rotated";
 
 fn field_of(entry: &str) -> &str {

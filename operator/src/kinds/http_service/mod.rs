@@ -23,7 +23,8 @@ use crate::{
 impl Reconcile<Platform> for HttpService {
     async fn reconcile(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
         let claimed = claim(self, pass, facts).await;
-        // Rivals go by what this object wants now, so a route for any other name must not stay and carry traffic.
+        // Other HttpServices judge this one by the name that it wants now. A route for any other name must go, or it
+        // would carry traffic for a name that another can take.
         let outdated = match &claimed {
             Ok((environment, ..)) => {
                 facts.host.as_ref().is_some_and(|held| *held != environment.host(&self.spec.subdomain))
@@ -78,7 +79,7 @@ async fn claim(object: &HttpService, pass: &Pass, facts: &Facts) -> Outcome<(Env
         for rival in rivals(object, pass, &host).await? {
             let (holds, rank) = (holds_host(&rival, &host), ObjectName::rank(&rival));
             if holds && own.holds && own.rank < rank {
-                // Both took it at the same moment, and the other has yet to find out.
+                // Both objects took the name at the same moment, and the other has yet to find out.
                 pass.wake(&rival);
             }
             contenders.push(Contender { holds, rank });
@@ -112,7 +113,7 @@ async fn sign_ons_at(object: &HttpService, pass: &Pass, host: &str) -> Outcome<V
     wanting.sort();
     let mut contenders: Vec<Contender> = Vec::new();
     for (rank, environment) in wanting {
-        // Reading both means hearing when either lets go.
+        // Both objects are read, so that this one gets a pass when either gives up the name.
         pass.get::<AuthentikServer>(&rank.1).await?;
         let environment = pass.get::<Environment>(&environment).await?;
         if environment.is_some_and(|it| it.host(subdomain) == host && it.admits(&rank.1.namespace))

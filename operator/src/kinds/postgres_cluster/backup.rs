@@ -18,7 +18,8 @@ use crate::{
     runtime::{Child, Outcome, Owner, list_labelled},
 };
 
-/// Trouble with backups is reported, and never keeps the server from being Ready: every app waits for that.
+/// Keeps the CronJob for dumps, and records how its Jobs ended. A failed backup is reported but never keeps the server
+/// from being Ready, because every app waits for that.
 pub async fn keep(cluster: &PostgresCluster, pass: &Pass, class: &str, facts: &mut Option<BackupFacts>) -> Outcome {
     let Some(backup) = &cluster.spec.server.backup else {
         *facts = None;
@@ -37,7 +38,7 @@ pub async fn keep(cluster: &PostgresCluster, pass: &Pass, class: &str, facts: &m
     };
     let jobs: Vec<Job> = list_labelled(pass.client(), &owner.address.object.namespace, owner.identity()).await?;
     for job in jobs {
-        // One that was started by hand does not show in the CronJob, so its end is heard of this way.
+        // Reading the Job causes a pass when it ends. The CronJob would not tell of one that was started by hand.
         pass.read(&ApiKind::of::<Job>().named(&ObjectName::of(&job))).await?;
         let Some(ending) = job::ending(pass.client(), &job).await? else { continue };
         let time = Some(ending.time);
@@ -67,7 +68,7 @@ fn cron_job(cluster: &PostgresCluster, owner: &Owner, backup: &Backup, host: Str
             ("PGHOST", host),
             ("PGPORT", PORT.to_string()),
             ("PGCONNECT_TIMEOUT", "10".into()),
-            // An app sets its database's defaults, and must not choose who dumps it.
+            // An app can set a default role for its database, and must not choose the role that dumps it.
             ("PGOPTIONS", "-c role=none".into()),
             ("KEEP", backup.keep.to_string()),
         ],

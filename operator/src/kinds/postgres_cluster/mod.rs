@@ -61,7 +61,8 @@ impl Reconcile<Platform> for PostgresCluster {
     }
 }
 
-/// The namespaces that have a database here, and may, and those in which the Jobs run that restore one.
+/// The namespaces that may connect: those that are allowed here and have a database, and those in which the Jobs run
+/// that restore one.
 async fn users(cluster: &PostgresCluster, pass: &Pass, environment: &Environment) -> Outcome<Vec<String>> {
     pass.follow_all::<PostgresDatabase>();
     let name = ObjectName::of(cluster);
@@ -91,7 +92,8 @@ async fn storage_class(cluster: &PostgresCluster, pass: &Pass, environment: &Env
     Ok(class.object.name)
 }
 
-/// The StatefulSet makes the claim and never changes it. It gets no owner, so that nothing deletes it.
+/// Grows and labels the data's claim, which the StatefulSet makes but never changes. The claim gets no owner, so that
+/// nothing deletes it.
 async fn keep_claim(cluster: &PostgresCluster, pass: &Pass, class: &str) -> Outcome {
     let address = ApiKind::of::<PersistentVolumeClaim>().named(&data_claim(&ObjectName::of(cluster)));
     let Some(live) = pass.read(&address).await? else { return Ok(()) };
@@ -99,7 +101,8 @@ async fn keep_claim(cluster: &PostgresCluster, pass: &Pass, class: &str) -> Outc
         let message = format!("{address} is of class {other}, so the data would stay behind if it became {class}");
         return Err(Halt::stalled(Reason::StorageClassChanged, message));
     }
-    // A write while it binds makes the volume controller lose a race, and wait 15 s before its next try.
+    // The claim is left alone until it is bound. A write would make Kubernetes's volume controller lose a race, and
+    // wait 15 s before its next try.
     if live.data["status"]["phase"] != "Bound" {
         return Ok(());
     }
@@ -131,7 +134,7 @@ async fn await_rollout(cluster: &PostgresCluster, pass: &Pass, set: &DynamicObje
     restarting()
 }
 
-/// Every role may connect to these until told otherwise.
+/// Keeps apps out of `postgres` and `template1`, to which every role may connect by default.
 async fn close_system_databases(client: &tokio_postgres::Client) -> Outcome {
     let open = "SELECT datname::text FROM pg_database \
                 WHERE datname IN ('postgres', 'template1') AND has_database_privilege('public', oid, 'CONNECT')";

@@ -21,7 +21,7 @@ use crate::{
     runtime::{Halt, Outcome, secret::Values},
 };
 
-/// On an admin Secret: the namespaces that may use it, or `*`.
+/// The annotation on an admin Secret that lists the namespaces which may use it, or holds `*` for all.
 const ALLOWED_NAMESPACES: &str = "homelab.mortenolsen.pro/allowed-namespaces";
 const ALLOWED_EXTENSIONS: &str = "homelab.mortenolsen.pro/allowed-extensions";
 
@@ -30,7 +30,7 @@ pub struct Home {
     pub allowed_extensions: Vec<String>,
     pub may_adopt: bool,
     pub ca: Option<String>,
-    /// Has the client programs of the server's version.
+    /// An image with the client programs of the server's version, if one is known.
     pub image: Option<String>,
 }
 
@@ -38,7 +38,7 @@ pub struct Home {
 pub enum Source {
     Cluster(Box<PostgresCluster>),
     AdminSecret(ObjectName, Values),
-    /// It does not exist, as the message says.
+    /// Neither exists, and this message says which was looked for.
     Missing(String),
 }
 
@@ -83,7 +83,8 @@ fn lists(annotation: Option<&str>, database: &ObjectName) -> bool {
     listed(annotation).any(|entry| entry == database.to_string())
 }
 
-/// The keys are those of our own clusters' Secrets; CloudNativePG's `dbname` is understood too.
+/// Reads an external server's admin Secret. It has the keys of our own clusters' Secrets, and CloudNativePG's `dbname`
+/// is understood too.
 fn external(name: &ObjectName, secret: &Values, database: &ObjectName) -> Outcome<Home> {
     if !listed(secret.annotation(ALLOWED_NAMESPACES)).any(|entry| entry == "*" || entry == database.namespace) {
         let message =

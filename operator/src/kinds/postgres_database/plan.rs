@@ -1,8 +1,7 @@
-//! From what a server has to the steps that give an app its database.
+//! Plans the steps that give an app its database, from what the server has now.
 //!
-//! The proof of ownership lives in the server, as comments on the role and the database, so it outlives the
-//! cluster. Both carry it because either can be lost: an app may replace its database's comment, and an
-//! administrator may drop the role.
+//! The proof of ownership is a comment on the role and on the database, so it outlives the cluster. Both carry it
+//! because either can be lost: an app may replace its database's comment, and an administrator may drop the role.
 
 use homelab_api::{
     ObjectName, Reason,
@@ -18,7 +17,7 @@ use crate::{
     },
 };
 
-/// On a PostgresDatabase: the id of a lost database that may be replaced by an empty one.
+/// The annotation by which a user allows an empty database in place of a lost one. Its value is the lost one's id.
 pub const RECREATE: &str = "homelab.mortenolsen.pro/recreate-database";
 
 #[derive(Clone, Debug, Default)]
@@ -46,16 +45,16 @@ pub struct Database {
 
 pub struct Wanted<'a> {
     pub object: &'a ObjectName,
-    /// From the status. It survives the loss of the server's whole volume.
+    /// The database's id in the object's status. It survives the loss of the server's whole volume.
     pub known_id: Option<&'a str>,
     /// The value of [`RECREATE`].
     pub acknowledged: Option<&'a str>,
     pub may_adopt: bool,
-    /// For a database that has no id yet.
+    /// The id to give a database that has none yet.
     pub fresh_id: &'a str,
     /// The id of the restore that the spec asks for.
     pub restore: Option<&'a str>,
-    /// The id of the last that was carried out, if the role's mark may not say so.
+    /// The id of the last restore that was carried out, in case the role's mark does not have it.
     pub restored: Option<&'a str>,
 }
 
@@ -64,9 +63,10 @@ pub enum Step {
     CreateRole(Mark),
     MarkRole(Mark),
     AllowLogin,
-    /// Closed to all, since `CREATE DATABASE` cannot share a transaction with what must follow.
+    /// Makes the database closed to all, because `CREATE DATABASE` cannot share a transaction with the steps that
+    /// secure it.
     CreateDatabase,
-    /// In one transaction: shuts out other roles, marks role and database with the identity, and allows connections.
+    /// Shuts out other roles, marks the role and the database, and allows connections, all in one transaction.
     OpenDatabase(Mark),
     GiveToRole,
     ShutOutOthers,
@@ -98,7 +98,8 @@ impl Observed {
             })
     }
 
-    /// The app can write its database's comment, so that counts only when the role is gone.
+    /// Whether the operator made this very database. The app can write the database's comment, so that comment counts
+    /// only when the role is gone.
     fn made_database(&self, owner: &str) -> bool {
         let made = self.role_mark(owner).or(self.database_mark(owner)).and_then(|mark| mark.made.as_ref());
         self.database.as_ref().is_some_and(|database| made == Some(&database.identity)) || self.is_half_made(owner)
@@ -122,7 +123,7 @@ pub fn provision(wanted: &Wanted, observed: &Observed) -> Outcome<Plan> {
     let earlier_id = role_mark.into_iter().chain(database_mark).find_map(|mark| mark.id.as_deref()).or(wanted.known_id);
 
     let restored = wanted.restored.or(role_mark.and_then(|mark| mark.restored.as_deref()));
-    // Asking for a new restore says that the loss is known. One that was left in the manifest says nothing.
+    // A new restore shows that the user knows of the loss. One that was merely left in the manifest does not.
     let to_be_restored = wanted.restore.is_some() && wanted.restore != restored;
 
     let mut database_steps = Vec::new();

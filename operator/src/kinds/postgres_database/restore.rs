@@ -33,7 +33,7 @@ use crate::{
     runtime::{Child, Halt, Outcome, secret},
 };
 
-/// Parts of extensions do not count.
+/// A query for whether a database is empty. What extensions have installed does not count.
 const IS_EMPTY: &str = "SELECT NOT EXISTS (SELECT FROM (\
       SELECT tableoid, oid FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'S', 'f') \
         AND relpersistence <> 't' AND oid >= 16384 \
@@ -41,7 +41,7 @@ const IS_EMPTY: &str = "SELECT NOT EXISTS (SELECT FROM (\
       UNION ALL SELECT tableoid, oid FROM pg_catalog.pg_largeobject_metadata\
     ) AS object WHERE NOT EXISTS (\
       SELECT FROM pg_catalog.pg_depend WHERE classid = object.tableoid AND objid = object.oid AND deptype IN ('e', 'i')))";
-/// A failed Job stays this long, and is then tried again.
+/// How long a failed Job stays. The restore is then tried again.
 const KEPT_SECONDS: u32 = 24 * 3600;
 
 pub struct Target<'a> {
@@ -51,7 +51,8 @@ pub struct Target<'a> {
     pub database_id: &'a str,
 }
 
-/// Succeeds once the dump is in. The returned name is for [`clear_away`], when that has been recorded.
+/// Starts or follows the restore's Job, and succeeds once the dump is in. Pass the returned name to [`clear_away`]
+/// after the success has been recorded.
 pub async fn run(
     database: &PostgresDatabase,
     pass: &Pass,
@@ -120,13 +121,13 @@ async fn start(
     let login = secret::child(name, [("username", &app.user), ("password", &app.password)]).kept();
     pass.apply(&login).await?;
     let job = pass.apply(&Child::new(ApiKind::of::<Job>().named(name), json!({"spec": spec}))).await?;
-    // So that the password goes with the Job, even if this object is deleted meanwhile.
+    // The Job owns the Secret, so that the password is deleted with it even if the PostgresDatabase goes first.
     let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": name.name, "uid": job.uid()});
     pass.merge(&login.address, json!({"metadata": {"ownerReferences": [owner]}})).await.map(drop)
 }
 
-/// The role's login while a restore is due. Until the dump is in, it has a password that only the Job is given: an
-/// app that is still running would make its tables first, and then go on without its data.
+/// The role's login while a restore is due. Until the dump is in, it has a password that only the Job knows. Otherwise
+/// a running app would make its tables first, and then go on without its data.
 pub async fn login(server: &Server, app: &Login) -> Outcome<Login> {
     let is_empty = is_empty(&server.connect_to(&app.database).await?).await?;
     let password = if is_empty {

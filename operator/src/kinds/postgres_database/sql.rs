@@ -61,7 +61,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Statements that are sent together run as one transaction.
+    /// Takes one step. Statements that are sent together run as one transaction.
     async fn take(&self, step: &Step) -> Outcome {
         let name = &self.quoted;
         let comment = |on: &str, mark: &Mark| {
@@ -70,7 +70,7 @@ impl<'a> Session<'a> {
         let shut_out = format!("REVOKE ALL ON DATABASE {name} FROM PUBLIC");
         let sql = match step {
             Step::CreateRole(mark) => {
-                // Any other administrator must be a member of the role to make a database for it.
+                // An administrator who is no superuser must be a member of the role to make a database for it.
                 let superuser: bool =
                     self.admin.query_one("SELECT current_setting('is_superuser')::bool", &[]).await?.try_get(0)?;
                 let join = if superuser { String::new() } else { format!("GRANT {name} TO CURRENT_USER") };
@@ -126,7 +126,7 @@ impl<'a> Session<'a> {
                 outcome => return Ok(outcome?),
             }
         }
-        // Hashed here, so that no server log can hold the password.
+        // The password is hashed here, so that no log on the server can hold it.
         let verifier = escape_literal(&scram_sha_256(app.password.as_bytes()));
         self.admin
             .batch_execute(&format!("ALTER ROLE {} PASSWORD {verifier} VALID UNTIL 'infinity'", self.quoted))
@@ -134,7 +134,8 @@ impl<'a> Session<'a> {
         Ok(self.server.connect(app).await?)
     }
 
-    /// Without CASCADE, which would install extensions that are not on the server's list.
+    /// Installs the missing extensions. It does not use CASCADE, which would install extensions that are not on the
+    /// server's list.
     pub async fn install(&self, app: &Client, extensions: &[Extension]) -> Outcome {
         if extensions.is_empty() {
             return Ok(());

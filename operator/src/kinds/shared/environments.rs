@@ -7,7 +7,7 @@ use crate::{
     runtime::{Halt, Outcome},
 };
 
-/// The Environment that the pass's object refers to, if that object's namespace may use it.
+/// Fetches the Environment that the pass's object refers to, and fails unless that object's namespace may use it.
 pub async fn admitting(pass: &Pass, name: &ObjectName) -> Outcome<Environment> {
     let (environment, namespace) = (pass.need::<Environment>(name).await?, pass.owner().address.object.namespace);
     if !environment.admits(&namespace) {
@@ -17,7 +17,7 @@ pub async fn admitting(pass: &Pass, name: &ObjectName) -> Outcome<Environment> {
     Ok(environment)
 }
 
-/// Like [`admitting`], and the object's children become part of it.
+/// Does what [`admitting`] does, and also labels the object's children as part of the Environment.
 pub async fn join(pass: &Pass, name: &ObjectName) -> Outcome<Environment> {
     admitting(pass, name).await.inspect(|_| pass.belongs_to(name.clone()))
 }

@@ -10,7 +10,7 @@ use crate::runtime::{Outcome, Owner, list_labelled};
 
 /// Where a script finds the claim with the dumps.
 const DUMPS: &str = "/dumps";
-/// Bounds a Job whose pod never starts, so that it is reported as failed.
+/// The longest that a Job may take. One whose pod never starts is then reported as failed.
 const DEADLINE_SECONDS: u32 = 12 * 3600;
 
 pub struct Script<'a> {
@@ -50,7 +50,7 @@ pub fn spec(owner: &Owner, script: &Script) -> Value {
         {"name": "tmp", "emptyDir": {}},
     ]);
     let mut template = workload::pod_template(owner, &[], container, volumes);
-    // With this label it would get a Service's traffic.
+    // The pod loses the label `app`, with which it would get the server's traffic.
     template["metadata"]["labels"]["app"] = Value::Null;
     template["spec"]["restartPolicy"] = json!("Never");
     template["spec"]["terminationGracePeriodSeconds"] = json!(1);

@@ -16,7 +16,7 @@ pub const ADMIN_DATABASE: &str = "postgres";
 /// The exit code with which the start script refuses the data.
 const REFUSED: i32 = 78;
 
-/// The cluster that a ref means. If there is none, the reason is `NotFound`.
+/// Fetches the cluster that a ref means. If there is none, the halt's reason is `NotFound`.
 pub async fn find(pass: &Pass, name: &ObjectName) -> Outcome<PostgresCluster> {
     let [first, second] = meanings(name);
     for name in [&first, &second] {
@@ -27,7 +27,7 @@ pub async fn find(pass: &Pass, name: &ObjectName) -> Outcome<PostgresCluster> {
     Err(Halt::waiting(Reason::NotFound, format!("neither PostgresCluster {first} nor {second} exists")))
 }
 
-/// The server, for an object that depends on it.
+/// Waits until the cluster is Ready, and returns its server to an object that depends on it.
 pub async fn open(cluster: &PostgresCluster, pass: &Pass) -> Outcome<Server> {
     pass.need_ready::<PostgresCluster>(&ObjectName::of(cluster)).await?;
     server(cluster, pass).await.map_err(Halt::for_dependent)

@@ -17,17 +17,19 @@ use crate::runtime::{Child, Owner};
 
 const SECRETS_HASH: &str = "homelab.mortenolsen.pro/secrets-hash";
 
-/// The selector is immutable, and this is the one that the original operator's workloads have.
+/// A workload's selector. Selectors are immutable, so this is the one that the original operator's workloads have.
 pub fn selector(owner: &Owner) -> Value {
     json!({"matchLabels": {"app": owner.address.object.name}})
 }
 
-/// Narrower than [`selector`], so that an unrelated pod with the same `app` label gets no traffic.
+/// The labels by which Services find a workload's pods. They are narrower than [`selector`], so that an unrelated pod
+/// with the same `app` label gets no traffic.
 pub fn pod_labels(owner: &Owner) -> Value {
     json!({"app": owner.address.object.name, OWNER_KIND: owner.address.kind.kind})
 }
 
-/// Changes when one of the values does, and with it the pods. The UID keeps a weak password from being looked up.
+/// A pod annotation that changes when one of the values does, and so restarts the pods. The hash includes the owner's
+/// UID, so that a weak password cannot be looked up from it.
 pub fn secrets_annotation(owner: &Owner, values: &[&str]) -> Value {
     json!({SECRETS_HASH: digest(json!([owner.uid, values]).to_string())})
 }
@@ -56,7 +58,7 @@ pub fn pod_template(owner: &Owner, secrets: &[&str], mut container: Value, volum
     })
 }
 
-/// It outlives its owner.
+/// A claim that stays when its owner is deleted.
 pub fn claim(name: &ObjectName, storage: &Storage, default_class: &str) -> Child {
     let spec = json!({
         "accessModes": ["ReadWriteOnce"],
@@ -66,7 +68,7 @@ pub fn claim(name: &ObjectName, storage: &Storage, default_class: &str) -> Child
     Child::new(ApiKind::of::<PersistentVolumeClaim>().named(name), json!({"spec": spec})).kept()
 }
 
-/// The `tcp-` in the port's name stops Istio from sniffing for HTTP.
+/// A Service for the owner's pods. The `tcp-` in the port's name stops Istio from sniffing for HTTP.
 pub fn service(owner: &Owner, name: &ObjectName, protocol: &str, port: u16, headless: bool) -> Child {
     let spec = json!({
         "type": "ClusterIP",
@@ -77,7 +79,8 @@ pub fn service(owner: &Owner, name: &ObjectName, protocol: &str, port: u16, head
     Child::new(ApiKind::of::<Service>().named(name), json!({"spec": spec}))
 }
 
-/// Admits the pods of these namespaces, and the other peers. A rule without peers would admit everyone.
+/// A NetworkPolicy that admits the pods of these namespaces, and the other peers. With no peers it has no rule, because
+/// a rule without peers would admit everyone.
 pub fn network_policy(owner: &Owner, port: u16, namespaces: &BTreeSet<&str>, others: Vec<Value>) -> Child {
     let listed = (!namespaces.is_empty()).then(|| json!({"namespaceSelector": namespace_selector(namespaces)}));
     let peers: Vec<_> = others.into_iter().chain(listed).collect();
