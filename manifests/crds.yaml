@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: faaa9b2fc526056b
+    homelab.mortenolsen.pro/applied-hash: b7c14d7235a10b0c
   name: authentikclients.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -45,7 +45,7 @@ spec:
               Secret `authentik-client-<name>`.
             properties:
               clientId:
-                description: By default the object's name.
+                description: The OAuth client id. By default it is the object's name.
                 maxLength: 255
                 nullable: true
                 type: string
@@ -147,6 +147,42 @@ spec:
                 description: The application's id in Authentik.
                 nullable: true
                 type: string
+              causes:
+                description: Why the object is not Ready, with the gravest cause first.
+                items:
+                  properties:
+                    message:
+                      description: This cause's part of the Ready condition's message.
+                      type: string
+                    repeats:
+                      description: >-
+                        Hashes of the other objects' messages that this one passes on. The operator
+                        uses them to say nothing twice.
+                      items:
+                        type: string
+                      type: array
+                    waitsFor:
+                      description: The object that is not ready, if the trouble lies in another one.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace, which is empty if the kind is cluster-wide.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                  required:
+                  - message
+                  type: object
+                type: array
               conditions:
                 description: Ready, Reconciling and Stalled.
                 items:
@@ -216,7 +252,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: ea5a0eb0b50c7962
+    homelab.mortenolsen.pro/applied-hash: aae0d43fa964a05c
   name: authentikservers.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -324,6 +360,42 @@ spec:
             description: What the operator last saw.
             nullable: true
             properties:
+              causes:
+                description: Why the object is not Ready, with the gravest cause first.
+                items:
+                  properties:
+                    message:
+                      description: This cause's part of the Ready condition's message.
+                      type: string
+                    repeats:
+                      description: >-
+                        Hashes of the other objects' messages that this one passes on. The operator
+                        uses them to say nothing twice.
+                      items:
+                        type: string
+                      type: array
+                    waitsFor:
+                      description: The object that is not ready, if the trouble lies in another one.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace, which is empty if the kind is cluster-wide.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                  required:
+                  - message
+                  type: object
+                type: array
               conditions:
                 description: Ready, Reconciling and Stalled.
                 items:
@@ -387,7 +459,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 6f82663121c7d45c
+    homelab.mortenolsen.pro/applied-hash: 6e92ce8ec2f39591
   name: bootstraps.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -433,10 +505,12 @@ spec:
                 properties:
                   enabled:
                     default: true
-                    description: Switching it off leaves what is installed as it is.
+                    description: >-
+                      Whether the operator keeps this part in place. Switching it off leaves what is
+                      installed as it is.
                     type: boolean
                   url:
-                    description: By default Authentik's own.
+                    description: The address of the Helm repository. By default it is Authentik's own.
                     maxLength: 2048
                     nullable: true
                     type: string
@@ -451,7 +525,9 @@ spec:
                 properties:
                   enabled:
                     default: true
-                    description: Switching it off leaves what is installed as it is.
+                    description: >-
+                      Whether the operator keeps this part in place. Switching it off leaves what is
+                      installed as it is.
                     type: boolean
                   repository:
                     description: The Helm repository; by default Jetstack's.
@@ -467,7 +543,9 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   version:
-                    description: By default the installed version, or the current one for a new install.
+                    description: >-
+                      The chart's version. By default it is the installed one, or the current one for
+                      a new install.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -482,7 +560,9 @@ spec:
                 properties:
                   enabled:
                     default: true
-                    description: Switching it off leaves what is installed as it is.
+                    description: >-
+                      Whether the operator keeps this part in place. Switching it off leaves what is
+                      installed as it is.
                     type: boolean
                   values:
                     description: Further values for the chart. They win over the operator's.
@@ -490,7 +570,9 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   version:
-                    description: By default the installed version, or the current one for a new install.
+                    description: >-
+                      The chart's version. By default it is the installed one, or the current one for
+                      a new install.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -544,7 +626,9 @@ spec:
                       rule: self.matches(r'^[^@\s]+@[^@\s]+$')
                   enabled:
                     default: true
-                    description: Switching it off leaves what is installed as it is.
+                    description: >-
+                      Whether the operator keeps this part in place. Switching it off leaves what is
+                      installed as it is.
                     type: boolean
                   nameservers:
                     description: |-
@@ -576,7 +660,9 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   enabled:
                     default: true
-                    description: Switching it off leaves what is installed as it is.
+                    description: >-
+                      Whether the operator keeps this part in place. Switching it off leaves what is
+                      installed as it is.
                     type: boolean
                   hub:
                     description: The registry and folder of Istio's images; by default `docker.io/istio`.
@@ -600,7 +686,9 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   version:
-                    description: By default the installed version, or the current one for a new install.
+                    description: >-
+                      The chart's version. By default it is the installed one, or the current one for
+                      a new install.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -613,9 +701,9 @@ spec:
                 description: The private CA and its ClusterIssuer `homelab-ca`.
                 properties:
                   enabled:
-                    description: >-
-                      By default it is on if `certManager` is. Switching it off leaves the CA as it
-                      is.
+                    description: |-
+                      Whether the operator keeps the CA in place. By default it does if `certManager` is on. Switching it off leaves
+                      the CA as it is.
                     nullable: true
                     type: boolean
                   namespace:
@@ -636,7 +724,9 @@ spec:
                 properties:
                   enabled:
                     default: true
-                    description: Switching it off leaves what is installed as it is.
+                    description: >-
+                      Whether the operator keeps this part in place. Switching it off leaves what is
+                      installed as it is.
                     type: boolean
                   values:
                     description: Further values for Traefik's chart. They win over the operator's.
@@ -655,6 +745,42 @@ spec:
                 description: The private CA's certificate in PEM form, for browsers and apps to trust.
                 nullable: true
                 type: string
+              causes:
+                description: Why the object is not Ready, with the gravest cause first.
+                items:
+                  properties:
+                    message:
+                      description: This cause's part of the Ready condition's message.
+                      type: string
+                    repeats:
+                      description: >-
+                        Hashes of the other objects' messages that this one passes on. The operator
+                        uses them to say nothing twice.
+                      items:
+                        type: string
+                      type: array
+                    waitsFor:
+                      description: The object that is not ready, if the trouble lies in another one.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace, which is empty if the kind is cluster-wide.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                  required:
+                  - message
+                  type: object
+                type: array
               conditions:
                 description: Ready, Reconciling and Stalled.
                 items:
@@ -715,7 +841,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 98af13bc72829cb3
+    homelab.mortenolsen.pro/applied-hash: 22757fd139798fcf
   name: environments.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -798,10 +924,14 @@ spec:
                       rule: self.matches(r'^[^@\s]+@[^@\s]+$')
                   enabled:
                     default: true
-                    description: Switching it off removes the service and keeps its data.
+                    description: >-
+                      Whether the environment has this service. Switching it off removes the service
+                      and keeps its data.
                     type: boolean
                   postgresCluster:
-                    description: By default the environment's own.
+                    description: >-
+                      The PostgresCluster that holds Authentik's database. By default it is the
+                      environment's own.
                     maxLength: 317
                     nullable: true
                     type: string
@@ -810,7 +940,7 @@ spec:
                       rule: >-
                         self.matches(r'^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/)?[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
                   subdomain:
-                    description: By default `authentik`.
+                    description: The subdomain at which people sign in. By default it is `authentik`.
                     maxLength: 63
                     nullable: true
                     type: string
@@ -965,7 +1095,7 @@ spec:
                         minimum: 1.0
                         type: integer
                       schedule:
-                        description: "When, as a CronJob takes it: `0 3 * * *` or `@daily`, for example."
+                        description: When to dump, in a CronJob's form, such as `0 3 * * *` or `@daily`.
                         maxLength: 128
                         type: string
                         x-kubernetes-validations:
@@ -982,7 +1112,7 @@ spec:
                         properties:
                           size:
                             default: 1Gi
-                            description: From 1Mi to 1Pi. It cannot shrink.
+                            description: The claim's size, from 1Mi to 1Pi. It cannot shrink.
                             maxLength: 32
                             type: string
                             x-kubernetes-validations:
@@ -1017,7 +1147,9 @@ spec:
                     type: object
                   enabled:
                     default: true
-                    description: Switching it off removes the service and keeps its data.
+                    description: >-
+                      Whether the environment has this service. Switching it off removes the service
+                      and keeps its data.
                     type: boolean
                   image:
                     description: |-
@@ -1089,7 +1221,7 @@ spec:
                     properties:
                       size:
                         default: 1Gi
-                        description: From 1Mi to 1Pi. It cannot shrink.
+                        description: The claim's size, from 1Mi to 1Pi. It cannot shrink.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -1144,7 +1276,9 @@ spec:
                     type: boolean
                   enabled:
                     default: true
-                    description: Switching it off removes the service and keeps its data.
+                    description: >-
+                      Whether the environment has this service. Switching it off removes the service
+                      and keeps its data.
                     type: boolean
                   image:
                     description: >-
@@ -1164,7 +1298,7 @@ spec:
                     properties:
                       size:
                         default: 1Gi
-                        description: From 1Mi to 1Pi. It cannot shrink.
+                        description: The claim's size, from 1Mi to 1Pi. It cannot shrink.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -1296,6 +1430,42 @@ spec:
             description: What the operator last saw.
             nullable: true
             properties:
+              causes:
+                description: Why the object is not Ready, with the gravest cause first.
+                items:
+                  properties:
+                    message:
+                      description: This cause's part of the Ready condition's message.
+                      type: string
+                    repeats:
+                      description: >-
+                        Hashes of the other objects' messages that this one passes on. The operator
+                        uses them to say nothing twice.
+                      items:
+                        type: string
+                      type: array
+                    waitsFor:
+                      description: The object that is not ready, if the trouble lies in another one.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace, which is empty if the kind is cluster-wide.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                  required:
+                  - message
+                  type: object
+                type: array
               conditions:
                 description: Ready, Reconciling and Stalled.
                 items:
@@ -1341,7 +1511,7 @@ spec:
                     nullable: true
                     type: array
                   message:
-                    description: Why they cannot.
+                    description: Why requests cannot get in.
                     type: string
                   ready:
                     description: Whether requests for the domain can get in.
@@ -1386,7 +1556,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 83a301ba42d1ec38
+    homelab.mortenolsen.pro/applied-hash: 44d99f41b078365a
   name: generate-secrets.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -1470,6 +1640,42 @@ spec:
             description: What the operator last saw.
             nullable: true
             properties:
+              causes:
+                description: Why the object is not Ready, with the gravest cause first.
+                items:
+                  properties:
+                    message:
+                      description: This cause's part of the Ready condition's message.
+                      type: string
+                    repeats:
+                      description: >-
+                        Hashes of the other objects' messages that this one passes on. The operator
+                        uses them to say nothing twice.
+                      items:
+                        type: string
+                      type: array
+                    waitsFor:
+                      description: The object that is not ready, if the trouble lies in another one.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace, which is empty if the kind is cluster-wide.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                  required:
+                  - message
+                  type: object
+                type: array
               conditions:
                 description: Ready, Reconciling and Stalled.
                 items:
@@ -1523,7 +1729,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 0aebcd6663eea688
+    homelab.mortenolsen.pro/applied-hash: da7af62a20878419
   name: httpservices.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -1575,7 +1781,7 @@ spec:
                   port:
                     default:
                       protocol: http
-                    description: May be left out if the Service has only one.
+                    description: The Service's port. It may be left out if the Service has only one.
                     properties:
                       name:
                         description: The name of the Service's port, if no number is given.
@@ -1634,6 +1840,42 @@ spec:
             description: What the operator last saw.
             nullable: true
             properties:
+              causes:
+                description: Why the object is not Ready, with the gravest cause first.
+                items:
+                  properties:
+                    message:
+                      description: This cause's part of the Ready condition's message.
+                      type: string
+                    repeats:
+                      description: >-
+                        Hashes of the other objects' messages that this one passes on. The operator
+                        uses them to say nothing twice.
+                      items:
+                        type: string
+                      type: array
+                    waitsFor:
+                      description: The object that is not ready, if the trouble lies in another one.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace, which is empty if the kind is cluster-wide.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                  required:
+                  - message
+                  type: object
+                type: array
               conditions:
                 description: Ready, Reconciling and Stalled.
                 items:
@@ -1691,7 +1933,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: a283fcd3c9569337
+    homelab.mortenolsen.pro/applied-hash: 5aa0100e89728d49
   name: postgres-clusters.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -1756,7 +1998,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   schedule:
-                    description: "When, as a CronJob takes it: `0 3 * * *` or `@daily`, for example."
+                    description: When to dump, in a CronJob's form, such as `0 3 * * *` or `@daily`.
                     maxLength: 128
                     type: string
                     x-kubernetes-validations:
@@ -1773,7 +2015,7 @@ spec:
                     properties:
                       size:
                         default: 1Gi
-                        description: From 1Mi to 1Pi. It cannot shrink.
+                        description: The claim's size, from 1Mi to 1Pi. It cannot shrink.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -1884,7 +2126,7 @@ spec:
                 properties:
                   size:
                     default: 1Gi
-                    description: From 1Mi to 1Pi. It cannot shrink.
+                    description: The claim's size, from 1Mi to 1Pi. It cannot shrink.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -1934,6 +2176,42 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              causes:
+                description: Why the object is not Ready, with the gravest cause first.
+                items:
+                  properties:
+                    message:
+                      description: This cause's part of the Ready condition's message.
+                      type: string
+                    repeats:
+                      description: >-
+                        Hashes of the other objects' messages that this one passes on. The operator
+                        uses them to say nothing twice.
+                      items:
+                        type: string
+                      type: array
+                    waitsFor:
+                      description: The object that is not ready, if the trouble lies in another one.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace, which is empty if the kind is cluster-wide.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                  required:
+                  - message
+                  type: object
+                type: array
               conditions:
                 description: Ready, Reconciling and Stalled.
                 items:
@@ -1993,7 +2271,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 9e7a13486100c212
+    homelab.mortenolsen.pro/applied-hash: d266eb268443b0d7
   name: postgresdatabases.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -2117,6 +2395,42 @@ spec:
             description: What the operator last saw.
             nullable: true
             properties:
+              causes:
+                description: Why the object is not Ready, with the gravest cause first.
+                items:
+                  properties:
+                    message:
+                      description: This cause's part of the Ready condition's message.
+                      type: string
+                    repeats:
+                      description: >-
+                        Hashes of the other objects' messages that this one passes on. The operator
+                        uses them to say nothing twice.
+                      items:
+                        type: string
+                      type: array
+                    waitsFor:
+                      description: The object that is not ready, if the trouble lies in another one.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace, which is empty if the kind is cluster-wide.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                  required:
+                  - message
+                  type: object
+                type: array
               conditions:
                 description: Ready, Reconciling and Stalled.
                 items:
@@ -2153,7 +2467,7 @@ spec:
                 type: string
               databaseId:
                 description: >-
-                  Stands for this database's contents. A database that is made again gets a new
+                  An id for this database's contents. A database that is made again gets a new
                   one.
                 nullable: true
                 type: string
@@ -2163,7 +2477,7 @@ spec:
                 nullable: true
                 type: integer
               restored:
-                description: Stands for the `restore` that was carried out.
+                description: An id for the `restore` that was carried out.
                 nullable: true
                 type: string
             type: object
@@ -2184,7 +2498,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: c5e9960876b7e857
+    homelab.mortenolsen.pro/applied-hash: 2848b4ba55f254dc
   name: redis-servers.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -2256,7 +2570,7 @@ spec:
                 properties:
                   size:
                     default: 1Gi
-                    description: From 1Mi to 1Pi. It cannot shrink.
+                    description: The claim's size, from 1Mi to 1Pi. It cannot shrink.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2336,6 +2650,42 @@ spec:
             description: What the operator last saw.
             nullable: true
             properties:
+              causes:
+                description: Why the object is not Ready, with the gravest cause first.
+                items:
+                  properties:
+                    message:
+                      description: This cause's part of the Ready condition's message.
+                      type: string
+                    repeats:
+                      description: >-
+                        Hashes of the other objects' messages that this one passes on. The operator
+                        uses them to say nothing twice.
+                      items:
+                        type: string
+                      type: array
+                    waitsFor:
+                      description: The object that is not ready, if the trouble lies in another one.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace, which is empty if the kind is cluster-wide.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                  required:
+                  - message
+                  type: object
+                type: array
               conditions:
                 description: Ready, Reconciling and Stalled.
                 items:
