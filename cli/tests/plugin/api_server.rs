@@ -1,4 +1,4 @@
-//! A stand-in for the API server, on the loopback address. It has a driver's pod on each of the nodes `a` and `b`.
+//! A stand-in for the API server, on the loopback address. Each test says how the pods answer.
 
 use std::{
     fs,
@@ -129,14 +129,8 @@ fn answer(mut stream: TcpStream) -> Option<Exec> {
     let target = head.first()?.split(' ').nth(1)?;
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let Some(key) = head.iter().find_map(|line| line.strip_prefix("sec-websocket-key: ")) else {
-        let pod = |node| json!({"metadata": {"name": node}, "spec": {"nodeName": node, "containers": []}, "status": {"phase": "Running"}});
-        let (code, body) = match path {
-            "/api/v1/namespaces/homelab/pods" => (200, json!({"metadata": {}, "items": [pod("a"), pod("b")]})),
-            list if list.ends_with("/pods") || list.ends_with("/configmaps") => {
-                (200, json!({"metadata": {}, "items": []}))
-            }
-            _ => (404, json!({"status": "Failure", "reason": "NotFound", "code": 404})),
-        };
+        let missing = (404, json!({"status": "Failure", "reason": "NotFound", "code": 404}));
+        let (code, body) = crate::objects::at(path).map_or(missing, |object| (200, object));
         write!(stream, "HTTP/1.1 {code} -\r\nconnection: close\r\n\r\n{body}").ok()?;
         return None;
     };

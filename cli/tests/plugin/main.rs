@@ -2,7 +2,9 @@
 #![cfg(target_os = "linux")]
 
 mod api_server;
+mod commands;
 mod nodes;
+mod objects;
 mod streams;
 
 #[track_caller]

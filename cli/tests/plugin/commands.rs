@@ -1,0 +1,49 @@
+//! The commands that need one node or the operator alone.
+
+use serde_json::json;
+
+use crate::{
+    api_server::{Cluster, Exec},
+    assert_ends,
+};
+
+#[test]
+fn a_bound_claim_is_found_without_asking_other_nodes() {
+    let cluster = Cluster::start(|exec| match (&*exec.node, &*exec.command) {
+        ("a", _) => exec.hang_up(),
+        (_, "files --path=/pool/dumps --depth=2 --json") => {
+            let file = |name| json!({"name": name, "kind": "file", "size": 2048});
+            exec.print_json(json!([".lock", "music_app/1-a.dump", "photos_app/2-b.dump"].map(file)));
+        }
+        (_, "export --path=/pool/dumps") => exec.print([0; 1024]),
+        _ => exec.as_usual(),
+    });
+    let table = "DATABASE     DUMP   WRITTEN   SIZE\nphotos_app   2-b    -         2Ki\n";
+    assert_eq!(cluster.shell("$H dumps app"), (0, table.into()));
+    assert_ends(cluster.shell("$H dumps --cluster home/home"), 0, &["music_app", "photos_app"]);
+    assert_ends(cluster.shell("$H dumps other"), 1, &["there is no PostgresDatabase photos/other"]);
+    assert_ends(cluster.shell("$H export home/home-postgres-cluster-backups -f dumps.tar"), 0, &["1Ki from b"]);
+}
+
+#[test]
+fn forgetting_is_asked_about_and_names_stay_text() {
+    let cluster = Cluster::start(Exec::as_usual);
+    assert_ends(cluster.shell("$H forget c"), 1, &["--yes"]);
+    assert_ends(cluster.shell("$H forget c --yes"), 0, &[]);
+    assert_ends(cluster.shell("$H keyring forget --yes -- --help"), 0, &[]);
+    assert_eq!(cluster.changes(), ["a: forget c", "b: keyring forget -- --help"]);
+}
+
+#[test]
+fn the_operators_answers_are_shown() {
+    let cluster = Cluster::start(|exec| match &*exec.command {
+        "ca" => exec.print("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"),
+        "keyring list --json" => exec.print_json(json!([
+            {"name": "GenerateSecret/a/b", "encrypted": false, "keys": ["x", "y"], "holder": null, "problem": null},
+            {"name": "RedisServer/a/c", "encrypted": true, "keys": [], "holder": null, "problem": "has another key"},
+        ])),
+        _ => exec.as_usual(),
+    });
+    assert_ends(cluster.shell("$H ca"), 0, &["AAAA\n-----END"]);
+    assert_ends(cluster.shell("$H keyring list"), 3, &["x,y", "RedisServer/a/c: has another key"]);
+}
