@@ -63,6 +63,8 @@ spec:
           envFrom: [{secretRef: {name: grafana}}]
           env:
             - {name: GF_SERVER_ROOT_URL, value: "https://grafana.home.example.com"}
+            # With the private CA, Grafana must be told to trust Authentik's certificate.
+            - {name: SSL_CERT_DIR, value: "/etc/ssl/certs:/etc/homelab-ca"}
             - {name: GF_DATABASE_TYPE, value: postgres}
             - {name: GF_DATABASE_HOST, valueFrom: {secretKeyRef: {name: grafana-postgres-database, key: host}}}
             - {name: GF_DATABASE_NAME, valueFrom: {secretKeyRef: {name: grafana-postgres-database, key: database}}}
@@ -76,6 +78,9 @@ spec:
             - {name: GF_AUTH_GENERIC_OAUTH_AUTH_URL, valueFrom: {secretKeyRef: {name: authentik-client-grafana, key: authorization}}}
             - {name: GF_AUTH_GENERIC_OAUTH_TOKEN_URL, valueFrom: {secretKeyRef: {name: authentik-client-grafana, key: token}}}
             - {name: GF_AUTH_GENERIC_OAUTH_API_URL, valueFrom: {secretKeyRef: {name: authentik-client-grafana, key: userinfo}}}
-          volumeMounts: [{name: data, mountPath: /var/lib/grafana}]
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/grafana}
+            - {name: ca, mountPath: /etc/homelab-ca}
       volumes:
         - {name: data, persistentVolumeClaim: {claimName: grafana}}
+        - {name: ca, configMap: {name: homelab-ca, optional: true}}
