@@ -73,7 +73,7 @@ fn dumps_are_pruned_but_never_the_last_good_one_and_restore_only_into_an_empty_d
     assert_eq!(back_up(&postgres, "fourth", "lastSuccess")["message"], Value::Null);
 }
 
-/// The steps of docs/backups.md.
+/// The steps of docs/tasks/upgrade-postgres.md.
 #[test]
 #[ignore = "needs a cluster: make test"]
 fn a_database_moves_to_the_next_major_version() {

@@ -81,7 +81,7 @@ fn alone_a_new_volume_waits_for_a_silent_node_and_for_a_remembered_pool_until_th
     fs::rename(pool_path("node2", ".homelab"), pool_path("node2", ".away")).unwrap();
     let reports = home.kubectl(&["get", "configmaps", "--output=name"]);
     home.delete(reports.lines().find(|name| name.contains(&text(&id).replace('-', ""))).unwrap());
-    wait_on_node1("first", &format!("homelab-csi forget {}", text(&id)));
+    wait_on_node1("first", &format!("kubectl homelab forget {}", text(&id)));
     assert_has(&homelab_csi("node1", &["forget", text(&id)]).unwrap(), "of node node2");
     namespace.await_ready("pod/first");
 

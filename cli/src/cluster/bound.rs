@@ -14,14 +14,19 @@ pub struct Bound {
 }
 
 impl Installation {
-    /// Returns `None` if there is no such claim, if it is not bound, or if its volume is not this driver's.
-    pub async fn bound(&self, claim: &FullName) -> Result<Option<Bound>> {
+    /// The name of the claim's PersistentVolume, of whichever driver, if the claim exists and is bound.
+    pub async fn volume_name(&self, claim: &FullName) -> Result<Option<String>> {
         let claims = Api::<PersistentVolumeClaim>::namespaced(self.client.clone(), &claim.namespace);
         // Anyone can write any volume's name into a claim, so it counts only once Kubernetes has bound the two.
         let bound_to = |claim: PersistentVolumeClaim| {
             claim.status?.phase.filter(|phase| phase == "Bound").and(claim.spec?.volume_name)
         };
-        let Some(name) = self.request(claims.get_opt(&claim.name)).await?.and_then(bound_to) else { return Ok(None) };
+        Ok(self.request(claims.get_opt(&claim.name)).await?.and_then(bound_to))
+    }
+
+    /// Returns `None` if there is no such claim, if it is not bound, or if its volume is not this driver's.
+    pub async fn bound(&self, claim: &FullName) -> Result<Option<Bound>> {
+        let Some(name) = self.volume_name(claim).await? else { return Ok(None) };
         let volume = self.request(Api::<PersistentVolume>::all(self.client.clone()).get_opt(&name)).await?;
         Ok(volume.and_then(|volume| {
             let mut attributes = volume.spec?.csi?.volume_attributes?;

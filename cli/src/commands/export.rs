@@ -63,12 +63,19 @@ pub async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
 /// is down. Otherwise the name means the data that is kept for it.
 async fn find_volume(session: &Session, volume: &ClaimOrPath, only: &OnNode) -> Result<Found> {
     let wanted = volume.resolve(&session.scope)?;
-    if let Wanted::Claim(claim) = &wanted
-        && let Some(bound) = session.installation.bound(claim).await?
-        && only.node.as_ref().is_none_or(|node| *node == bound.node)
-    {
-        let nodes = session.installation.nodes(Some(&bound.node)).await?;
-        return Ok(Found { nodes, node: bound.node, flag: format!("--path={}", bound.path), used: None });
+    if let Wanted::Claim(claim) = &wanted {
+        match session.installation.bound(claim).await? {
+            Some(bound) if only.node.as_ref().is_none_or(|node| *node == bound.node) => {
+                let nodes = session.installation.nodes(Some(&bound.node)).await?;
+                return Ok(Found { nodes, node: bound.node, flag: format!("--path={}", bound.path), used: None });
+            }
+            Some(_) => {}
+            None => ensure!(
+                session.installation.volume_name(claim).await?.is_none(),
+                "{claim} is bound to a volume of another driver, so any data that a pool has for it is from an \
+                 earlier claim. To export that, give its path as `volumes -o wide` shows it"
+            ),
+        }
     }
     let nodes = session.nodes(only).await?;
     let mut answers = nodes.list::<VolumeRow>(VolumeRow::COMMAND).await?;
@@ -81,6 +88,9 @@ async fn find_volume(session: &Session, volume: &ClaimOrPath, only: &OnNode) -> 
         "the data on {node} waits for its claim; make the claim, then export it"
     );
     let path = row.path.context("its record cannot be read")?;
+    if matches!(wanted, Wanted::Claim(_)) {
+        terminal::note(format_args!("Exporting the {} data at {}.", row.state, path.display()));
+    }
     Ok(Found { nodes, node, flag: format!("--path={}", path.display()), used: row.used })
 }
 

@@ -1,13 +1,13 @@
-//! `kubectl homelab import`. The data waits for the next claim of its name and replaces nothing, so nothing is asked.
+//! `kubectl homelab import`. The data waits for the next claim of its name and replaces nothing.
 
 use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result, bail};
-use homelab_api::driver::VolumeRow;
+use anyhow::{Context, Result, bail, ensure};
+use homelab_api::driver::{PoolRow, TrashRow, VolumeRow};
 
 use crate::{
     choice::Entry,
-    cluster::Nodes,
+    cluster::{Node, Nodes},
     names::{FullName, Name},
     session::{OnNode, Session},
     terminal,
@@ -23,14 +23,15 @@ pub struct Args {
     source: SourceArgs,
     #[command(flatten)]
     only: OnNode,
-    /// The pool that the claim's class uses, if that is not the node's first
+    /// The pool that the claim's class uses [default: that of the claim's volume, or else the node's first]
     #[arg(long, value_name = "DIR")]
     pool: Option<PathBuf>,
 }
 
 pub async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
     let (claim, source) = (args.claim.resolve(&session.scope)?, args.source.open().await?);
-    let bound_to = session.installation.bound(&claim).await?.map(|bound| bound.node);
+    let bound = session.installation.bound(&claim).await?;
+    let bound_to = bound.as_ref().map(|bound| bound.node.clone());
     let named = args.only.node.clone().or(bound_to.clone());
     let nodes = session.installation.nodes(named.as_deref()).await?;
     let name = match named {
@@ -39,7 +40,15 @@ pub async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
     };
     let node = nodes.up.into_iter().find(|node| node.name == name);
     let mut node = node.with_context(|| format!("node {name} did not answer"))?;
-    node.put_first(args.pool.as_deref())?;
+    let in_use = bound.filter(|bound| bound.node == name).map(|bound| PathBuf::from(bound.path));
+    let pools = node.pools.iter().map(|pool| &pool.path);
+    let claims_pool = pools.filter(|pool| in_use.as_ref().is_some_and(|path| path.starts_with(pool))).max().cloned();
+    let chosen = args.pool.clone().or(claims_pool);
+    node.put_first(chosen.as_deref())?;
+    let pool = node.pools.iter().find(|pool| chosen.as_ref().is_none_or(|chosen| pool.path == *chosen));
+    if let Some((pool, length)) = pool.zip(source.length) {
+        check_room(session, &node, pool, length).await?;
+    }
 
     let bar = terminal::progress("Importing", source.length);
     let mut archive = bar.wrap_async_read(source.reader);
@@ -51,6 +60,23 @@ pub async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
         terminal::say(format_args!("{claim} still uses its data on {other}: delete the claim and make it again."))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The driver purges the trash as an import fills its pool. So an archive that cannot fit is refused before that
+/// starts, and one that fits only in the trash's place needs consent.
+async fn check_room(session: &Session, node: &Node, pool: &PoolRow, length: u64) -> Result<()> {
+    let Some(available) = pool.available else { return Ok(()) };
+    let reserve = pool.reserve.unwrap_or(0);
+    if length.saturating_add(reserve) <= available {
+        return Ok(());
+    }
+    let trash: Vec<TrashRow> = node.json(TrashRow::COMMAND).await?;
+    let in_trash: u64 = trash.iter().filter(|it| it.pool.as_ref() == Some(&pool.path)).filter_map(|it| it.used).sum();
+    let [size, free] = [length, available.saturating_sub(reserve)].map(terminal::size);
+    let shortage =
+        format!("pool {} on {} has room for {free}, and the archive has {size}", pool.path.display(), node.name);
+    ensure!(length.saturating_add(reserve) <= available.saturating_add(in_trash), "{shortage}; nothing was imported");
+    session.consent.confirm(&format!("The {shortage}. The oldest volumes in its trash may be purged to make room."))
 }
 
 /// The cluster's only node, or the one that has data of the claim.

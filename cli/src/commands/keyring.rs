@@ -75,6 +75,11 @@ async fn export(session: &Session, destination: &DestinationArgs) -> Result<Exit
     let destination = destination.check()?;
     let whole = |output: &[u8]| count_entries(output).map(|_| output.to_vec());
     let (export, partial) = read(session, &["keyring", "export"], whole).await?;
+    // The former export may hold the only good copy of the entry that is now damaged.
+    ensure!(
+        !(partial && destination.replaces_a_file()),
+        "this export lacks an entry, so it does not replace an earlier one. Give another file name"
+    );
     destination.write(async |out| Ok(out.write_all(&export).await?)).await?;
     Ok(exit::attention_if(partial))
 }

@@ -91,7 +91,16 @@ async fn put(session: &Session, only: &OnNode, what: &ClaimOrPath) -> Result<Exi
     let (node, path) = (nodes.get(&volume.node)?, volume.row.path.clone().context("its record cannot be read")?);
     let shown = path.display();
     ensure!(!is_live(&volume.row), "{shown} on {} belongs to a claim that exists; delete the claim first", node.name);
-    let plan = "This sends data to the trash, from which it is purged after a time, or sooner if the pool runs short:";
+    ensure!(
+        volume.row.state != VolumeState::Unrecorded,
+        "the driver has never had {shown} on {}, so it does not remove it. Remove it on the node, or let a claim adopt it",
+        node.name
+    );
+    let mut plan =
+        "This sends data to the trash, from which it is purged after a time, or sooner if the pool runs short"
+            .to_owned();
+    plan +=
+        if volume.row.state == VolumeState::Waiting { ". The claim that it waits for will not get it:" } else { ":" };
     session.consent.confirm(&format!("{plan}\n{}", choice::list(&[volume])))?;
     node.run(&["trash", "put", "--", &path.to_string_lossy()]).await?;
     Ok(ExitCode::SUCCESS)

@@ -57,6 +57,10 @@ impl DestinationArgs {
 }
 
 impl Destination<'_> {
+    pub fn replaces_a_file(&self) -> bool {
+        matches!(self, Self::File { path, .. } if path.exists())
+    }
+
     /// Has `fill` write the content. If that fails or is interrupted, no file is left.
     pub async fn write(self, fill: impl AsyncFnOnce(Output<'_>) -> Result<()>) -> Result<()> {
         let Self::File { path, overwrite } = self else {

@@ -58,7 +58,7 @@ impl Exec {
     pub fn as_usual(&mut self) {
         match &*self.command {
             "--version" => self.print(concat!("homelab-csi ", env!("CARGO_PKG_VERSION"), "\n")),
-            "pools --json" => self.print_json(json!([{"path": "/pool", "size": 4096, "available": 1024}])),
+            "pools --json" => self.print_json(json!([{"path": "/pool", "size": 1u64 << 32, "available": 1 << 30}])),
             listing if listing.ends_with("--json") => self.print("[]\n"),
             _ => self.print("Done.\n"),
         }

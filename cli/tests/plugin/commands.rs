@@ -47,3 +47,37 @@ fn the_operators_answers_are_shown() {
     assert_ends(cluster.shell("$H ca"), 0, &["AAAA\n-----END"]);
     assert_ends(cluster.shell("$H keyring list"), 3, &["x,y", "RedisServer/a/c: has another key"]);
 }
+
+#[test]
+fn a_claim_of_another_driver_is_not_exported_from_an_older_folder() {
+    let cluster = Cluster::start(Exec::as_usual);
+    assert_ends(cluster.shell("$H export on-nfs -f old.tar"), 1, &["bound to a volume of another driver"]);
+}
+
+#[test]
+fn an_import_goes_to_its_claims_pool_and_costs_the_trash_only_with_consent() {
+    let cluster = Cluster::start(|exec| match &*exec.command {
+        "pools --json" => exec.print_json(json!([
+            {"path": "/first", "available": 1 << 30},
+            {"path": "/pool", "available": 3000, "reserve": 1000},
+        ])),
+        "trash list --json" => exec.print_json(json!([
+            {"id": "1-00000000", "pool": "/pool", "used": 2000},
+            {"id": "2-00000000", "pool": "/first", "used": 9000},
+        ])),
+        import if import.starts_with("import") => {
+            exec.read_input();
+            exec.print("Imported.\n");
+        }
+        _ => exec.as_usual(),
+    });
+    let import = |bytes: u32, flag: &str| {
+        cluster.shell(&format!(
+            "head -c {bytes} /dev/zero >a.tar; $H import home/home-postgres-cluster-backups -f a.tar {flag}"
+        ))
+    };
+    assert_ends(import(4001, "--yes"), 1, &["pool /pool on b has room for", "nothing was imported"]);
+    assert_ends(import(4000, ""), 1, &["--yes"]);
+    assert_ends(import(4000, "--yes"), 0, &["Imported."]);
+    assert_ends(import(2000, ""), 0, &["Imported."]);
+}

@@ -17,6 +17,8 @@ pub fn at(path: &str) -> Option<Value> {
         "home/persistentvolumeclaims/home-postgres-cluster-backups" => {
             json!({"spec": {"volumeName": "dumps"}, "status": {"phase": "Bound"}})
         }
+        "photos/persistentvolumeclaims/on-nfs" => json!({"spec": {"volumeName": "nfs"}, "status": {"phase": "Bound"}}),
+        "/api/v1/persistentvolumes/nfs" => json!({"spec": {"nfs": {"server": "nas", "path": "/"}}}),
         "/api/v1/persistentvolumes/dumps" => {
             let attributes = json!({"node": "b", "path": "/pool/dumps", "sizeEnforced": "false"});
             json!({"spec": {"csi": {"driver": "any", "volumeHandle": "1", "volumeAttributes": attributes}}})

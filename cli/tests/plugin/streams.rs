@@ -83,6 +83,8 @@ fn an_import_that_is_refused_midway_says_why_and_one_without_an_answer_is_no_suc
 fn a_damaged_entry_does_not_keep_the_rest_of_the_keyring_from_being_saved() {
     let cluster = Cluster::start(pods);
     assert_ends(cluster.shell("$H keyring export --file keys"), 3, &["left out an entry"]);
+    assert_ends(cluster.shell("echo good >old; $H keyring export --file old --overwrite"), 1, &["does not replace"]);
+    assert_eq!(cluster.shell("cat old").1, "good\n");
     assert_eq!(cluster.shell("stat -c %a keys; wc -l <keys").1, "600\n2\n");
     assert_ends(cluster.shell("head -1 keys | $H keyring import"), 1, &["not a whole export"]);
     assert_ends(cluster.shell("$H keyring import --overwrite <keys"), 1, &["--yes"]);

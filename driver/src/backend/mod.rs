@@ -132,6 +132,6 @@ fn mounted_at(point: &Path) -> String {
 
 fn not_atomic(why: &str) -> Error {
     Error::Refused(format!(
-        "the snapshot class demands an atomic snapshot, but {why}; homelab-csi doctor says what would help"
+        "the snapshot class demands an atomic snapshot, but {why}; kubectl homelab doctor says what would help"
     ))
 }

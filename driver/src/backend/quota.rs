@@ -47,7 +47,7 @@ pub fn apply_limit(dir: &Dir, capacity: u64, enforce: Enforce) -> Result<Limit> 
         |used| format!("its data takes {}, and the claim is for {}", format_size(used), format_size(capacity));
     let why = match quotas {
         _ if enforce == Enforce::Never => "enforceSize is never".into(),
-        Quotas::None => "the pool has no quotas switched on; see homelab-csi doctor".into(),
+        Quotas::None => "the pool has no quotas switched on; see kubectl homelab doctor".into(),
         Quotas::Qgroups if !btrfs::is_subvolume(dir)? => {
             "it is a plain directory, and only a subvolume can have a qgroup".into()
         }

@@ -1,4 +1,4 @@
-//! What is on one disk. `docs/format.md` describes the files.
+//! What is on one disk. `docs/development/format.md` describes the files.
 //!
 //! ```text
 //! Pool ─┬─ Record ── Holder    One record for each directory or image, with the one volume id that may use it

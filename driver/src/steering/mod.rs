@@ -51,7 +51,7 @@ impl Steering {
             Choice::HereAndMaybe(late) => self.ask_before(claim, &late).await,
             Choice::InMissingPool(Report { id, node, path, .. }) => Err(Error::Refused(format!(
                 "the data of {claim} is in a pool that node {node} had at {path}. Mount its disk or, to start empty, \
-                 run homelab-csi forget {id}"
+                 run kubectl homelab forget {id}"
             ))),
             Choice::Nowhere(unreported) => {
                 readable.and(check_none_is_missing(claim, &unreported))?;
@@ -135,7 +135,7 @@ impl Steering {
     async fn send(&self, claim: &Claim, node: &str, what: &str) -> Result<()> {
         let outcome = match self.cluster.node(node).await? {
             Some(_) => self.cluster.select_node(claim, node).await.map(|()| "so the claim was sent there".into())?,
-            None => format!("which is not in the cluster. Bring it back, or run homelab-csi forget {node}"),
+            None => format!("which is not in the cluster. Bring it back, or run kubectl homelab forget {node}"),
         };
         Err(Error::Refused(format!("the {what} of {claim} is on node {node}, {outcome}")))
     }
@@ -158,6 +158,6 @@ fn check_none_is_missing(claim: &Claim, unreported: &Peers) -> Result<()> {
     let Some((id, node)) = unreported.first_key_value() else { return Ok(()) };
     Err(Error::Refused(format!(
         "{claim} would start empty, but a pool that was on node {node} has not reported since the cluster was \
-         rebuilt, and may have its data. Bring that node back or, if it is gone for good, run homelab-csi forget {id}"
+         rebuilt, and may have its data. Bring that node back or, if it is gone for good, run kubectl homelab forget {id}"
     )))
 }

@@ -7,16 +7,24 @@ use k8s_openapi::api::core::v1::PersistentVolume;
 use super::Cluster;
 use crate::{error::Result, pool::Record};
 
+/// Kubernetes puts this annotation on a claim once it has a volume.
+const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+
 impl Cluster {
     /// Names the claim or the PersistentVolume that holds the data of `record`, which is at `path`, if any does.
     pub async fn owner_of(&self, record: &Record, path: &Path) -> Result<Option<String>> {
         // A claim has its data a moment before it has a PersistentVolume, so the claim must be looked for first.
         // csi-provisioner ends the name of each request with the claim's UID.
-        if let (Some(holder), Some(claim)) = (&record.holder, &record.claim)
-            && let Some(uid) = self.claim_metadata(claim).await?.and_then(|metadata| metadata.uid)
-            && holder.request.ends_with(&uid)
+        if let Some(claim) = &record.claim
+            && let Some(metadata) = self.claim_metadata(claim).await?
         {
-            return Ok(Some(format!("claim {claim}")));
+            let is_holder =
+                record.holder.as_ref().zip(metadata.uid).is_some_and(|(it, uid)| it.request.ends_with(&uid));
+            // A claim that has no volume yet is going to adopt the data, and would otherwise start empty.
+            let is_pending = !metadata.annotations.unwrap_or_default().contains_key(BIND_COMPLETED);
+            if is_holder || (is_pending && !record.aside) {
+                return Ok(Some(format!("claim {claim}")));
+            }
         }
         let handle = record.holder.as_ref().map(|holder| holder.id.to_string());
         Ok(self.scan_volumes(|volume| name_if_it_holds(volume, handle.as_deref(), path)).await?.pop())
@@ -43,9 +51,11 @@ mod tests {
 
     const HANDLE: &str = "2c04d0e8742d51e787d268cb19e75e57-0000000000000001";
 
-    /// Asks an API server that has this one PersistentVolume, and a claim `a/b` with this UID.
+    /// Asks an API server that has this one PersistentVolume, and a claim `a/b` with this UID, which is bound
+    /// unless that UID is `pending`.
     async fn owner(uid: &str, spec: Value, phase: &str, status: StatusCode) -> Result<Option<String>> {
-        let claim = json!({"metadata": {"uid": uid}}).to_string();
+        let annotations = (uid != "pending").then(|| json!({BIND_COMPLETED: "yes"}));
+        let claim = json!({"metadata": {"uid": uid, "annotations": annotations}}).to_string();
         let volume = json!({"metadata": {"name": "pv"}, "spec": spec, "status": {"phase": phase}});
         let volumes = json!({"metadata": {}, "items": [volume]}).to_string();
         let server = Router::new()
@@ -71,6 +81,7 @@ mod tests {
             ("later", csi(HANDLE), "Bound", Some("PersistentVolume pv")),
             ("later", csi(HANDLE), "Available", Some("PersistentVolume pv")),
             ("later", csi(HANDLE), "Released", None),
+            ("pending", csi(HANDLE), "Released", Some("claim a/b")),
             ("later", csi("other"), "Bound", None),
             ("later", host("/pool/a/b"), "Bound", Some("PersistentVolume pv")),
             ("later", host("/pool/a/b"), "Released", None),

@@ -41,7 +41,7 @@ impl Store {
                 Some(format!("pool {} is full, so writes to the image fail", volume.pool.root.path().display()))
             } else {
                 (!data.is_in_force(&volume.holder.limit)?)
-                    .then(|| format!("its {} is no longer in force; see homelab-csi doctor", volume.holder.limit))
+                    .then(|| format!("its {} is no longer in force; see kubectl homelab doctor", volume.holder.limit))
             };
             Ok(Stats { usage: Some(usage), problem })
         });

@@ -159,7 +159,7 @@ pub fn check_enforceable(pool: &ServedPool, new: &NewVolume) -> Result<()> {
     {
         let pool = pool.root.path().display();
         return Err(Error::NoRoom(format!(
-            "enforceSize is required, but pool {pool} can set no limit; see homelab-csi doctor"
+            "enforceSize is required, but pool {pool} can set no limit; see kubectl homelab doctor"
         )));
     }
     Ok(())
