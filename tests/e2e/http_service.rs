@@ -118,7 +118,7 @@ fn an_environment_can_switch_to_gateway_api_and_to_an_existing_gateway() {
 
     namespace.patch(
         "environment/switch",
-        json!({"spec": {"tls": null, "gateway": {"api": "Istio", "existing": "default/edge"}}}),
+        json!({"spec": {"tls": null, "gateway": {"api": "Istio", "className": null, "existing": "default/edge"}}}),
     );
     namespace.await_waiting("environment/switch", "Gateway default/edge does not exist");
     let servers =

@@ -55,8 +55,12 @@ impl Entrance {
         let ready = "--output=jsonpath={.items[*].endpoints[?(@.conditions.ready==true)].addresses[0]}";
         // Node N has the address 10.99.0.1N, and its pods 10.244.N.0/24.
         let node = eventually(|| {
-            let pods = namespace.kubectl(&["get", "endpointslices", &selector, ready]);
-            pods.split('.').nth(2).map(|number| format!("10.99.0.1{number}")).ok_or("no pod is ready")
+            // kubectl fails on a slice that has no endpoints at all.
+            let pods = namespace.try_kubectl(&["get", "endpointslices", &selector, ready], "")?;
+            pods.split('.')
+                .nth(2)
+                .map(|number| format!("10.99.0.1{number}"))
+                .ok_or(format!("no pod of {service} is ready"))
         });
         Self { node, http: node_port(80), https: node_port(443), ca }
     }
