@@ -28,6 +28,9 @@ const CLOSE: u8 = 255;
 
 /// Proxies drop a connection that is silent for long, as it is while a large snapshot is copied.
 const PING_AFTER: Duration = Duration::from_secs(20);
+/// When a command fails while input is backed up on its way, the container runtime may never send the status. So once
+/// such a command has logged its error, the status is waited for only this long.
+const STATUS_AFTER_ERROR: Duration = Duration::from_secs(3);
 const CHUNK: usize = 64 << 10;
 
 pub type Input<'a> = &'a mut (dyn AsyncRead + Send + Unpin);
@@ -77,7 +80,7 @@ impl Container {
             return Err(ExecError::NotStarted(why.into()));
         }
         let (sink, mut stream) = connection.into_stream().split();
-        let sink = Mutex::new(sink);
+        let (sink, has_input) = (Mutex::new(sink), input.is_some());
         let sending = async {
             if let Some(input) = input {
                 send(input, &sink).await?;
@@ -87,18 +90,21 @@ impl Container {
         let receiving = async {
             let mut stderr = Vec::new();
             loop {
-                let message = match timeout(PING_AFTER, stream.next()).await {
-                    Ok(Some(Ok(Message::Binary(message)))) => message,
-                    Ok(Some(Ok(_))) => continue,
-                    Ok(Some(Err(error))) => return Err(broken(&error.to_string(), &stderr)),
-                    Ok(None) => return Err(broken("it was closed", &stderr)),
-                    Err(_) => {
-                        if let Some(mut sink) = sink.try_lock() {
-                            let _ = sink.send(Message::Ping(Default::default())).await;
+                let has_failed = has_input && logs::has_error(&stderr);
+                let message =
+                    match timeout(if has_failed { STATUS_AFTER_ERROR } else { PING_AFTER }, stream.next()).await {
+                        Ok(Some(Ok(Message::Binary(message)))) => message,
+                        Ok(Some(Ok(_))) => continue,
+                        Ok(Some(Err(error))) => return Err(broken(&error.to_string(), &stderr)),
+                        Ok(None) => return Err(broken("it was closed", &stderr)),
+                        Err(_) if has_failed => return Err(ExecError::Failed(logs::of_failure(&stderr))),
+                        Err(_) => {
+                            if let Some(mut sink) = sink.try_lock() {
+                                let _ = sink.send(Message::Ping(Default::default())).await;
+                            }
+                            continue;
                         }
-                        continue;
-                    }
-                };
+                    };
                 match &message[..] {
                     [STDOUT, bytes @ ..] => out.write_all(bytes).await.map_err(ExecError::Output)?,
                     [STDERR, bytes @ ..] => stderr.extend_from_slice(bytes),

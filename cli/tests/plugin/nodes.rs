@@ -95,7 +95,7 @@ fn mistakes_are_explained() {
     assert_ends(cluster.shell("$H volumes --homelab-namespace other"), 1, &["--homelab-namespace"]);
     assert_ends(cluster.shell("$H volumes --context other"), 1, &["cannot find a cluster"]);
     assert_ends(cluster.shell("$H export library -A"), 2, &["NAMESPACE/library"]);
-    assert_ends(cluster.shell("$H import library"), 1, &["--node: a (1Ki free), b (1Ki free)"]);
+    assert_ends(cluster.shell("$H import library"), 1, &["--node: a (1Gi free), b (1Gi free)"]);
     assert_ends(cluster.shell("script -qec '$H export library' /dev/null"), 2, &["not written to a terminal"]);
 }
 

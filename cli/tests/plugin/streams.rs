@@ -38,6 +38,10 @@ fn pods(exec: &mut Exec) {
         }
         "import --claim=photos/copy" if exec.read_input() == whole => exec.print("The data waits.\n"),
         "import --claim=photos/lost" => drop(exec.read_input()),
+        "import --claim=photos/clogged" => {
+            exec.fail("it is in use");
+            std::thread::sleep(std::time::Duration::from_secs(120));
+        }
         import if import.starts_with("import") => exec.fail("the pool is full"),
         "keyring export" => {
             exec.print("{}\n{\"entries\":1}\n");
@@ -76,6 +80,7 @@ fn an_export_that_is_not_whole_fails_and_leaves_no_file() {
 fn an_import_that_is_refused_midway_says_why_and_one_without_an_answer_is_no_success() {
     let cluster = Cluster::start(pods);
     assert_ends(cluster.shell("$H import big --node a </dev/zero"), 1, &["node a: the pool is full"]);
+    assert_ends(cluster.shell("timeout 60 $H import clogged --node a </dev/zero"), 1, &["node a: it is in use"]);
     assert_ends(cluster.shell("echo | $H import lost --node a"), 1, &["not known whether"]);
 }
 
