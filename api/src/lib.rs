@@ -10,6 +10,7 @@
 //! labels       the labels and annotations that more than one program or kind reads
 //! third_party  the kinds of other projects
 //! job          how a Job ended
+//! listen       where a server listens
 //! keyring      the keyring's stored format, and the rows that list it
 //! driver       the driver's names, and the rows that it prints
 //! ```
@@ -21,6 +22,7 @@ pub mod job;
 pub mod keyring;
 pub mod kinds;
 pub mod labels;
+pub mod listen;
 mod reason;
 pub mod status;
 pub mod summary;

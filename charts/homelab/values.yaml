@@ -1,8 +1,10 @@
 storage:
-  # The first pool: a directory on every node that runs the driver.
+  # The first pool, which a class without a storageLocation uses. On Talos it must be below /var.
   path: /data/volumes
   # Further pools, for a class's storageLocation or an Environment's storage.location.
   extraPools: []
+  # The nodes that have a pool, as in {/mnt/media: [nas]}. A pool that is not named here is made on every node.
+  poolNodes: {}
   # What happens to a volume of the class `homelab` when its claim is deleted.
   reclaimPolicy: Retain
   # For the classes `homelab` and `homelab-scratch`.

@@ -31,7 +31,8 @@ use crate::{
 pub async fn serve(client: Client, settings: Settings) -> Result<()> {
     let (ready, metrics) = (Arc::new(AtomicBool::new(false)), Arc::new(Metrics::default()));
     if let Some(address) = settings.health_address {
-        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let listener = TcpListener::bind(&*homelab_api::listen::candidates(address)).await;
+        let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
         tokio::spawn(axum::serve(listener, health(ready.clone(), metrics.clone())).into_future());
     }
     let identity = settings.identity.clone().unwrap_or_else(secret::token);

@@ -55,7 +55,7 @@ pub struct Settings {
     /// This instance's name in the Lease, unique among running instances [default: random]
     #[arg(long, value_name = "NAME")]
     pub identity: Option<String>,
-    /// Where to serve /healthz, /readyz and /metrics, such as 0.0.0.0:8081
+    /// Where to serve /healthz, /readyz and /metrics, such as `[::]:8081`
     #[arg(long, value_name = "ADDRESS")]
     pub health_address: Option<SocketAddr>,
     #[command(flatten)]

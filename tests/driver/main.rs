@@ -12,6 +12,7 @@ mod crashes;
 mod deletion;
 mod doctor;
 mod faults;
+mod hosts;
 mod images;
 mod listings;
 mod metrics;

@@ -16,6 +16,7 @@ mod generate_secret;
 mod http_service;
 mod keyring;
 mod migration;
+mod node_pools;
 mod operator;
 mod platform;
 mod plugin;

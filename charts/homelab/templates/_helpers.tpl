@@ -64,6 +64,8 @@ resources: {{ toJson .resources }}
 securityContext:
   # The socket is root's alone.
   runAsUser: 0
+  # SELinux lets no confined container connect to the socket of a privileged one. Without SELinux this has no effect.
+  seLinuxOptions: {type: spc_t}
   {{- include "homelab.unprivileged" . | nindent 2 }}
 volumeMounts:
   - {name: socket, mountPath: /csi}

@@ -4,20 +4,38 @@
 {{- $kubelet := clean $driver.kubeletDir }}
 {{- $socketDir := printf "%s/plugins/%s" $kubelet $driver.name }}
 {{- $accounting := .Values.storage.accounting }}
-{{- $pools := prepend $.Values.storage.extraPools $.Values.storage.path }}
+{{- $allPools := prepend .Values.storage.extraPools .Values.storage.path }}
+{{- $poolsByNode := include "homelab.poolsByNode" . | fromJson }}
+{{- $namedNodes := without (keys $poolsByNode) "" | sortAlpha }}
+{{- include "homelab.checkPoolsCanBeMade" (list . $poolsByNode) }}
+{{- /* Kubelet makes every hostPath of a pod, so a node with pools of its own needs a DaemonSet of its own. */}}
+{{- range $node, $pools := $poolsByNode }}
+{{- with and $pools $ }}
+{{- $suffix := and $node (sha256sum $node | trunc 8) }}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: {{ include "homelab.name" $id }}
+  name: {{ include "homelab.name" $id }}{{ with $suffix }}-{{ . }}{{ end }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "homelab.labels" $id | nindent 4 }}
+  {{- with $node }}
+  annotations: {homelab.mortenolsen.pro/node: {{ quote . }}}
+  {{- end }}
 spec:
   selector:
-    matchLabels: {{- include "homelab.selector" $id | nindent 6 }}
+    matchLabels:
+      {{- include "homelab.selector" $id | nindent 6 }}
+      {{- with $suffix }}
+      homelab.mortenolsen.pro/node-hash: {{ quote . }}
+      {{- end }}
   template:
     metadata:
       labels:
         {{- include "homelab.labels" $id | nindent 8 }}
+        {{- with $suffix }}
+        homelab.mortenolsen.pro/node-hash: {{ quote . }}
+        {{- end }}
         sidecar.istio.io/inject: "false"
       annotations: {kubectl.kubernetes.io/default-container: driver}
     spec:
@@ -26,6 +44,16 @@ spec:
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson $driver.nodeSelector }}
       tolerations: {{ toJson $driver.tolerations }}
+      {{- if $namedNodes }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchFields:
+                  {{- range $node | empty | ternary $namedNodes (list $node) }}
+                  - {key: metadata.name, operator: {{ $node | empty | ternary "NotIn" "In" }}, values: [{{ quote . }}]}
+                  {{- end }}
+      {{- end }}
       containers:
         - name: driver
           {{- include "homelab.image" (list . $driver.image) | nindent 10 }}
@@ -38,15 +66,25 @@ spec:
             {{- range $pools }}
             - {{ print "--pool=" . | quote }}
             {{- end }}
+            {{- if not (has .Values.storage.path $pools) }}
+            - {{ print "--default-location=" .Values.storage.path | quote }}
+            {{- end }}
             - {{ print "--state-dir=" $driver.stateDir | quote }}
-            - --health-address=0.0.0.0:9808
+            - "--health-address=[::]:9808"
             - --log-level={{ $driver.logLevel }}
             - --steer-claims
             - --keep-trash={{ .Values.storage.trash.keep }}
             - --purge-trash-when-short={{ .Values.storage.trash.purgeWhenShort }}
             - --reserve={{ .Values.storage.reserve }}
             {{- range $pool, $reserve := .Values.storage.poolReserves }}
+            {{- /* The reserve of another node's pool is left out. One that names no pool stays, for the driver to refuse. */}}
+            {{- $isForeign := false }}
+            {{- range $allPools }}
+            {{- $isForeign = or $isForeign (and (eq (clean .) (clean $pool)) (not (has . $pools))) }}
+            {{- end }}
+            {{- if not $isForeign }}
             - {{ printf "--reserve=%s=%v" $pool $reserve | quote }}
+            {{- end }}
             {{- end }}
             {{- if $accounting.enabled }}
             - --overcommit={{ $accounting.overcommit }}
@@ -59,6 +97,7 @@ spec:
             - {name: HOMELAB_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: HOMELAB_POOLS, value: {{ join ":" $pools | quote }}}
             - {name: HOMELAB_DRIVER_NAME, value: {{ quote $driver.name }}}
+            - {name: HOMELAB_ROOT_DISK, value: {{ quote $driver.stateDir }}}
           ports:
             - {name: health, containerPort: 9808}
           startupProbe: {httpGet: {path: /healthz, port: health}, periodSeconds: 1, failureThreshold: 300}
@@ -113,4 +152,6 @@ spec:
         {{- range $index, $pool := $pools }}
         - {name: pool-{{ $index }}, hostPath: {path: {{ quote $pool }}, type: DirectoryOrCreate}}
         {{- end }}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -43,7 +43,7 @@ spec:
       containers:
         - name: keyring
           {{- include "homelab.image" (list . .Values.operator.image) | nindent 10 }}
-          args: [keyring, serve, --directory=/keyring, --token-file=/access/token, "--address=0.0.0.0:8082"]
+          args: [keyring, serve, --directory=/keyring, --token-file=/access/token, "--address=[::]:8082"]
           env:
             - {name: HOMELAB_LOG_FORMAT, value: {{ .Values.logFormat }}}
           ports:

@@ -43,7 +43,7 @@ spec:
             # Kubernetes would expand a $(NAME) in a user's values, and reads $$ as $.
             - {{ include "homelab.bootstrap" . | replace "$" "$$" | print "--bootstrap=" | quote }}
             - --log-level={{ $operator.logLevel }}
-            - --health-address=0.0.0.0:8081
+            - "--health-address=[::]:8081"
             - --page-port=8080
             # A restarted container takes its lease back at once.
             - --identity=$(POD_NAME)

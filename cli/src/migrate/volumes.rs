@@ -95,6 +95,8 @@ pub async fn plan(client: &Client, args: &MigrateArgs) -> Result<Vec<Volume>> {
             true => stay(client, &driver, &mut note).await,
             false => move_in(client, &driver, &volume, &args.class, &mut note).await,
         };
+        let place = note.pool.as_ref().unwrap_or(&note.path);
+        let checked = checked.and_then(|()| note.node.iter().try_for_each(|node| driver.check_serves(node, place)));
         checked.with_context(|| format!("claim {claim} cannot be migrated; nothing was changed"))?;
         if let Some(node) = &note.node {
             note.claim

@@ -4,18 +4,21 @@ use std::{io::Write, path::Path};
 
 use anyhow::{Context, Result};
 
-use super::args::Pools;
+use super::args::DoctorArgs;
 use crate::{
     backend::{Quotas, is_installed},
     model::format_size,
     pool::set_aside,
-    sys::{Dir, Filesystem, Loop, copy},
+    sys::{Dir, Filesystem, Loop, MountTable, copy},
 };
 
-pub fn run(args: &Pools) -> Result<()> {
+const ON_ROOT_DISK: &str = "the node's root disk. If the pool is meant for another disk, mount that one here, or name \
+                            the nodes that have it in the chart's storage.poolNodes";
+
+pub fn run(args: &DoctorArgs) -> Result<()> {
     let mut out = std::io::stdout();
-    for pool in &args.pools {
-        let rows = examine(pool).with_context(|| format!("cannot examine {}", pool.display()))?;
+    for pool in &args.pools.pools {
+        let rows = examine(pool, &args.root_disk).with_context(|| format!("cannot examine {}", pool.display()))?;
         writeln!(out, "{}", pool.display())?;
         for (topic, finding) in rows {
             writeln!(out, "  {topic:<12}{finding}")?;
@@ -24,7 +27,7 @@ pub fn run(args: &Pools) -> Result<()> {
     Ok(())
 }
 
-fn examine(path: &Path) -> Result<Vec<(&'static str, String)>> {
+fn examine(path: &Path, root_disk: &Path) -> Result<Vec<(&'static str, String)>> {
     let pool = Dir::open(path)?.context("it does not exist")?;
     let (filesystem, quotas, [space, _]) = (pool.filesystem()?, Quotas::of(&pool)?, pool.space()?);
     let name = match filesystem {
@@ -35,6 +38,12 @@ fn examine(path: &Path) -> Result<Vec<(&'static str, String)>> {
     };
     let mut rows =
         vec![("filesystem", format!("{name}, {} free of {}", format_size(space.available), format_size(space.total)))];
+    let mounts = MountTable::read()?;
+    if let Some(root_disk) = Dir::open(root_disk)?
+        && mounts.device_of(&root_disk)? == mounts.device_of(&pool)?
+    {
+        rows.push(("disk", ON_ROOT_DISK.into()));
+    }
     // These two probes write to the pool, but only to files without names, which leave no trace.
     let probes = copy::supports_reflinks(&pool).and_then(|reflinks| Ok((reflinks, copy::supports_direct_io(&pool)?)));
     let (reflinks, direct_io) = probes.unwrap_or_else(|error| {

@@ -68,6 +68,7 @@ async fn serve(args: ServeArgs) -> Result<()> {
         node_id: args.node_id,
         store: store.clone(),
         steering,
+        default_location: args.default_location,
         unlimited_capacity: args.unlimited_capacity,
         accounting: args.overcommit.is_some(),
         undelivered_errors: Arc::default(),
@@ -81,7 +82,8 @@ async fn serve(args: ServeArgs) -> Result<()> {
         servers.listen(&directory.join(format!("{}-reg.sock", args.driver_name)), service.routes())?;
     }
     if let Some(address) = args.health_address {
-        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let listener = TcpListener::bind(&*homelab_api::listen::candidates(address)).await;
+        let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
         let health = Health { sockets: servers.sockets.clone(), registrar, store: store.clone() };
         let router = health.into_router().merge(metrics::router(calls, store.clone()));
         tokio::spawn(axum::serve(listener, router).into_future());

@@ -19,7 +19,8 @@ use crate::{
 impl Controller for Driver {
     async fn create_volume(&self, request: Request<CreateVolumeRequest>) -> Reply<CreateVolumeResponse> {
         let request = request.into_inner();
-        let new = parse::new_volume(&request)?;
+        let mut new = parse::new_volume(&request)?;
+        new.parameters.location = new.parameters.location.or_else(|| self.default_location.clone());
         let requisite = request.accessibility_requirements.unwrap_or_default().requisite;
         if !requisite.is_empty() && !requisite.iter().any(|place| topology::includes(place, &self.node_id)) {
             return Err(Error::NoRoom(format!("the requested topology leaves out node {}", self.node_id)).into());
@@ -106,7 +107,7 @@ impl Controller for Driver {
 
     async fn get_capacity(&self, request: Request<GetCapacityRequest>) -> Reply<GetCapacityResponse> {
         let request = request.into_inner();
-        let location = Parameters::parse(&request.parameters)?.location;
+        let location = Parameters::parse(&request.parameters)?.location.or_else(|| self.default_location.clone());
         // Kept data does not count here, or the scheduler would find no room for the claim that returns to it.
         let claimed = match self.steering.as_ref().filter(|_| self.accounting) {
             Some(steering) => Some(steering.cluster.claimed().await?),

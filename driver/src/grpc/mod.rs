@@ -32,6 +32,9 @@ pub struct Driver {
     pub node_id: String,
     pub store: Arc<Store>,
     pub steering: Option<Arc<Steering>>,
+    /// The `storageLocation` of classes that name none, on a node that lacks the cluster's first pool. Using the node's
+    /// own first pool would give a claim another path here than where its data is.
+    pub default_location: Option<std::path::PathBuf>,
     pub unlimited_capacity: bool,
     pub accounting: bool,
     /// The errors of copies that failed after their client had stopped waiting, by request name.

@@ -35,7 +35,7 @@ pub struct KeyringServerArgs {
     /// Holds the token that a client must show
     #[arg(long, value_name = "FILE")]
     pub token_file: PathBuf,
-    /// Where to listen, such as 0.0.0.0:8082
+    /// Where to listen, such as `[::]:8082`
     #[arg(long, value_name = "ADDRESS")]
     pub address: SocketAddr,
 }
@@ -70,8 +70,8 @@ pub async fn run(args: KeyringServerArgs) -> Result<()> {
         )
         .layer(DefaultBodyLimit::max(LARGEST_ENTRY))
         .with_state(files);
-    let listener =
-        TcpListener::bind(args.address).await.with_context(|| format!("cannot listen on {}", args.address))?;
+    let listener = TcpListener::bind(&*homelab_api::listen::candidates(args.address)).await;
+    let listener = listener.with_context(|| format!("cannot listen on {}", args.address))?;
     until_signalled(async { Ok(axum::serve(listener, router).await?) }).await
 }
 

@@ -43,7 +43,7 @@ pub enum Command {
     /// Serve CSI Identity, Controller and Node on a Unix socket
     Serve(Box<ServeArgs>),
     /// Report what each pool can do, and what would give it more. Changes nothing
-    Doctor(Pools),
+    Doctor(DoctorArgs),
     /// List pools, with their sizes and free space. Changes nothing
     Pools(PoolsArgs),
     /// List volumes, with their claims, sizes and usage. Changes nothing
@@ -93,6 +93,9 @@ pub struct ServeArgs {
     /// A directory that may hold volumes; repeat for more. The first is the default storageLocation
     #[arg(long = "pool", value_name = "DIR", required = true)]
     pub pools: Vec<PathBuf>,
+    /// The storageLocation of classes that name none, if not the first pool. All nodes must agree on it
+    #[arg(long, value_name = "DIR")]
+    pub default_location: Option<PathBuf>,
     /// The provisioner name that StorageClasses use
     #[arg(long, value_name = "NAME", default_value = DEFAULT_NAME, value_parser = driver_name)]
     pub driver_name: String,
@@ -102,7 +105,7 @@ pub struct ServeArgs {
     /// Kubelet's plugins_registry directory. Kubelet must see the endpoint under the same path as the driver
     #[arg(long, value_name = "DIR")]
     pub registration_dir: Option<PathBuf>,
-    /// Where to serve /healthz, /readyz, /metrics and /usage, such as 0.0.0.0:9808
+    /// Where to serve /healthz, /readyz, /metrics and /usage, such as `[::]:9808`
     #[arg(long, value_name = "ADDRESS")]
     pub health_address: Option<SocketAddr>,
     /// Send a returning claim, a restore or a clone to the node that has its data. Needs access to the Kubernetes API

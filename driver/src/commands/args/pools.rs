@@ -35,6 +35,15 @@ pub struct VolumeName {
 }
 
 #[derive(Debug, Args)]
+pub struct DoctorArgs {
+    #[command(flatten)]
+    pub pools: Pools,
+    /// A directory on the node's root disk, to tell whether a pool is on that disk too
+    #[arg(long, value_name = "DIR", env = "HOMELAB_ROOT_DISK", default_value = "/")]
+    pub root_disk: PathBuf,
+}
+
+#[derive(Debug, Args)]
 pub struct PoolsArgs {
     #[command(flatten)]
     pub pools: Pools,
