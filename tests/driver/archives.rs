@@ -90,7 +90,8 @@ async fn gnu_tar_reads_our_archives_and_we_read_its() {
 
     let archive = tar("-cf - --format=posix --sparse --xattrs --pax-option=comment=any", &data(&volume), b"");
     assert_eq!(tree::describe(&data(&imported(&driver, claim("posix", "a/posix"), &archive).await)), original);
-    assert_has(&driver.import("a/old", &tar("-cf - --sparse", &data(&volume), b"")).unwrap_err(), "--format=posix");
+    let old_holes = tar("-cf - --format=posix --sparse-version=0.1", &data(&volume), b"");
+    assert_has(&driver.import("a/old", &old_holes).unwrap_err(), "without --sparse-version");
 
     // Its default format has neither attributes nor fractions of a second.
     let plain = imported(&driver, claim("gnu", "a/gnu"), &tar("-cf - --exclude=sparse", &data(&volume), b"")).await;
@@ -151,7 +152,7 @@ async fn a_hostile_archive_is_refused_and_leaves_nothing_behind() {
         (vec![file("file"), file("file/below")], "or a file"),
         (vec![member(EntryType::Symlink, ".", outside)], "has no name"),
         (vec![member(EntryType::Directory, "folder", "content")], "is not a file"),
-        (vec![member(EntryType::new(b'V'), "label", "")], "a type that no file has"),
+        (vec![member(EntryType::new(b'M'), "continued", "")], "a type that no file has"),
         (vec![extension(&["size=18446744073709551615"]), file("endless")], "cut off"),
         (vec![extension(&["uid=4294967295"]), file("nobody's")], "a bad owner"),
         (vec![extension(&["mtime=soon"]), file("file")], "a bad time"),

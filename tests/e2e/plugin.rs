@@ -97,6 +97,7 @@ fn a_shell_loop_exports_five_volumes() {
     user.refused("homelab export v1 --file v2.tar", "--overwrite");
     user.refused("homelab export v6 --file v6.tar", "there is no volume of looped/v6");
     user.refused("head -c 2000000 v3.tar | homelab import cut --node node1", "it is cut off");
+    user.refused("gzip <v3.tar | homelab import packed --node node1", "gzip -dc");
     user.refused("homelab import v1 </dev/zero", "looped/v1 is in use");
     assert_eq!(user.run("ls | wc -l"), "5");
 }

@@ -3,9 +3,12 @@
 //! The `tar` crate encodes the header blocks. The rest is here, since that crate neither reads nor writes the pax
 //! form of holes, and unpacks by path rather than through handles.
 
+mod attributes;
+mod compression;
 mod pack;
 mod pax;
 mod reader;
+mod sparse;
 mod unpack;
 
 use std::io;

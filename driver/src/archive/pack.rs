@@ -7,10 +7,7 @@ use std::{
     os::unix::ffi::OsStrExt,
 };
 
-use rustix::{
-    fs::{self, FileType},
-    io::Errno,
-};
+use rustix::fs::{self, FileType};
 use tar::{EntryType, Header};
 
 use super::{
@@ -19,7 +16,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    sys::{Dir, Handle},
+    sys::{Descent, Dir, Handle, holes::DataRanges},
 };
 
 pub struct Packer<W> {
@@ -35,26 +32,27 @@ impl<W: Write> Packer<W> {
 
     /// Adds `top` as `./`, and all below it. Names are sorted, so that equal trees give equal archives.
     pub fn tree(&mut self, top: &Handle) -> Result<()> {
-        let open = |entry: &Handle, path_length: usize| {
-            let dir = Dir::of(entry)?;
+        let list = |dir: &Dir, path_length: usize| {
             let mut names = dir.names()?;
             names.sort_by(|one, other| other.cmp(one));
-            Ok::<_, Error>((dir, names, path_length))
+            Ok::<_, Error>((names, path_length))
         };
-        let mut path = b"./".to_vec();
-        self.add(top, &path, None)?;
-        let mut levels = vec![open(top, path.len())?];
-        while let Some((dir, names, path_length)) = levels.last_mut() {
+        let (mut path, top) = (b"./".to_vec(), Dir::of(top)?);
+        self.add(&top, &path, None)?;
+        let (mut levels, mut descent) = (vec![list(&top, path.len())?], Descent::new(&top));
+        while let Some((names, path_length)) = levels.last_mut() {
             let Some(name) = names.pop() else {
                 levels.pop();
+                descent.leave()?;
                 continue;
             };
-            let Some(entry) = dir.entry(&name)? else { continue };
+            let Some(entry) = descent.current().entry(&name)? else { continue };
             path.truncate(*path_length);
             path.extend(name.as_bytes());
             if entry.file_type()? == FileType::Directory {
                 path.push(b'/');
-                levels.push(open(&entry, path.len())?);
+                descent.enter(Dir::of(&entry)?)?;
+                levels.push(list(descent.current(), path.len())?);
             }
             self.add(&entry, &path, None)?;
         }
@@ -80,7 +78,7 @@ impl<W: Write> Packer<W> {
             (_, FileType::Directory) => Body::Directory,
             (_, FileType::Symlink) => Body::Symlink(fs::readlinkat(entry, "", Vec::new()).map_err(unreadable)?.into()),
             (_, FileType::RegularFile) => {
-                let extents = extents(file.insert(entry.open_file(false)?), stat.stx_size).map_err(unreadable)?;
+                let extents = extents(entry, file.insert(entry.open_file(false)?), stat.stx_size)?;
                 Body::File { size: stat.stx_size, extents }
             }
             _ => Body::Special(stat.stx_rdev_major, stat.stx_rdev_minor),
@@ -184,18 +182,15 @@ fn describe(Member { path, comment, metadata, body }: &Member) -> io::Result<(He
 }
 
 /// Finds the ranges in the first `size` bytes of a file that are not holes.
-fn extents(file: &File, size: u64) -> rustix::io::Result<Vec<Extent>> {
-    let (mut found, mut position) = (Vec::new(), 0);
-    while position < size {
-        let next = fs::seek(file, fs::SeekFrom::Data(position))
-            .and_then(|start| Ok((start, fs::seek(file, fs::SeekFrom::Hole(start))?)));
-        match next {
-            Ok((start, hole)) if start < size => {
-                position = hole.clamp(start + 1, size);
-                found.push(Extent { start, length: position - start });
-            }
-            Ok(_) | Err(Errno::NXIO) => break,
-            Err(cause) => return Err(cause),
+fn extents(entry: &Handle, file: &File, size: u64) -> Result<Vec<Extent>> {
+    let mut found: Vec<Extent> = Vec::new();
+    for range in DataRanges::new(entry, file, size)? {
+        let range = range.map_err(|cause| entry.failure("read", cause))?;
+        let (start, length) = (range.start, range.end - range.start);
+        match found.last_mut() {
+            Some(last) if last.start + last.length == start => last.length += length,
+            _ if length == 0 => {}
+            _ => found.push(Extent { start, length }),
         }
     }
     Ok(found)

@@ -1,6 +1,7 @@
 //! Parses an archive, which may be damaged or malicious. Nothing here touches a pool.
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     io::{self, Read},
     os::unix::fs::FileExt,
@@ -10,29 +11,35 @@ use rustix::fs::{FileType, Timespec};
 use tar::{EntryType, Header};
 
 use super::{
-    BLOCK, Body, Extent, Member, Metadata, SOCKET, padding,
+    BLOCK, Body, Extent, Member, Metadata, SOCKET, attributes, compression, padding,
     pax::{self, Records},
-    read_failure, refused,
+    read_failure, refused, sparse,
 };
 use crate::{
     error::{Error, Result},
     sys::copy::Checkpoint,
 };
 
-/// These two bound what one member can make the reader hold in memory.
+/// This bounds what one member can make the reader hold in memory.
 const LARGEST_EXTENSION: u64 = 16 << 20;
-const MOST_EXTENTS: u64 = 1 << 24;
+const MOST_WARNINGS: usize = 10;
+/// The types of member that GNU tar writes with `--label` and `--listed-incremental`.
+const LABEL: u8 = b'V';
+const LISTED_DIRECTORY: u8 = b'D';
 
 pub struct Reader<'a, R> {
     input: R,
     checkpoint: Checkpoint<'a>,
     buffer: Vec<u8>,
+    is_at_start: bool,
+    /// The names of the attributes that have been left out. Each is mentioned once.
+    foreign: BTreeSet<Vec<u8>>,
 }
 
 impl<'a, R: Read> Reader<'a, R> {
     /// `checkpoint` is called before each member, and after each part of a file is written.
     pub fn new(input: R, checkpoint: Checkpoint<'a>) -> Self {
-        Self { input, checkpoint, buffer: vec![0; 1 << 20] }
+        Self { input, checkpoint, buffer: vec![0; 1 << 20], is_at_start: true, foreign: BTreeSet::new() }
     }
 
     /// Reads the next member, or returns `None` at the mark that ends the archive. Input that ends without this mark is
@@ -46,15 +53,14 @@ impl<'a, R: Read> Reader<'a, R> {
                 return if records.is_empty() { self.end().map(|()| None) } else { Err(refused("it is cut off")) };
             }
             let header = Header::from_byte_slice(&block);
-            let mut resummed = header.clone();
-            resummed.set_cksum();
-            if header.cksum().ok() != resummed.cksum().ok() {
+            if !is_sound(&block) {
                 return Err(refused("a header is damaged, or this is not an uncompressed tar archive"));
             }
             let key = match header.entry_type() {
                 EntryType::XHeader | EntryType::XGlobalHeader => None,
                 EntryType::GNULongName => Some("path"),
                 EntryType::GNULongLink => Some("linkpath"),
+                kind if kind.as_byte() == LABEL && header.entry_size().unwrap_or(0) == 0 => continue,
                 _ => return self.describe(header, &records).map(Some),
             };
             let size = header.entry_size().map_err(refused)?;
@@ -93,8 +99,43 @@ impl<'a, R: Read> Reader<'a, R> {
     }
 
     fn block(&mut self) -> Result<[u8; BLOCK]> {
-        let mut block = [0; BLOCK];
-        self.input.read_exact(&mut block).map_err(read_failure).map(|()| block)
+        let mut block = Vec::with_capacity(BLOCK);
+        self.input.by_ref().take(BLOCK as u64).read_to_end(&mut block).map_err(read_failure)?;
+        let whole = <[u8; BLOCK]>::try_from(&block[..]).ok();
+        // A file's name may start like compressed data, so a sound header comes first.
+        if std::mem::take(&mut self.is_at_start)
+            && !whole.as_ref().is_some_and(is_sound)
+            && let Some(why) = compression::explain(&block)
+        {
+            return Err(refused(why));
+        }
+        whole.ok_or_else(|| refused("it is cut off"))
+    }
+
+    /// Reads the list of a directory's entries that an incremental archive has, and returns whether all of them are in
+    /// the archive. The letter N marks one that is only in an earlier archive.
+    fn lists_only_members(&mut self, size: u64) -> Result<bool> {
+        let (mut left, mut starts_entry, mut all) = (size, true, true);
+        while left > 0 {
+            for &byte in &self.block()?[..left.min(BLOCK as u64) as usize] {
+                all &= !(starts_entry && byte == b'N');
+                starts_entry = byte == 0;
+            }
+            left = left.saturating_sub(BLOCK as u64);
+        }
+        Ok(all)
+    }
+
+    /// A member's attributes, without those that Linux has no place for.
+    fn native_attributes(&mut self, records: &Records) -> Vec<(Vec<u8>, Vec<u8>)> {
+        let (native, foreign): (Vec<_>, _) =
+            records.attributes().into_iter().partition(|(name, _)| attributes::is_native(name));
+        for (name, _) in foreign {
+            if self.foreign.len() < MOST_WARNINGS && self.foreign.insert(name.clone()) {
+                tracing::warn!("leaving out the attribute {}, which Linux cannot store", name.escape_ascii());
+            }
+        }
+        native
     }
 
     /// Checks that only zeros follow the first empty block. Anything else means that a part of the archive was wiped,
@@ -122,8 +163,7 @@ impl<'a, R: Read> Reader<'a, R> {
         let id = |key, field| {
             number(key, field)?.try_into().ok().filter(|id| *id < u32::MAX).ok_or_else(|| bad("a bad owner"))
         };
-        let whole_seconds =
-            header.mtime().ok().and_then(|time| Some(Timespec { tv_sec: time.try_into().ok()?, tv_nsec: 0 }));
+        let whole_seconds = header.mtime().ok().map(|time| Timespec { tv_sec: time.cast_signed(), tv_nsec: 0 });
         let time =
             |key, otherwise| records.get(key).map_or(otherwise, pax::parse_time).ok_or_else(|| bad("a bad time"));
         let target = || {
@@ -137,18 +177,35 @@ impl<'a, R: Read> Reader<'a, R> {
         let comment = records.get("comment").map(|text| String::from_utf8_lossy(text).into_owned());
         let stored = number("size", header.entry_size())?;
         let other_holes = ["GNU.sparse.size", "GNU.sparse.map"].iter().any(|key| records.get(key).is_some());
-        if other_holes || header.entry_type() == EntryType::GNUSparse {
-            return Err(bad("holes in an old form; make the archive with tar --format=posix"));
+        if other_holes {
+            return Err(bad("holes in an old form; make the archive without --sparse-version"));
         }
+        let partial = || bad("files that are only in an earlier archive; make a full one, not an incremental one");
+        if records.get("GNU.dumpdir").is_some_and(|list| list.split(|byte| *byte == 0).any(|it| it.starts_with(b"N"))) {
+            return Err(partial());
+        }
+        let sparse_file = |size, extents: Option<_>| {
+            let extents = extents.ok_or_else(|| bad("a bad map of holes"))?;
+            Ok::<_, Error>((FileType::RegularFile, Body::File { size, extents }))
+        };
         let (kind, body) = match header.entry_type() {
             EntryType::Regular if records.get("GNU.sparse.major").is_some() => {
                 let size = number("GNU.sparse.realsize", Err(io::ErrorKind::NotFound.into()))?;
-                let extents = self.map(stored, size)?.ok_or_else(|| bad("a bad map of holes"))?;
-                (FileType::RegularFile, Body::File { size, extents })
+                sparse_file(size, sparse::read_pax_map(&mut self.input, stored, size)?)?
             }
-            EntryType::Regular => {
+            EntryType::GNUSparse if let Some(gnu) = header.as_gnu() => {
+                let size = number("GNU.sparse.realsize", gnu.real_size())?;
+                sparse_file(size, sparse::read_gnu_map(&mut self.input, gnu, stored, size)?)?
+            }
+            // The oldest format has no type for a directory.
+            EntryType::Regular if stored == 0 && path.ends_with(b"/") => (FileType::Directory, Body::Directory),
+            EntryType::Regular | EntryType::Continuous => {
                 (FileType::RegularFile, Body::File { size: stored, extents: vec![Extent { start: 0, length: stored }] })
             }
+            kind if kind.as_byte() == LISTED_DIRECTORY => match self.lists_only_members(stored)? {
+                true => (FileType::Directory, Body::Directory),
+                false => return Err(partial()),
+            },
             _ if stored > 0 => return Err(bad("content, and is not a file")),
             EntryType::Directory => (FileType::Directory, Body::Directory),
             EntryType::Symlink => (FileType::Symlink, Body::Symlink(target()?)),
@@ -159,11 +216,8 @@ impl<'a, R: Read> Reader<'a, R> {
             EntryType::Fifo => (FileType::Fifo, Body::Special(0, 0)),
             _ => return Err(bad("a type that no file has")),
         };
-        let has_acl =
-            |key: &str| ["access", "default"].iter().any(|kind| records.get(&format!("{key}{kind}")).is_some());
-        if has_acl("SCHILY.acl.") && !has_acl("SCHILY.xattr.system.posix_acl_") {
-            return Err(bad("ACLs only as text; make the archive with tar --xattrs rather than --acls"));
-        }
+        let acls = attributes::from_text_acls(records)
+            .ok_or_else(|| bad("an ACL with names instead of numbers; make the archive with tar --xattrs"))?;
         let modified = time("mtime", whole_seconds)?;
         let metadata = Metadata {
             kind,
@@ -172,46 +226,25 @@ impl<'a, R: Read> Reader<'a, R> {
             group: id("gid", header.gid())?,
             accessed: time("atime", Some(modified))?,
             modified,
-            attributes: records.attributes(),
+            attributes: [self.native_attributes(records), acls].concat(),
         };
         Ok(Member { path, comment, metadata, body })
     }
-
-    /// Reads the map of a sparse file: a line with a count, and then lines with each extent's start and length. Returns
-    /// `None` unless the extents are in order, lie within `size`, and together with the map add up to `stored`.
-    fn map(&mut self, stored: u64, size: u64) -> Result<Option<Vec<Extent>>> {
-        let (mut numbers, mut line, mut left) = (Vec::<u64>::new(), Vec::new(), stored);
-        let is_whole = |numbers: &[u64]| numbers.first().is_some_and(|count| numbers.len() as u64 > 2 * count);
-        while !is_whole(&numbers) {
-            let Some(rest) = left.checked_sub(BLOCK as u64).filter(|_| line.len() < BLOCK) else { return Ok(None) };
-            left = rest;
-            for byte in self.block()? {
-                if is_whole(&numbers) {
-                    break;
-                } else if byte != b'\n' {
-                    line.push(byte);
-                } else {
-                    match pax::number(&std::mem::take(&mut line)) {
-                        Some(number) if !numbers.is_empty() || number <= MOST_EXTENTS => numbers.push(number),
-                        _ => return Ok(None),
-                    }
-                }
-            }
-        }
-        let extents: Vec<_> =
-            numbers[1..].chunks_exact(2).map(|pair| Extent { start: pair[0], length: pair[1] }).collect();
-        let end =
-            extents.iter().try_fold(0, |end, next| next.start.checked_add(next.length).filter(|_| next.start >= end));
-        let fits =
-            end.is_some_and(|end| end <= size) && extents.iter().map(|extent| extent.length).sum::<u64>() == left;
-        Ok(fits.then_some(extents))
-    }
 }
 
-/// Accepts a global header only if it is a comment, such as `git archive` writes. Any other setting would have to be
+/// Whether a header has the right checksum.
+fn is_sound(block: &[u8; BLOCK]) -> bool {
+    let header = Header::from_byte_slice(block);
+    let mut resummed = header.clone();
+    resummed.set_cksum();
+    header.cksum().ok() == resummed.cksum().ok()
+}
+
+/// Accepts a global header only if it is a label or a comment, as from `git archive`. Any other setting would have to be
 /// applied to every later member.
 fn check_is_comment(text: &[u8]) -> Result<()> {
     let mut records = Records::default();
-    let is_comment = records.decode(text).is_some() && records.keys().all(|key| key == b"comment");
+    let is_comment =
+        records.decode(text).is_some() && records.keys().all(|key| matches!(key, b"comment" | b"GNU.volume.label"));
     if is_comment { Ok(()) } else { Err(refused("it has settings for all members, which are not supported")) }
 }

@@ -1,9 +1,10 @@
 //! Making the files of an archive.
 //!
-//! Every name is looked up from an open directory, one step at a time and never through a symlink, and nothing is
-//! ever replaced. No order of members can therefore reach outside the top.
+//! Every name is looked up from an open directory, one step at a time and never through a symlink. A member that
+//! comes again takes the earlier one's name, as with tar, and nothing that exists is ever written to. No order of members
+//! can therefore reach outside the top.
 
-use std::{ffi::OsStr, fs::File, io::Read, os::unix::ffi::OsStrExt};
+use std::{collections::BTreeMap, ffi::OsStr, fs::File, io::Read, os::unix::ffi::OsStrExt};
 
 use rustix::{
     fs::{self, AtFlags, Mode},
@@ -13,30 +14,28 @@ use rustix::{
 use super::{Body, Member, Reader, refused};
 use crate::{
     error::{Error, Result},
-    sys::{Dir, Handle, btrfs, copy::metadata::clear_acls},
+    sys::{Descent, Dir, Handle, btrfs, copy::metadata::clear_acls},
 };
 
 /// Fills the empty directory `top` with `first` and all that follows. It is durable when this returns.
 pub fn unpack_tree(reader: &mut Reader<impl Read>, first: Member, top: &Dir) -> Result<()> {
     clear_acls(top);
-    let (mut cursor, mut directories, mut next) = (Cursor { top, open: Vec::new() }, Vec::new(), Some(first));
+    let (mut cursor, mut directories, mut next) = (Cursor::new(top), BTreeMap::new(), Some(first));
     while let Some(member) = next {
         let made = make(reader, &member, &mut cursor);
         made.map_err(|error| match error {
             Error::Refused(_) => bad(&member.path, "leads through a symlink or a file"),
-            Error::Io { cause, .. } if cause.kind() == std::io::ErrorKind::AlreadyExists => {
-                bad(&member.path, "is in it twice")
-            }
             error => error,
         })?;
         if matches!(member.body, Body::Directory) {
-            directories.push(member);
+            directories.insert(names(&member.path)?.join(OsStr::new("/")), member.metadata);
         }
         next = reader.member()?;
     }
     // Directories get their metadata last, when no new entry can change their times or inherit their ACLs.
-    for member in directories.iter().rev() {
-        apply(member, cursor.go(&names(&member.path)?)?)?;
+    for (path, metadata) in directories.iter().rev() {
+        let dir = cursor.go(&names(path.as_bytes())?)?;
+        metadata.apply(dir).map_err(|cause| dir.failure("set the metadata of", cause))?;
     }
     top.sync_filesystem()
 }
@@ -58,21 +57,33 @@ fn make(reader: &mut Reader<impl Read>, member: &Member, cursor: &mut Cursor) ->
         return cursor.go(&path).map(drop);
     }
     let (name, above) = path.split_last().ok_or_else(|| bad(&member.path, "has no name"))?;
+    // tar writes a file that it was given twice as a link to itself.
+    let is_own_link = matches!(&member.body, Body::HardLink(target) if names(target)? == path);
     let (top, parent) = (cursor.top, cursor.go(above)?);
+    if is_own_link && parent.has(name)? {
+        return Ok(());
+    }
+    if let Some(earlier) = parent.entry(name)? {
+        let kind = earlier.file_type()?;
+        let is_link = matches!(member.body, Body::HardLink(_)) && kind != fs::FileType::Directory;
+        if !is_link && kind != member.metadata.kind {
+            return Err(bad(&member.path, "is in it twice, as two types of file"));
+        }
+        parent.remove_file(name)?;
+    }
     let made = match &member.body {
         Body::HardLink(target) => {
             let path = names(target)?;
             let (old_name, above) = path.split_last().ok_or_else(|| bad(target, "cannot be linked to"))?;
+            let mut cursor = Cursor::new(top);
+            let old_parent = cursor.go(above)?;
             // Without a flag, a symlink is linked to itself rather than followed.
-            return match fs::linkat(
-                Cursor { top, open: Vec::new() }.go(above)?,
-                *old_name,
-                parent,
-                *name,
-                AtFlags::empty(),
-            ) {
-                Err(Errno::NOENT | Errno::PERM) => Err(bad(target, "is linked to, and is no earlier file")),
-                linked => linked.map_err(|cause| parent.error("make", name, cause)),
+            return match fs::linkat(old_parent, *old_name, parent, *name, AtFlags::empty()) {
+                Err(Errno::NOENT) => Err(bad(target, "is linked to, and is no earlier file")),
+                Err(_) if matches!(old_parent.child(old_name), Ok(Some(_))) => {
+                    Err(bad(target, "is linked to, and is no earlier file"))
+                }
+                linked => linked.map_err(|cause| parent.error("make the hard link", name, cause)),
             };
         }
         Body::Symlink(target) => fs::symlinkat(&target[..], parent, *name),
@@ -111,29 +122,33 @@ fn bad(path: &[u8], why: &str) -> Error {
     refused(format_args!("\"{}\" {why}", path.escape_ascii()))
 }
 
-/// Keeps open the directories that lead to the last member, because the next member is usually beside it.
+/// Stays in the directory of the last member, because the next member is usually beside it.
 struct Cursor<'a> {
     top: &'a Dir,
-    open: Vec<(Box<OsStr>, Dir)>,
+    names: Vec<Box<OsStr>>,
+    descent: Descent<'a>,
 }
 
-impl Cursor<'_> {
+impl<'a> Cursor<'a> {
+    fn new(top: &'a Dir) -> Self {
+        Self { top, names: Vec::new(), descent: Descent::new(top) }
+    }
+
     /// Moves to the directory at `path`, and makes any that are missing on the way.
     fn go(&mut self, path: &[&OsStr]) -> Result<&Dir> {
-        let shared = self.open.iter().zip(path).take_while(|((open, _), wanted)| **open == ***wanted).count();
-        self.open.truncate(shared);
+        let shared = self.names.iter().zip(path).take_while(|(entered, wanted)| ***entered == ***wanted).count();
+        for _ in self.names.drain(shared..) {
+            self.descent.leave()?;
+        }
         for name in &path[shared..] {
-            let parent = self.current();
+            let parent = self.descent.current();
             let dir = match parent.make(name, 0o755)? {
                 Some(made) => made,
                 None => parent.child(name)?.ok_or_else(|| parent.error("open", name, Errno::NOENT))?,
             };
-            self.open.push(((*name).into(), dir));
+            self.descent.enter(dir)?;
+            self.names.push((*name).into());
         }
-        Ok(self.current())
-    }
-
-    fn current(&self) -> &Dir {
-        self.open.last().map_or(self.top, |(_, dir)| dir)
+        Ok(self.descent.current())
     }
 }

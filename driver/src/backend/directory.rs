@@ -81,7 +81,7 @@ impl Data for Directory {
         if to.atomic {
             return Err(not_atomic("this directory can only be copied file by file"));
         }
-        if !copy::supports_reflinks(to.parent)? {
+        if !copy::supports_reflinks(to.parent) {
             (to.check_room)(sys::walk(&self.0, |_| Ok(true))?.unwrap_or_default().bytes)?;
         }
         let copy = make_for_copy(to.parent, to.name, to.limited)?;

@@ -8,8 +8,8 @@ use super::args::DoctorArgs;
 use crate::{
     backend::{Quotas, is_installed},
     model::format_size,
-    pool::set_aside,
-    sys::{Dir, Filesystem, Loop, MountTable, copy},
+    pool::{Capabilities, Feature, check_node, set_aside},
+    sys::{Dir, Filesystem, Loop, MountTable, mergerfs},
 };
 
 const ON_ROOT_DISK: &str = "the node's root disk. If the pool is meant for another disk, mount that one here, or name \
@@ -30,26 +30,23 @@ pub fn run(args: &DoctorArgs) -> Result<()> {
 fn examine(path: &Path, root_disk: &Path) -> Result<Vec<(&'static str, String)>> {
     let pool = Dir::open(path)?.context("it does not exist")?;
     let (filesystem, quotas, [space, _]) = (pool.filesystem()?, Quotas::of(&pool)?, pool.space()?);
-    let name = match filesystem {
-        Filesystem::Btrfs => "btrfs",
-        Filesystem::Ext4 => "ext4",
-        Filesystem::Xfs => "XFS",
-        Filesystem::Other => "neither btrfs, ext4 nor XFS",
-    };
+    let mounts = MountTable::read()?;
+    let name = if filesystem == Filesystem::Xfs { "XFS" } else { mounts.filesystem_type(&pool)? };
     let mut rows =
         vec![("filesystem", format!("{name}, {} free of {}", format_size(space.available), format_size(space.total)))];
-    let mounts = MountTable::read()?;
     if let Some(root_disk) = Dir::open(root_disk)?
         && mounts.device_of(&root_disk)? == mounts.device_of(&pool)?
     {
         rows.push(("disk", ON_ROOT_DISK.into()));
     }
-    // These two probes write to the pool, but only to files without names, which leave no trace.
-    let probes = copy::supports_reflinks(&pool).and_then(|reflinks| Ok((reflinks, copy::supports_direct_io(&pool)?)));
-    let (reflinks, direct_io) = probes.unwrap_or_else(|error| {
-        rows.push(("problem", format!("{error}; the rest assumes no reflinks and no direct I/O")));
-        (false, false)
+    let probed = Capabilities::probe(&pool);
+    let reflinks = probed.as_ref().is_ok_and(|found| found.has(Feature::Reflinks));
+    let capabilities = probed.unwrap_or_else(|error| {
+        rows.push(("problem", format!("{error}; the rest assumes no reflinks, and nothing else could be tried")));
+        Capabilities::default()
     });
+    rows.extend(mount_problems(&pool, &mounts)?.into_iter().map(|problem| ("problem", problem)));
+    rows.extend(capabilities.shortcomings().map(|shortcoming| ("lacks", shortcoming.into())));
 
     let (limit, usage) = match quotas {
         Quotas::Qgroups => ("btrfs qgroups", "bytes from the qgroup, inodes from a cached walk"),
@@ -67,7 +64,7 @@ fn examine(path: &Path, root_disk: &Path) -> Result<Vec<(&'static str, String)>>
         ("limits", limit.into()),
         ("usage", usage.into()),
         ("snapshots", snapshots.into()),
-        ("images", images(reflinks, direct_io)),
+        ("images", images(&capabilities, reflinks, filesystem)),
     ]);
     rows.extend(advice(path, filesystem, quotas).into_iter().map(|advice| ("for more", advice)));
     let aside = set_aside(&pool).map(|paths| paths.iter().map(|path| path.display().to_string()).collect());
@@ -77,7 +74,36 @@ fn examine(path: &Path, root_disk: &Path) -> Result<Vec<(&'static str, String)>>
     Ok(rows)
 }
 
-fn images(reflinks: bool, direct_io: bool) -> String {
+/// What is wrong with the way that the pool's filesystem is mounted or shared.
+fn mount_problems(pool: &Dir, mounts: &MountTable) -> Result<Vec<String>> {
+    let mut problems = Vec::new();
+    if let Ok(node) = std::env::var("HOMELAB_NODE") {
+        problems.extend(check_node(pool, &node).err().map(|error| error.to_string()));
+    }
+    if mounts.is_private_fuse(pool)? {
+        problems.push("only the user who mounted it can use it; add allow_other to its mount options".into());
+    }
+    if mergerfs::branches(pool).is_some_and(|count| count > 1) {
+        let condition = match mergerfs::moves_freely(pool) {
+            Some(true) => None,
+            Some(false) => Some("because"),
+            None => Some("if"),
+        };
+        problems.extend(condition.map(|condition| {
+            format!(
+                "{condition} the create policy of mergerfs preserves paths, deleting, restoring and making images fail \
+                 for volumes on some of its disks; {}",
+                mergerfs::CURE
+            )
+        }));
+    }
+    Ok(problems)
+}
+
+fn images(capabilities: &Capabilities, reflinks: bool, filesystem: Filesystem) -> String {
+    if let Err(why) = capabilities.check_images() {
+        return format!("not available: {why}");
+    }
     if !Loop::is_available() {
         return "not available: there is no /dev/loop-control (modprobe loop)".into();
     }
@@ -88,19 +114,28 @@ fn images(reflinks: bool, direct_io: bool) -> String {
         true => "atomic snapshots by reflink",
         false => "atomic snapshots, frozen while they are copied; NOT atomic for raw block in use",
     };
+    let direct_io = filesystem.suits_direct_loop_io() && capabilities.has(Feature::DirectIo);
     format!("{}; {} I/O; {snapshots}", kinds.join(", "), if direct_io { "direct" } else { "buffered" })
 }
 
 fn advice(pool: &Path, filesystem: Filesystem, quotas: Quotas) -> Vec<String> {
     let limits = match filesystem {
         Filesystem::Btrfs => format!("limits: btrfs quota enable {}", pool.display()),
+        // The kernel has this file only if it was built with quotas for XFS.
+        Filesystem::Xfs if !Path::new("/proc/fs/xfs/xqm").exists() => {
+            "limits: use a class with backend: image. This kernel has no quotas for XFS, and would not mount it with \
+             prjquota"
+                .into()
+        }
         Filesystem::Xfs => "limits: add prjquota to the mount options, then unmount and mount again; for the root \
                             filesystem, boot with rootflags=prjquota"
             .into(),
-        Filesystem::Ext4 => {
-            "limits: while it is not mounted, tune2fs -O project,quota DEVICE; then mount with -o prjquota".into()
-        }
-        Filesystem::Other => "limits: use a class with backend: image".into(),
+        // The node's modules cannot be seen from a pod, so the command itself checks for the one that it needs.
+        Filesystem::Ext4 => "limits: while it is not mounted, modprobe quota_v2 && tune2fs -O project,quota DEVICE; \
+                             then mount with -o prjquota. A kernel without that module could no longer mount the \
+                             disk, so if modprobe fails, use a class with backend: image"
+            .into(),
+        _ => "limits: use a class with backend: image".into(),
     };
     let atomic = "atomic snapshots: use a class with backend: image, or a btrfs pool";
     (quotas == Quotas::None)

@@ -68,13 +68,20 @@ impl Pools {
         sys::raise_descriptor_limit();
         let mut pools: Vec<Pool> = Vec::new();
         for path in &self.pools {
-            let pool = Pool::open(&std::path::absolute(path)?)?;
+            let pool = open_pool(&std::path::absolute(path)?)?;
             if !pools.iter().any(|other| matches!(other.root.is(&pool.root), Ok(true))) {
                 pools.push(pool);
             }
         }
         Ok(pools)
     }
+}
+
+/// Opens a pool for a command. In the driver's pod it refuses one that another node serves, whose locks it cannot see.
+fn open_pool(path: &std::path::Path) -> Result<Pool> {
+    let pool = Pool::open(path)?;
+    env::var("HOMELAB_NODE").iter().try_for_each(|node| crate::pool::check_node(&pool.root, node))?;
+    Ok(pool)
 }
 
 /// Chooses the claim that is to get restored data, and checks that data can be left for it.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use homelab_api::driver::PoolRow;
 
 use super::{args::PoolsArgs, output};
-use crate::{pool::Pool, space::Policy};
+use crate::space::Policy;
 
 /// Unlike the other commands, this succeeds when a pool's disk is away, and says so in that pool's row.
 pub fn run(args: &PoolsArgs) -> Result<()> {
@@ -23,7 +23,7 @@ pub fn run(args: &PoolsArgs) -> Result<()> {
 }
 
 fn measure(path: &Path) -> Result<PoolRow> {
-    let pool = Pool::open(path)?;
+    let pool = super::open_pool(path)?;
     let [space, _] = pool.root.space()?;
     Ok(PoolRow {
         id: Some(pool.id.to_string()),

@@ -46,6 +46,7 @@ async fn serve(args: ServeArgs) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     sys::raise_descriptor_limit();
     let config = Config {
+        node: args.node_id.clone(),
         pools: args.pools,
         state_dir: args.state_dir,
         reserves: args.reserves,

@@ -16,15 +16,18 @@ use crate::{
 
 pub fn run(args: &TakeInArgs) -> Result<()> {
     let pools = args.pools.open()?;
-    let (pool, claim) = (pools.first().context("no pool is given")?, &args.claim);
-    let from = std::path::absolute(&args.from)?;
+    let (claim, from) = (&args.claim, std::path::absolute(&args.from)?);
     let source = Dir::open(&from)?;
-    if was_taken_in(pool, claim, &from, source.as_ref())? {
-        return output::print(&format!("{} was already taken in for {claim}.\n", from.display()));
+    for pool in &pools {
+        if was_taken_in(pool, claim, &from, source.as_ref())? {
+            return output::print(&format!("{} was already taken in for {claim}.\n", from.display()));
+        }
     }
     let source = source.with_context(|| format!("{} does not exist", from.display()))?;
     let real = source.real_path()?;
     pools.iter().try_for_each(|pool| check_is_foreign(pool, &real))?;
+    let holds_it = |pool: &&Pool| pool.root.real_path().is_ok_and(|root| real.starts_with(root));
+    let pool = pools.iter().find(holds_it).or(pools.first()).context("no pool is given")?;
     let mounts = MountTable::read()?;
     if let Some(point) = mounts.mount_inside(&source)?.or(mounts.use_of(&source)?) {
         bail!("{} is in use, or holds a mount: see {}", from.display(), point.display());

@@ -20,7 +20,9 @@ impl From<Error> for Status {
             Error::Io { cause, .. } => match cause.kind() {
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Code::ResourceExhausted,
                 ErrorKind::FileTooLarge => Code::OutOfRange,
-                ErrorKind::ReadOnlyFilesystem => Code::FailedPrecondition,
+                ErrorKind::ReadOnlyFilesystem | ErrorKind::CrossesDevices | ErrorKind::Unsupported => {
+                    Code::FailedPrecondition
+                }
                 _ => Code::Internal,
             },
         };

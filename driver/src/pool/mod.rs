@@ -11,6 +11,7 @@
 //! [`Pool`] is the one way in, for the driver and for commands. It caches nothing, so any number of processes can
 //! have one for the same disk. The driver wraps its own in a [`ServedPool`], which adds the index of records.
 
+mod capabilities;
 mod catalog;
 pub mod deleting;
 mod draft;
@@ -22,12 +23,14 @@ mod pending;
 mod record;
 mod recover;
 mod served;
+mod serving_node;
 mod snapshots;
 mod trash;
 mod waiting;
 
 use std::path::{Path, PathBuf};
 
+pub use capabilities::{Capabilities, Feature};
 pub use catalog::{Catalog, Overlap, Reservation};
 pub use draft::Draft;
 pub use inventory::has_content;
@@ -35,6 +38,7 @@ pub use peers::{PeerRecord, Peers};
 pub use record::{Holder, Origin, Record};
 use serde::{Deserialize, Serialize};
 pub use served::ServedPool;
+pub use serving_node::{check_node, reserve_for_node};
 pub use snapshots::{Snapshot, Snapshots};
 use uuid::Uuid;
 pub use waiting::{WaitingEntry, WaitingRecord};

@@ -29,8 +29,9 @@ impl ServedPool {
         self.pending.remove_file(&note)?;
         match encoded {
             // The note is a hard link, which needs no new inode. ext4 can be slow to find one where others were just
-            // freed.
-            Some(_) => self.pending.link(&note, &self.reserved, MARKER)?,
+            // freed. Where there are no hard links, an empty file will do.
+            Some(_) if self.pending.link(&note, &self.reserved, MARKER).is_ok() => {}
+            Some(_) => drop(self.pending.create(&note)?),
             None => self.pending.write_link(&note, path.as_str())?,
         }
         let outcome = backend::make_directory(&parent, name).and_then(|made| {

@@ -4,7 +4,7 @@ use std::{ops::Deref, path::Path};
 
 use uuid::Uuid;
 
-use super::{Catalog, MARKER, Marker, Pool, Snapshots, deleting::Remover, format, lock};
+use super::{Capabilities, Catalog, MARKER, Marker, Pool, Snapshots, deleting::Remover, format, lock};
 use crate::{
     error::{Error, Result},
     model::RESERVED,
@@ -14,6 +14,7 @@ use crate::{
 /// A [`Pool`], together with the parts that only the driver uses.
 pub struct ServedPool {
     pool: Pool,
+    pub capabilities: Capabilities,
     pub catalog: Catalog,
     pub snapshots: Snapshots,
     /// The folder that holds images and copies until they are whole.
@@ -57,6 +58,7 @@ impl ServedPool {
             incoming: reserved.ensure("incoming", 0o700)?,
             frozen: reserved.ensure("frozen", 0o700)?,
             pending: reserved.ensure("pending", 0o700)?,
+            capabilities: Capabilities::of_served(&root),
             pool: Pool { id, root, reserved, remover: Some(remover) },
         };
         pool.recover()?;

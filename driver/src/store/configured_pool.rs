@@ -13,13 +13,14 @@ use super::Config;
 use crate::{
     error::{Error, Result},
     model::{RESERVED, absolute},
-    pool::{Pool, ServedPool, format},
+    pool::{Pool, ServedPool, format, reserve_for_node},
     space::{Budget, emergency_space},
     sys::Dir,
 };
 
 pub struct ConfiguredPool {
     path: PathBuf,
+    node: String,
     notes: Option<Arc<Dir>>,
     pub budget: Budget,
     state: Mutex<State>,
@@ -66,6 +67,7 @@ impl ConfiguredPool {
         let configured = |path: PathBuf| Self {
             budget: Budget::new(config.policy_for(&path), config.overcommit),
             path,
+            node: config.node.clone(),
             notes: notes.clone(),
             state: Mutex::default(),
         };
@@ -119,6 +121,7 @@ impl ConfiguredPool {
                 )));
             }
         }
+        reserve_for_node(&self.path, &self.node)?;
         let pool = ServedPool::open(&self.path)?;
         // If these fail, the maintenance thread tries again and logs the reason.
         let _ = self.budget.policy.save(&pool);

@@ -53,6 +53,7 @@ impl Store {
             target.existing().map(|_| target.key())?
         };
 
+        pool.check_can_place(&place.path)?;
         let _promise = place.configured.budget.promise(pool, key, capacity)?;
         let draft = Draft::new(pool);
         from.copy_to(self, pool, &draft, new.parameters.enforce != Enforce::Never, false)?;

@@ -95,7 +95,14 @@ mod tests {
     /// A driver's store, and its pool as a command opens it.
     fn open(folder: &tempfile::TempDir) -> (Store, Pool) {
         let (pools, trash) = (vec![folder.path().into()], TrashPolicy::default());
-        let store = Store::open(&Config { pools, state_dir: None, reserves: Vec::new(), overcommit: None, trash });
+        let store = Store::open(&Config {
+            node: "node1".into(),
+            pools,
+            state_dir: None,
+            reserves: Vec::new(),
+            overcommit: None,
+            trash,
+        });
         (store.unwrap(), Pool::open(folder.path()).unwrap())
     }
 

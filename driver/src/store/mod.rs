@@ -96,6 +96,7 @@ use crate::{
 
 /// The settings of a store, from the flags of `serve`.
 pub struct Config {
+    pub node: String,
     pub pools: Vec<PathBuf>,
     pub state_dir: Option<PathBuf>,
     pub reserves: Vec<Reserve>,

@@ -103,6 +103,7 @@ impl<'a> Target<'a> {
             tracing::warn!(path = %pool.absolute(&self.path).display(), "starting empty: the former claim's data was removed");
         }
         if layout != Layout::Directory {
+            pool.capabilities.check_images()?;
             let draft = Draft::new(pool);
             image::make(&pool.incoming, draft.name(), layout, capacity, key)?;
             return self.install(draft, layout, capacity);

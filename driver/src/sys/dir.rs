@@ -18,7 +18,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::Handle;
+use super::{Handle, mergerfs};
 use crate::error::{Error, Result};
 
 const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
@@ -112,10 +112,15 @@ impl Dir {
         Ok(made.map_err(|cause| self.error("make", name, cause))?.into())
     }
 
-    /// Makes a file without a name, which leaves no trace.
+    /// Makes a file without a name, which leaves no trace. FUSE and NFS cannot, so there it has one for a moment.
     pub fn scratch_file(&self) -> Result<File> {
-        let made = fs::openat(self, ".", OFlags::RDWR | OFlags::TMPFILE | OFlags::CLOEXEC, Mode::from_raw_mode(0o600));
-        Ok(made.map_err(|cause| self.failure("make a file in", cause))?.into())
+        match fs::openat(self, ".", OFlags::RDWR | OFlags::TMPFILE | OFlags::CLOEXEC, Mode::from_raw_mode(0o600)) {
+            Err(Errno::NOTSUP) => {
+                let name = format!(".scratch-{}", uuid::Uuid::new_v4());
+                self.create(&name).and_then(|file| self.remove_file(&name).map(|()| file))
+            }
+            made => Ok(made.map_err(|cause| self.failure("make a file in", cause))?.into()),
+        }
     }
 
     /// Makes a directory with exactly this mode, or returns `None` if the name is taken.
@@ -199,8 +204,9 @@ impl Dir {
             file.write_all(content)?;
             // The two syncs run at the same time, so that they share one wait for the disk.
             thread::scope(|scope| {
-                let other =
-                    first.map(|dir| thread::Builder::new().spawn_scoped(scope, move || fs::fsync(dir))).transpose()?;
+                let other = first
+                    .map(|dir| thread::Builder::new().spawn_scoped(scope, move || sync_directory(dir)))
+                    .transpose()?;
                 file.sync_all()?;
                 other.map_or(Ok(()), |other| other.join().unwrap_or(Err(Errno::IO)).map_err(std::io::Error::from))
             })?;
@@ -246,18 +252,32 @@ impl Dir {
 
     /// Moves an entry, durably, and never over another.
     pub fn rename(&self, name: &str, to: &Self, new_name: &str) -> Result<()> {
+        let spans_branches = mergerfs::spans_branches(self, name)?;
         let moved = match fs::renameat_with(self, name, to, new_name, RenameFlags::NOREPLACE) {
             // Some filesystems lack the flag.
-            Err(Errno::INVAL) if !to.has(new_name)? => fs::renameat(self, name, to, new_name),
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if !to.has(new_name)? => {
+                fs::renameat(self, name, to, new_name)
+            }
             moved => moved,
         };
-        moved.map_err(|cause| self.error("move", name, cause))?;
+        let moved = match moved {
+            // mergerfs reports success if it could move the part on any one branch. Half of a volume must not pass for
+            // the whole in either place, so that part goes back.
+            Ok(()) if spans_branches && self.has(name)? => fs::renameat(to, new_name, self, name).and(Err(Errno::XDEV)),
+            moved => moved,
+        };
+        moved.map_err(|cause| match cause {
+            Errno::XDEV if mergerfs::branches(to).is_some() && !matches!(to.is_mounted_in(self), Ok(true)) => {
+                self.error("move", name, mergerfs::cannot_move())
+            }
+            cause => self.error("move", name, cause),
+        })?;
         to.sync()?;
         self.sync()
     }
 
     pub fn sync(&self) -> Result<()> {
-        fs::fsync(self).map_err(|cause| Error::io("sync", self.path(), cause))
+        sync_directory(self).map_err(|cause| Error::io("sync", self.path(), cause))
     }
 
     /// Makes everything on this filesystem durable.
@@ -281,4 +301,9 @@ impl Dir {
     pub fn error(&self, action: &'static str, name: impl AsRef<Path>, cause: impl Into<std::io::Error>) -> Error {
         Error::io(action, self.path().join(name), cause)
     }
+}
+
+/// Some network filesystems have no such call, because their server makes each change to a directory durable.
+fn sync_directory(dir: &Dir) -> rustix::io::Result<()> {
+    fs::fsync(dir).or_else(|cause| if cause == Errno::INVAL { Ok(()) } else { Err(cause) })
 }

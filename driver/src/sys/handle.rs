@@ -8,7 +8,6 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use nix::libc;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Statx, StatxFlags};
 use serde::{Deserialize, Serialize};
 
@@ -33,14 +32,6 @@ pub struct Identity {
     /// source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     subvolume: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Filesystem {
-    Btrfs,
-    Ext4,
-    Xfs,
-    Other,
 }
 
 /// The size and use of a filesystem or a volume, in bytes or in inodes.
@@ -135,8 +126,12 @@ impl Handle {
 
     /// Whether both handles lead to one inode, through whichever mounts.
     pub fn is(&self, other: &Self) -> Result<bool> {
-        let place = |stat: Statx| (stat.stx_dev_major, stat.stx_dev_minor, stat.stx_ino);
-        Ok(place(self.stat()?) == place(other.stat()?))
+        Ok(self.inode()? == other.inode()?)
+    }
+
+    /// The major and minor number of the device, and the inode number.
+    pub(super) fn inode(&self) -> Result<(u32, u32, u64)> {
+        self.stat().map(|stat| (stat.stx_dev_major, stat.stx_dev_minor, stat.stx_ino))
     }
 
     /// Whether something is mounted on this entry of `parent`.
@@ -151,15 +146,6 @@ impl Handle {
             let info =
                 std::fs::read_to_string(format!("/proc/self/fdinfo/{}", self.fd.as_raw_fd())).unwrap_or_default();
             info.lines().find_map(|line| line.strip_prefix("mnt_id:")?.trim().parse().ok()).ok_or(error)
-        })
-    }
-
-    pub fn filesystem(&self) -> Result<Filesystem> {
-        Ok(match fs::fstatfs(self).map_err(|cause| self.failure("inspect the filesystem of", cause))?.f_type {
-            libc::BTRFS_SUPER_MAGIC => Filesystem::Btrfs,
-            libc::EXT4_SUPER_MAGIC => Filesystem::Ext4,
-            libc::XFS_SUPER_MAGIC => Filesystem::Xfs,
-            _ => Filesystem::Other,
         })
     }
 

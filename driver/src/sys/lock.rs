@@ -33,7 +33,11 @@ impl Handle {
     }
 
     fn flock(&self, operation: FlockOperation) -> rustix::io::Result<Lock> {
-        let fd = fs::open(self.pinned_path(), OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
-        retry_on_intr(|| fs::flock(&fd, operation)).map(|()| Lock { _fd: fd })
+        let attempt = |access| {
+            let fd = fs::open(self.pinned_path(), access | OFlags::CLOEXEC, Mode::empty())?;
+            retry_on_intr(|| fs::flock(&fd, operation)).map(|()| Lock { _fd: fd })
+        };
+        // NFS gives an exclusive lock on a file only to those who have opened it for writing.
+        attempt(OFlags::RDONLY).or_else(|cause| if cause == Errno::BADF { attempt(OFlags::RDWR) } else { Err(cause) })
     }
 }

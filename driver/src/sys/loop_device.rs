@@ -45,13 +45,14 @@ impl Loop {
         Path::new(CONTROL).exists()
     }
 
-    /// Attaches an image to a free device. It asks for direct I/O, which avoids a second copy in the page cache, and
-    /// the kernel falls back where it must.
+    /// Attaches an image to a free device. Where that is known to work it asks for direct I/O, which avoids a second
+    /// copy in the page cache.
     pub fn attach(image: &Handle, settings: &LoopSettings) -> Result<Self> {
         let file = image.open_file(!settings.read_only)?;
         let control = File::open(CONTROL).map_err(|cause| Error::io("open", CONTROL, cause))?;
+        let direct = if image.filesystem()?.suits_direct_loop_io() { DIRECT_IO } else { 0 };
         let flags =
-            DIRECT_IO | if settings.read_only { READ_ONLY } else { 0 } | if settings.autoclear { AUTOCLEAR } else { 0 };
+            direct | if settings.read_only { READ_ONLY } else { 0 } | if settings.autoclear { AUTOCLEAR } else { 0 };
         let mut config = LoopConfig {
             fd: file.as_raw_fd().cast_unsigned(),
             block_size: settings.block_size,

@@ -3,22 +3,29 @@
 
 pub mod btrfs;
 pub mod copy;
+mod descent;
 mod dir;
+mod filesystem;
 pub mod freeze;
 mod handle;
+pub mod holes;
 mod keyed_lock;
 mod lock;
 mod loop_device;
+pub mod mergerfs;
 mod mount;
 mod mount_table;
+pub mod probe;
 pub mod project;
 mod raw;
 mod remove;
 mod space;
 mod walk;
 
+pub use descent::Descent;
 pub use dir::Dir;
-pub use handle::{Filesystem, Handle, Identity, Space};
+pub use filesystem::Filesystem;
+pub use handle::{Handle, Identity, Space};
 pub use keyed_lock::{Guard, Locks, Pin, Pins};
 pub use lock::Lock;
 pub use loop_device::{Loop, LoopSettings};
@@ -39,7 +46,7 @@ pub fn may_grow_mounted_ext4() -> bool {
     capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_RESOURCE))
 }
 
-/// Raises the limit on open files as far as is allowed, because copying a tree holds two for each level of its depth.
+/// Raises the limit on open files as far as is allowed, because many copies may run at once.
 pub fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });

@@ -23,6 +23,10 @@ struct Mount {
     point: PathBuf,
     /// Whether the filesystem itself takes no writes, whatever this mount's flags are.
     filesystem_read_only: bool,
+    /// The filesystem's type, such as `ext4` or `fuse.mergerfs`.
+    kind: String,
+    /// Whether it is a FUSE filesystem that only the user who mounted it may use.
+    is_private_fuse: bool,
 }
 
 impl MountTable {
@@ -52,6 +56,14 @@ impl MountTable {
 
     pub fn is_read_only(&self, entry: &Handle) -> Result<bool> {
         Ok(self.mount_of(entry)?.filesystem_read_only)
+    }
+
+    pub fn filesystem_type(&self, entry: &Handle) -> Result<&str> {
+        Ok(&self.mount_of(entry)?.kind)
+    }
+
+    pub fn is_private_fuse(&self, entry: &Handle) -> Result<bool> {
+        Ok(self.mount_of(entry)?.is_private_fuse)
     }
 
     /// A mount point inside `dir`.
@@ -90,9 +102,12 @@ impl Mount {
         let root = fields.next()?;
         let root = unescape(root.strip_suffix(b"//deleted").unwrap_or(root));
         let point = unescape(fields.next()?);
-        let mut options = fields.next_back()?.split(|&byte| byte == b',');
-        let filesystem_read_only = options.any(|option| matches!(option, b"ro" | b"emergency_ro" | b"shutdown"));
-        Some(Self { id, device, root, point, filesystem_read_only })
+        let options = fields.next_back()?.split(|&byte| byte == b',');
+        let has = |wanted: &[u8]| options.clone().any(|option| option == wanted);
+        let filesystem_read_only = has(b"ro") || has(b"emergency_ro") || has(b"shutdown");
+        let kind = String::from_utf8_lossy(fields.skip_while(|field| *field != b"-").nth(1)?).into_owned();
+        let is_private_fuse = kind.starts_with("fuse") && !has(b"allow_other");
+        Some(Self { id, device, root, point, filesystem_read_only, kind, is_private_fuse })
     }
 }
 
@@ -125,6 +140,8 @@ mod tests {
             root: "/my pool/a".into(),
             point: r"/mnt/b\c".into(),
             filesystem_read_only: false,
+            kind: "ext4".into(),
+            is_private_fuse: false,
         };
         assert_eq!(Mount::parse(line), Some(expected));
     }

@@ -142,3 +142,15 @@ pub fn mount_setattr(tree: impl AsFd, attributes: &libc::mount_attr) -> io::Resu
     checked(unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), libc::AT_EMPTY_PATH, attributes, size) })
         .map(drop)
 }
+
+/// Maps the first byte of a file for sharing between processes, and removes the map again.
+pub fn try_shared_map(file: impl AsFd) -> io::Result<()> {
+    let (fd, access) = (file.as_fd().as_raw_fd(), libc::PROT_READ | libc::PROT_WRITE);
+    // SAFETY: the kernel chooses an unused address, and the memory is never touched.
+    let map = unsafe { libc::mmap(std::ptr::null_mut(), 1, access, libc::MAP_SHARED, fd, 0) };
+    if map == libc::MAP_FAILED {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: this is the map that was just made, and nothing refers to it.
+    checked(unsafe { libc::munmap(map, 1) }).map(drop)
+}

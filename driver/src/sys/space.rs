@@ -1,6 +1,12 @@
 //! Measures and allocates disk space, and waits for it to be freed.
 
-use std::{thread, time::Duration};
+use std::{
+    fs::File,
+    io::{self, Read},
+    os::unix::fs::MetadataExt,
+    thread,
+    time::Duration,
+};
 
 use rustix::{
     fs::{self, FallocateFlags, FileType},
@@ -21,12 +27,18 @@ pub fn disk_usage(entry: &Handle) -> Result<u64> {
 }
 
 impl Dir {
-    /// Makes a file that holds this much space, where the filesystem can set space aside.
+    /// Makes a file that holds this much space.
     pub fn allocate(&self, name: &str, bytes: u64) -> Result<()> {
-        match fs::fallocate(self.create(name)?, FallocateFlags::empty(), 0, bytes) {
-            Ok(()) | Err(Errno::NOTSUP) => Ok(()),
-            Err(cause) => self.remove_file(name).and(Err(self.error("allocate", name, cause))),
-        }
+        let mut file = self.create(name)?;
+        let filled = match fs::fallocate(&file, FallocateFlags::empty(), 0, bytes) {
+            Ok(()) if file.metadata().is_ok_and(|stat| stat.blocks() * 512 >= bytes) => Ok(()),
+            // ZFS accepts the call and sets nothing aside. It would also compress zeros away, so the bytes are random.
+            Ok(()) | Err(Errno::NOTSUP) => File::open("/dev/urandom")
+                .and_then(|random| io::copy(&mut random.take(bytes), &mut file))
+                .and_then(|_| file.sync_all()),
+            Err(cause) => Err(cause.into()),
+        };
+        filled.or_else(|cause| self.remove_file(name).and(Err(self.error("allocate", name, cause))))
     }
 
     /// Waits until what was removed counts as free. Filesystems free blocks in the background, or at a commit.

@@ -191,7 +191,7 @@ pub struct TakeInArgs {
     /// The directory. No pod may be using it
     #[arg(long, value_name = "DIR")]
     pub from: PathBuf,
-    /// The claim that is to get the data, which goes to the first pool
+    /// The claim that is to get the data, which stays in the pool that holds it, or else goes to the first
     #[arg(long, value_name = "NAMESPACE/NAME")]
     pub claim: Claim,
 }

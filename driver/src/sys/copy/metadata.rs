@@ -1,6 +1,6 @@
 //! Reads and sets a file's owner, extended attributes, mode and times.
 
-use std::io;
+use std::{fmt, io};
 
 use rustix::{
     buffer::spare_capacity,
@@ -45,12 +45,18 @@ impl Metadata {
     /// Sets the metadata on an entry. The owner comes first, because changing it clears the setuid bit and file
     /// capabilities.
     pub fn apply(&self, to: &Handle) -> io::Result<()> {
-        fs::chownat(to, "", Some(Uid::from_raw(self.owner)), Some(Gid::from_raw(self.group)), AtFlags::EMPTY_PATH)?;
+        let (owner, group) = (Uid::from_raw(self.owner), Gid::from_raw(self.group));
+        fs::chownat(to, "", Some(owner), Some(group), AtFlags::EMPTY_PATH).map_err(|cause| {
+            let what = format_args!("the owner {}:{}", self.owner, self.group);
+            explain(cause, what, "On NFS, export it with no_root_squash")
+        })?;
         for (name, value) in &self.attributes {
             match fs::setxattr(to.pinned_path(), &name[..], value, XattrFlags::empty()) {
-                // This attribute is a setting of btrfs, and the copy is on another filesystem.
-                Err(Errno::NOTSUP) if name.starts_with(b"btrfs.") => {}
-                set => set?,
+                Err(Errno::NOTSUP | Errno::INVAL | Errno::ACCESS) if is_setting(name) => {}
+                set => set.map_err(|cause| {
+                    let what = format_args!("the extended attribute {}", name.escape_ascii());
+                    explain(cause, what, "Use another pool, or remove the attribute")
+                })?,
             }
         }
         if self.kind != FileType::Symlink {
@@ -60,6 +66,20 @@ impl Metadata {
         let times = Timestamps { last_access: self.accessed, last_modification: self.modified };
         Ok(if_unopened(fs::futimens(to, &times), || fs::utimensat(CWD, to.pinned_path(), &times, AtFlags::empty()))?)
     }
+}
+
+/// Whether an attribute is a setting of the filesystem or the host that the file came from, rather than the file's own.
+/// Another filesystem may refuse it, and nothing is lost.
+fn is_setting(name: &[u8]) -> bool {
+    name.starts_with(b"btrfs.") || matches!(name, b"security.selinux" | b"system.nfs4_acl")
+}
+
+/// Says what the filesystem could not store, if that is the cause.
+fn explain(cause: Errno, what: fmt::Arguments, cure: &str) -> io::Error {
+    if !matches!(cause, Errno::NOTSUP | Errno::PERM | Errno::NOSYS) {
+        return cause.into();
+    }
+    io::Error::new(io::ErrorKind::Unsupported, format!("the pool's filesystem does not take {what}: {cause}. {cure}"))
 }
 
 /// Repeats a call by path if it failed because the handle is not an open file. A descriptor is faster, but a symlink or
