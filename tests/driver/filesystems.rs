@@ -1,6 +1,9 @@
 //! Pools on filesystems that lack something: real mergerfs and bindfs, and ext2.
 
-use std::{os::unix::fs::FileExt, process::Child};
+use std::{
+    os::unix::fs::{DirBuilderExt, FileExt},
+    process::Child,
+};
 
 use rustix::fs::{XattrFlags, setxattr};
 
@@ -103,9 +106,11 @@ async fn a_pool_on_bindfs_serves_everything() {
 async fn a_pool_on_mergerfs_serves_everything() {
     for policy in ["category.create=rand", "category.create=epmfs,ignorepponrename=true"] {
         let mut driver = prepare();
-        for folder in ["disk1/.homelab", "disk2/a", "disk2/b", "disk2/d"] {
+        for folder in ["disk1/.homelab", "disk2/b", "disk2/d"] {
             fs::create_dir_all(driver.path(folder)).unwrap();
         }
+        // An earlier release closed this folder to the pods' users.
+        fs::DirBuilder::new().mode(0o700).create(driver.path("disk2/a")).unwrap();
         let _fuse = Fuse::mergerfs(&driver, &format!("allow_other,use_ino,{policy}"));
         driver.start();
         exercise(&driver).await;
@@ -120,7 +125,7 @@ async fn mergerfs_that_preserves_paths_never_splits_a_volume_and_its_refusals_na
         fs::create_dir_all(driver.path(folder)).unwrap();
     }
     ["disk1/both/split/one", "disk2/both/split/two"].iter().for_each(|file| fs::write(driver.path(file), "").unwrap());
-    let _fuse = Fuse::mergerfs(&driver, "category.create=epmfs");
+    let _fuse = Fuse::mergerfs(&driver, "category.create=epmfs,cache.files=off");
     driver.start();
     let (cure, report) = ("ignorepponrename=true", doctor(&driver.pool));
     ["because the create", cure, "allow_other", "use_ino", "SQLite"].iter().for_each(|part| assert_has(&report, part));

@@ -83,7 +83,7 @@ fn mount_problems(pool: &Dir, mounts: &MountTable) -> Result<Vec<String>> {
     if mounts.is_private_fuse(pool)? {
         problems.push("only the user who mounted it can use it; add allow_other to its mount options".into());
     }
-    if mergerfs::branches(pool).is_some_and(|count| count > 1) {
+    if mergerfs::spans_branches(pool)? {
         let condition = match mergerfs::moves_freely(pool) {
             Some(true) => None,
             Some(false) => Some("because"),

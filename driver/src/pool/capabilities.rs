@@ -82,7 +82,7 @@ impl ServedPool {
     /// Fails if a finished copy could not be moved to `path`, so that a long copy is not made in vain at each retry. Only
     /// on mergerfs does that depend on the path.
     pub fn check_can_place(&self, path: &PoolPath) -> Result<()> {
-        if mergerfs::branches(&self.root).is_none_or(|count| count == 1) {
+        if !mergerfs::spans_branches(&self.root)? {
             return Ok(());
         }
         let (parent, name) =

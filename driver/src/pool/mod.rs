@@ -48,7 +48,7 @@ use crate::{
     backend::{self, Data},
     error::{Error, Result},
     model::{Claim, PoolPath, RESERVED, SnapshotId},
-    sys::{Dir, Filesystem, Handle, Lock, disk_usage},
+    sys::{Dir, Filesystem, Handle, Lock, disk_usage, mergerfs},
 };
 
 /// The file in the reserved directory that makes a directory a pool.
@@ -116,11 +116,19 @@ impl Pool {
     /// Opens a directory that is to hold volumes, making it if need be, and closes it to other users of the host.
     pub fn private_parent(&self, path: &PoolPath) -> Result<Dir> {
         let root = self.root.ensure("", 0o700)?;
-        let parent = path.names().try_fold(root, |dir, name| dir.ensure(name, 0o700))?;
-        let mode = parent.mode()?;
-        if mode & 0o007 != 0 {
+        // mergerfs looks each file up by its whole path, as the pod's user, so that user must be able to pass through.
+        let passage = if mergerfs::holds(&root)? { 0o011 } else { 0 };
+        let parent = path.names().try_fold(root, |dir, name| {
+            let dir = dir.ensure(name, 0o700 | passage)?;
+            if passage != 0 && dir.mode()? & passage != passage {
+                dir.set_mode(dir.mode()? | passage)?;
+            }
+            Ok::<_, Error>(dir)
+        })?;
+        let (mode, others) = (parent.mode()?, 0o007 & !passage);
+        if mode & others != 0 {
             tracing::info!(directory = %parent.path().display(), "closing to other users of the host");
-            parent.set_mode(mode & !0o007)?;
+            parent.set_mode(mode & !others)?;
         }
         Ok(parent)
     }

@@ -252,7 +252,8 @@ impl Dir {
 
     /// Moves an entry, durably, and never over another.
     pub fn rename(&self, name: &str, to: &Self, new_name: &str) -> Result<()> {
-        let spans_branches = mergerfs::spans_branches(self, name)?;
+        let on_mergerfs = mergerfs::holds(self)? && !to.is_mounted_in(self)?;
+        let spans_branches = on_mergerfs && self.entry(name)?.map_or(Ok(false), |it| mergerfs::spans_branches(&it))?;
         let moved = match fs::renameat_with(self, name, to, new_name, RenameFlags::NOREPLACE) {
             // Some filesystems lack the flag.
             Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if !to.has(new_name)? => {
@@ -267,9 +268,7 @@ impl Dir {
             moved => moved,
         };
         moved.map_err(|cause| match cause {
-            Errno::XDEV if mergerfs::branches(to).is_some() && !matches!(to.is_mounted_in(self), Ok(true)) => {
-                self.error("move", name, mergerfs::cannot_move())
-            }
+            Errno::XDEV if on_mergerfs => self.error("move", name, mergerfs::cannot_move()),
             cause => self.error("move", name, cause),
         })?;
         to.sync()?;

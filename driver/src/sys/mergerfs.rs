@@ -7,7 +7,7 @@ use std::io;
 
 use rustix::{buffer::spare_capacity, fs};
 
-use super::{Dir, Filesystem, Handle};
+use super::{Dir, Filesystem, Handle, MountTable};
 use crate::error::Result;
 
 pub const CURE: &str = "add ignorepponrename=true to its mount options";
@@ -18,18 +18,15 @@ fn attribute(entry: &Handle, name: &str) -> Option<Vec<u8>> {
     Some(value)
 }
 
-/// The number of branches that have this entry, or `None` if it is not on mergerfs.
-pub fn branches(entry: &Handle) -> Option<usize> {
-    let paths = (entry.filesystem().ok()? == Filesystem::Fuse).then(|| attribute(entry, "allpaths"))??;
-    Some(paths.split(|byte| *byte == 0).count())
+/// Whether this entry is on mergerfs.
+pub fn holds(entry: &Handle) -> Result<bool> {
+    Ok(entry.filesystem()? == Filesystem::Fuse && MountTable::read()?.filesystem_type(entry)? == "fuse.mergerfs")
 }
 
-/// Whether `name` is an entry of mergerfs that has parts on several branches.
-pub(super) fn spans_branches(parent: &Dir, name: &str) -> Result<bool> {
-    if parent.filesystem()? != Filesystem::Fuse {
-        return Ok(false);
-    }
-    Ok(parent.entry(name)?.and_then(|entry| branches(&entry)).is_some_and(|count| count > 1))
+/// Whether this entry is on mergerfs, and has parts on several branches. A mount without extended attributes does not
+/// say, which counts as yes.
+pub fn spans_branches(entry: &Handle) -> Result<bool> {
+    Ok(holds(entry)? && attribute(entry, "allpaths").is_none_or(|paths| paths.contains(&0)))
 }
 
 /// Whether the mount's settings let any entry move to any folder. They can be read only in the mount's top directory.
