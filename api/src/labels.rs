@@ -20,6 +20,9 @@ pub const ADOPT: &str = "homelab.mortenolsen.pro/adopt";
 /// The annotation that lists the AuthentikClients which may take over existing applications. It is on the
 /// AuthentikServer, because app authors cannot edit that.
 pub const ADOPT_APPLICATIONS: &str = "homelab.mortenolsen.pro/adopt-applications";
+/// The annotation in which the migration lists AuthentikClients. Anyone can make an object that gets listed, so each
+/// takes over an application only if it already has that application's client secret.
+pub const INHERIT_APPLICATIONS: &str = "homelab.mortenolsen.pro/inherit-applications";
 /// The annotation that lists the PostgresDatabases which may take over existing databases. It is on the
 /// PostgresCluster or the admin Secret, because app authors cannot edit those.
 pub const ADOPT_DATABASES: &str = "homelab.mortenolsen.pro/adopt-databases";

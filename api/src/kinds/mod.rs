@@ -43,6 +43,16 @@ macro_rules! for_each_kind {
     };
 }
 
+/// Why neither the operator nor the migration goes on while one of our CRDs is cluster-wide.
+pub fn cluster_wide_refusal(crd: &str) -> String {
+    format!(
+        "the CRD {crd} is cluster-wide, as the original operator's last version made it, and Kubernetes cannot make \
+         it namespaced. Nothing was changed. kubectl homelab migrate takes only the versions of the original in which \
+         every kind is namespaced. Do not simply delete the CRD, because that deletes all that its objects own; \
+         follow \"If a CRD is cluster-wide\" in docs/tasks/migrate.md"
+    )
+}
+
 /// One of our custom resources.
 pub trait Kind:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>

@@ -9,10 +9,13 @@ mod volumes;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use homelab_api::ObjectName;
-use k8s_openapi::api::{
-    apps::v1::Deployment,
-    core::v1::{Pod, PodSpec},
+use homelab_api::{ObjectName, kinds};
+use k8s_openapi::{
+    api::{
+        apps::v1::Deployment,
+        core::v1::{Pod, PodSpec},
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{Api, Client, api::ListParams};
 
@@ -57,6 +60,7 @@ pub async fn run(client: &Client, args: &MigrateArgs, consent: Consent) -> Resul
 
 impl Plan {
     async fn make(client: &Client, args: &MigrateArgs) -> Result<Self> {
+        check_scopes(client).await?;
         check_original_is_stopped(client).await?;
         Ok(Self { volumes: volumes::plan(client, args).await?, changes: objects::plan(client).await? })
     }
@@ -82,6 +86,17 @@ impl Plan {
         }
         Ok(())
     }
+}
+
+async fn check_scopes(client: &Client) -> Result<()> {
+    fn crd_name<K: kinds::Kind>() -> &'static str {
+        K::crd_name()
+    }
+    for name in homelab_api::for_each_kind!(crd_name) {
+        let crd = Api::<CustomResourceDefinition>::all(client.clone()).get_opt(name).await?;
+        ensure!(crd.is_none_or(|crd| crd.spec.scope == "Namespaced"), kinds::cluster_wide_refusal(name));
+    }
+    Ok(())
 }
 
 /// Whether a pod runs the original operator. Its image has the same name as ours, but it takes no arguments.

@@ -9,17 +9,11 @@ use anyhow::Result;
 use homelab_api::{
     Address, ApiKind, ObjectName,
     kinds::{
-        authentik_client::AuthentikClient,
-        authentik_server::AuthentikServer,
-        bootstrap::NAMESPACE,
-        environment::Environment,
-        generate_secret::GenerateSecret,
-        http_service::HttpService,
-        postgres_cluster::{self, PostgresCluster},
-        postgres_database::PostgresDatabase,
-        redis_server::RedisServer,
+        authentik_client::AuthentikClient, authentik_server::AuthentikServer, bootstrap::NAMESPACE,
+        environment::Environment, generate_secret::GenerateSecret, http_service::HttpService,
+        postgres_cluster::PostgresCluster, postgres_database::PostgresDatabase, redis_server::RedisServer,
     },
-    labels::{ADOPT, ADOPT_APPLICATIONS, ADOPT_DATABASES, INHERIT, OWNER_KIND},
+    labels::{ADOPT, INHERIT, INHERIT_APPLICATIONS, OWNER_KIND},
     third_party::*,
     values::{Ref, listed},
 };
@@ -124,9 +118,12 @@ async fn adoption(client: &Client, address: Address) -> Result<Option<Change>> {
 
 /// Plans the changes to the original's objects. Adoptions come last, because they tell a later run that an object is
 /// done.
+///
+/// An app's author can make objects that look like the original's, so no change gives one anything beyond its own
+/// namespace. The original made no databases, so none is handed over.
 pub async fn plan(client: &Client) -> Result<Vec<Change>> {
     let (mut changes, mut adoptions) = (Vec::new(), Vec::new());
-    let mut heirs: BTreeMap<(Address, &str), BTreeSet<String>> = BTreeMap::new();
+    let mut heirs: BTreeMap<Address, BTreeSet<String>> = BTreeMap::new();
     for (kind, children) in children() {
         let owners = Api::<DynamicObject>::all_with(client.clone(), &kind.resource());
         let owners = match owners.list(&ListParams::default()).await {
@@ -145,16 +142,21 @@ pub async fn plan(client: &Client) -> Result<Vec<Change>> {
             }
             if kind == ApiKind::of::<AuthentikServer>() {
                 changes.extend(prepare_authentik(client, &owner).await?);
-            } else if let Some(list) = server_of(client, &kind, &owner).await? {
-                heirs.entry(list).or_default().insert(object.to_string());
+            } else if kind == ApiKind::of::<AuthentikClient>()
+                && let Some(server) = server_of(&owner)
+            {
+                heirs.entry(server).or_default().insert(object.to_string());
             }
         }
     }
-    for ((server, key), mut names) in heirs {
+    for (server, mut names) in heirs {
         let Some(live) = get(client, &server).await? else { continue };
-        let what = format!("let {} keep what they have in {server}", Vec::from_iter(names.clone()).join(", "));
-        names.extend(listed(live.annotations().get(key).map(String::as_str)).map(Into::into));
-        changes.push(Change::annotate(server, key, &Vec::from_iter(names).join(","), what));
+        let what = format!(
+            "let {} keep the applications in {server} whose secrets they have",
+            Vec::from_iter(names.clone()).join(", ")
+        );
+        names.extend(listed(live.annotations().get(INHERIT_APPLICATIONS).map(String::as_str)).map(Into::into));
+        changes.push(Change::annotate(server, INHERIT_APPLICATIONS, &Vec::from_iter(names).join(","), what));
     }
     for address in bootstrapped() {
         adoptions.extend(adoption(client, address).await?);
@@ -163,21 +165,10 @@ pub async fn plan(client: &Client) -> Result<Vec<Change>> {
     Ok(changes)
 }
 
-/// The server on which a database or a client may have something without our mark, and the annotation for that.
-async fn server_of(client: &Client, kind: &ApiKind, owner: &DynamicObject) -> Result<Option<(Address, &'static str)>> {
-    let named = |field: &str| {
-        Some(Ref::try_from(owner.data["spec"][field].as_str()?.to_owned()).ok()?.resolve_in(&owner.namespace()?))
-    };
-    if *kind == ApiKind::of::<AuthentikClient>() {
-        return Ok(named("server").map(|name| (ApiKind::of::<AuthentikServer>().named(&name), ADOPT_APPLICATIONS)));
-    }
-    for name in named("cluster").iter().flat_map(postgres_cluster::meanings) {
-        let address = ApiKind::of::<PostgresCluster>().named(&name);
-        if get(client, &address).await?.is_some() {
-            return Ok(Some((address, ADOPT_DATABASES)));
-        }
-    }
-    Ok(None)
+/// The AuthentikServer that an AuthentikClient names.
+fn server_of(client: &DynamicObject) -> Option<Address> {
+    let server = Ref::try_from(client.data["spec"]["server"].as_str()?.to_owned()).ok()?;
+    Some(ApiKind::of::<AuthentikServer>().named(&server.resolve_in(&client.namespace()?)))
 }
 
 /// Stops an AuthentikServer's pods, and gives it its tables. Running pods would fill the new, empty database `postgres`

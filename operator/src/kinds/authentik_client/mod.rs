@@ -10,12 +10,13 @@ use homelab_api::{
         authentik_server::AuthentikServer,
         environment::Environment,
     },
-    labels::ADOPT_APPLICATIONS,
+    labels::{ADOPT_APPLICATIONS, INHERIT_APPLICATIONS},
     values::{Rank, listed},
 };
 use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::ResourceExt;
 
+use self::plan::Adoption;
 use super::{Pass, Platform, shared::environments};
 use crate::{
     clients::authentik::Api,
@@ -45,10 +46,8 @@ impl Reconcile<Platform> for AuthentikClient {
 
         let durable = pass.durable_secret(&self.secret_name()).await?;
         let kept = durable.values.text(SECRET_KEY)?;
-        let adoptable = server.annotations().get(ADOPT_APPLICATIONS).map(String::as_str);
-        let may_adopt = listed(adoptable).any(|entry| entry == ObjectName::of(self).to_string());
         let observed = remote::observe(&api, self).await?;
-        let own = observed.own(self, facts, kept, may_adopt);
+        let own = observed.own(self, facts, kept, adoption(self, &server));
         let rivals = rivals(self, pass, &server_name, &server).await?;
         observed.check_free(self, &own)?;
         if let Some(older) = rivals
@@ -110,6 +109,16 @@ impl Reconcile<Platform> for AuthentikClient {
     }
 }
 
+fn adoption(client: &AuthentikClient, server: &AuthentikServer) -> Adoption {
+    let name = ObjectName::of(client).to_string();
+    let lists = |key| listed(server.annotations().get(key).map(String::as_str)).any(|entry| entry == name);
+    match (lists(ADOPT_APPLICATIONS), lists(INHERIT_APPLICATIONS)) {
+        (true, _) => Adoption::Anything,
+        (false, true) => Adoption::WithSecret,
+        (false, false) => Adoption::Nothing,
+    }
+}
+
 /// Removes the provider and the application from the server that has them, if it still exists.
 async fn withdraw(client: &AuthentikClient, pass: &Pass, facts: &Facts) -> Outcome {
     let server = facts.server.as_ref().unwrap_or(&client.spec.server).resolve(client);
@@ -117,7 +126,8 @@ async fn withdraw(client: &AuthentikClient, pass: &Pass, facts: &Facts) -> Outco
     let (api, _) = server_api(&server, pass).await?;
     let kept = pass.own_secret(&client.secret_name()).await.unwrap_or_default();
     let observed = remote::observe(&api, client).await?;
-    remote::remove(&api, &observed.own(client, facts, kept.text(SECRET_KEY).unwrap_or_default(), false)).await
+    remote::remove(&api, &observed.own(client, facts, kept.text(SECRET_KEY).unwrap_or_default(), Adoption::Nothing))
+        .await
 }
 
 /// The ranks of the other clients that want this one's name or client id on the same server. They decide who may make

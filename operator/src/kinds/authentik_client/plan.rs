@@ -66,6 +66,16 @@ pub struct Own<'a> {
     pub provider: Option<&'a Provider>,
 }
 
+/// What a client may take over of the things that no client has marked as its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Adoption {
+    Nothing,
+    /// The application of its name, if the client has that application's secret.
+    WithSecret,
+    /// Whatever has its names, because an administrator said so.
+    Anything,
+}
+
 fn text<'a>(fields: &'a Map<String, Value>, key: &str) -> &'a str {
     fields.get(key).and_then(Value::as_str).unwrap_or_default()
 }
@@ -83,12 +93,22 @@ impl Application {
         self.pbm_uuid.as_deref().unwrap_or(&self.pk)
     }
 
+    /// Whether the provider is this application's. Ours are unlinked while their groups are missing, and are then
+    /// known by their name.
+    fn has(&self, provider: &Provider) -> bool {
+        self.provider() == Some(provider.pk) || (self.owner().is_some() && self.slug() == provider.name())
+    }
+
     fn owner(&self) -> Option<&str> {
         text(&self.fields, "meta_publisher").strip_prefix(MARK)
     }
 }
 
 impl Provider {
+    pub fn name(&self) -> &str {
+        text(&self.fields, "name")
+    }
+
     pub fn assigned_slug(&self) -> Option<&str> {
         Some(text(&self.fields, "assigned_application_slug")).filter(|slug| !slug.is_empty())
     }
@@ -99,24 +119,31 @@ impl Provider {
 }
 
 fn has_a_name_of(client: &AuthentikClient, provider: &Provider) -> bool {
-    text(&provider.fields, "name") == client.name_any() || text(&provider.fields, "client_id") == client.client_id()
+    provider.name() == client.name_any() || text(&provider.fields, "client_id") == client.client_id()
 }
 
 impl Observed {
     /// Picks out the application and the provider that belong to this client. `secret` is the value in the client's
     /// Secret.
-    pub fn own(&self, client: &AuthentikClient, facts: &Facts, secret: Option<&str>, may_adopt: bool) -> Own<'_> {
-        let owner = ObjectName::of(client).to_string();
+    pub fn own(&self, client: &AuthentikClient, facts: &Facts, secret: Option<&str>, adoption: Adoption) -> Own<'_> {
+        let (owner, may_adopt) = (ObjectName::of(client).to_string(), adoption == Adoption::Anything);
+        let has_secret_of = |provider: &Provider| secret.is_some() && provider.secret() == secret;
+        let inherits = |application: &Application| {
+            adoption == Adoption::WithSecret && self.providers.iter().any(|it| application.has(it) && has_secret_of(it))
+        };
         let application = self.applications.iter().find(|application| match application.owner() {
-            Some(marked) if marked == owner => true,
-            marked => {
-                (marked.is_none() && facts.application_id.as_ref() == Some(&application.pk))
-                    || (may_adopt && application.slug() == client.name_any())
+            Some(marked) => marked == owner,
+            None => {
+                facts.application_id.as_ref() == Some(&application.pk)
+                    || (application.slug() == client.name_any() && (may_adopt || inherits(application)))
             }
         });
-        let provider = self.providers.iter().find(|provider| {
+        let is_anothers = |provider: &Provider| {
+            self.applications.iter().any(|it| it.owner().is_some_and(|marked| marked != owner) && it.has(provider))
+        };
+        let provider = self.providers.iter().filter(|provider| !is_anothers(provider)).find(|provider| {
             let (named, remembered) = (has_a_name_of(client, provider), facts.provider_id == Some(provider.pk));
-            let same_secret = secret.is_some() && provider.secret() == secret;
+            let same_secret = has_secret_of(provider);
             if application.is_some_and(|application| application.provider() == Some(provider.pk)) {
                 named || remembered || same_secret || may_adopt
             } else {
@@ -147,8 +174,8 @@ impl Observed {
         let mut others = self.providers.iter().filter(|other| own.provider.is_none_or(|own| own.pk != other.pk));
         match others.find(|other| has_a_name_of(client, other)) {
             Some(other) => conflict(
-                format!("provider {} with client id {}", text(&other.fields, "name"), text(&other.fields, "client_id")),
-                self.applications.iter().filter(foreign).find(|application| application.provider() == Some(other.pk)),
+                format!("provider {} with client id {}", other.name(), text(&other.fields, "client_id")),
+                self.applications.iter().filter(foreign).find(|application| application.has(other)),
             ),
             None => Ok(()),
         }
@@ -238,4 +265,53 @@ pub fn secret(client: &AuthentikClient, url: &str, client_secret: &str) -> Child
         ("userinfo", format!("{shared}userinfo/")),
     ];
     secret::child(&client.secret_name(), data)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kinds::example;
+
+    /// The application `wiki` with this publisher, and its provider.
+    fn wiki(publisher: &str, linked: bool) -> Observed {
+        let application =
+            json!({"pk": "a", "slug": "wiki", "meta_publisher": publisher, "provider": linked.then_some(1)});
+        let provider = json!({
+            "pk": 1, "name": "wiki", "client_id": "wiki", "client_secret": "known",
+            "assigned_application_slug": linked.then_some("wiki"),
+        });
+        Observed {
+            applications: vec![serde_json::from_value(application).unwrap()],
+            providers: vec![serde_json::from_value(provider).unwrap()],
+        }
+    }
+
+    /// Whether a client of the namespace `new`, with the client id `wiki`, gets the provider, or else why not.
+    fn takes(observed: &Observed, name: &str, secret: Option<&str>, adoption: Adoption) -> Result<bool, String> {
+        let client = example("new", name, json!({"server": "sso", "redirectUris": [], "clientId": "wiki"}));
+        let own = observed.own(&client, &Facts::default(), secret, adoption);
+        observed.check_free(&client, &own).map(|()| own.provider.is_some()).map_err(|halt| halt.message())
+    }
+
+    #[test]
+    fn what_another_client_has_marked_is_never_adopted() {
+        for (name, linked) in [("wiki", true), ("wiki", false), ("other", true), ("other", false)] {
+            for adoption in [Adoption::Nothing, Adoption::WithSecret, Adoption::Anything] {
+                let refusal = takes(&wiki("homelab-operator: old/wiki", linked), name, None, adoption).unwrap_err();
+                assert!(refusal.ends_with("belongs to AuthentikClient old/wiki"), "{refusal}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_heir_needs_the_secret_and_an_administrator_does_not() {
+        let unmarked = wiki("", true);
+        assert_eq!(takes(&unmarked, "wiki", Some("known"), Adoption::WithSecret), Ok(true));
+        assert_eq!(takes(&unmarked, "wiki", None, Adoption::Anything), Ok(true));
+        for (secret, adoption) in
+            [(None, Adoption::WithSecret), (Some("guess"), Adoption::WithSecret), (Some("known"), Adoption::Nothing)]
+        {
+            assert!(takes(&unmarked, "wiki", secret, adoption).unwrap_err().contains(ADOPT_APPLICATIONS));
+        }
+    }
 }

@@ -39,7 +39,10 @@ pub async fn observe(api: &Api, client: &AuthentikClient) -> Outcome<Observed> {
         if observed.providers.iter().any(|seen| seen.pk == provider.pk) {
             continue;
         }
-        if let Some(slug) = provider.assigned_slug().filter(|slug| *slug != name) {
+        // A provider without a link may still be another client's, whose application then has its name.
+        let is_slug = |text: &&str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        if let Some(slug) = provider.assigned_slug().or(Some(provider.name()).filter(is_slug)).filter(|it| *it != name)
+        {
             observed.applications.extend(api.get::<Application>(&application_path(slug)).await?);
         }
         observed.providers.push(provider);
