@@ -20,6 +20,9 @@ use crate::{
     runtime::{Halt, Outcome, Progress, Reconcile},
 };
 
+/// The most ExternalName Services that may lie between a route and its destination.
+const MOST_ALIASES: usize = 8;
+
 impl Reconcile<Platform> for HttpService {
     async fn reconcile(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
         let claimed = claim(self, pass, facts).await;
@@ -40,7 +43,7 @@ impl Reconcile<Platform> for HttpService {
         let gateway = Gateway::of(pass, pass.settings().site(&environment)).await?;
         let found = find_port(self, pass, &gateway, &backend, alias.as_ref()).await;
         // Where the port's number is known, the route is made all the same, and works the moment the backend does.
-        let number = wanted.number.or(backend.service.is_none().then_some(wanted.protocol.default_port().1));
+        let number = if backend.service.is_some() { wanted.number } else { Some(outside_port(wanted)) };
         let port = match &found {
             Err(halt) if halt.is_transient() => Err(halt.clone()),
             found => found.clone().or_else(|halt| number.map(numbered).ok_or(halt)),
@@ -61,14 +64,7 @@ impl Reconcile<Platform> for HttpService {
 async fn claim(object: &HttpService, pass: &Pass, facts: &Facts) -> Outcome<(Environment, Backend, Option<Backend>)> {
     let environment = environments::join(pass, &object.spec.environment.resolve(object)).await?;
     let backend = plan::backend(object, &environment, pass.settings())?;
-    // Istio follows an ExternalName Service to wherever it points.
-    let service = match &backend.service {
-        Some(name) => pass.get::<Service>(name).await?,
-        None => None,
-    };
-    let alias = service.and_then(|service| service.spec?.external_name);
-    let alias = alias.map(|host| plan::resolve(object, host.trim_end_matches('.'), &environment, pass.settings()));
-    let alias = alias.transpose()?;
+    let alias = follow_aliases(object, pass, &environment, &backend).await?;
     let (name, host) = (ObjectName::of(object), environment.host(&object.spec.subdomain));
 
     // The sign-on route is made late, and an app that got there first would receive everyone's passwords.
@@ -90,6 +86,28 @@ async fn claim(object: &HttpService, pass: &Pass, facts: &Facts) -> Outcome<(Env
         holder if holder == name => Ok((environment, backend, alias)),
         holder => Err(Halt::stalled(Reason::Conflict, format!("{host} belongs to {kind} {holder}"))),
     }
+}
+
+/// Where the backend leads in the end, if it is an ExternalName Service. Istio follows one such Service to the next, so
+/// each must lead to a host that the route is allowed.
+async fn follow_aliases(
+    object: &HttpService,
+    pass: &Pass,
+    environment: &Environment,
+    backend: &Backend,
+) -> Outcome<Option<Backend>> {
+    let mut alias: Option<Backend> = None;
+    for _ in 0..=MOST_ALIASES {
+        let Some(name) = &alias.as_ref().unwrap_or(backend).service else { return Ok(alias) };
+        let next = pass.get::<Service>(name).await?.and_then(|service| service.spec?.external_name);
+        let Some(next) = next else { return Ok(alias) };
+        alias = Some(plan::alias(object, &next, environment, pass.settings())?);
+    }
+    let message = format!(
+        "{} leads through more than {MOST_ALIASES} ExternalName Services, or in a circle; point it at the destination",
+        backend.host
+    );
+    Err(Halt::stalled(Reason::InvalidSpec, message))
 }
 
 fn holds_host(object: &HttpService, host: &str) -> bool {
@@ -154,7 +172,7 @@ async fn find_port(
 ) -> Outcome<ServicePort> {
     let wanted = &object.spec.destination.port;
     let Some(name) = &backend.service else {
-        let port = numbered(wanted.number.unwrap_or(wanted.protocol.default_port().1));
+        let port = numbered(outside_port(wanted));
         return gateway.check_outside_host(pass, &backend.host, port.port).await.map(|()| port);
     };
     let spec = pass.need::<Service>(name).await?.spec.unwrap_or_default();
@@ -171,6 +189,11 @@ async fn find_port(
         None => gateway.check_outside_host(pass, &target.host, port.port).await?,
     }
     Ok(port)
+}
+
+/// The port of a host outside the cluster, which has no Service to look it up in.
+fn outside_port(wanted: &Port) -> u16 {
+    wanted.number.unwrap_or(wanted.protocol.default_port().1)
 }
 
 fn numbered(number: u16) -> ServicePort {

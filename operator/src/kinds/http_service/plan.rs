@@ -18,20 +18,41 @@ use crate::{
 };
 
 pub fn backend(route: &HttpService, environment: &Environment, settings: &Settings) -> Outcome<Backend> {
-    resolve(route, &route.spec.destination.host, environment, settings)
-}
-
-/// Reads a host, and refuses one that would let an app's author publish what is not theirs.
-pub fn resolve(route: &HttpService, written: &str, environment: &Environment, settings: &Settings) -> Outcome<Backend> {
-    let own = ObjectName::of(route).namespace;
-    let short = written.strip_suffix(&format!(".{}", settings.cluster_domain)).filter(|rest| rest.ends_with(".svc"));
-    let service = match short.unwrap_or(written).split('.').collect::<Vec<_>>()[..] {
+    let (written, own) = (&*route.spec.destination.host, ObjectName::of(route).namespace);
+    let service = match written.split('.').collect::<Vec<_>>()[..] {
         [name] => Some(ObjectName::new(&own, name)),
         // Any other name of two parts could be a host such as nas.lan.
         [name, namespace] if namespace == own => Some(ObjectName::new(namespace, name)),
+        _ => named_in_full(written, settings),
+    };
+    admit(route, written, service, environment, settings)
+}
+
+/// Where an ExternalName Service leads. A gateway does not look a short name up in the route's namespace, so such a
+/// name counts as an outside host.
+pub fn alias(route: &HttpService, written: &str, environment: &Environment, settings: &Settings) -> Outcome<Backend> {
+    let written = written.trim_end_matches('.');
+    admit(route, written, named_in_full(written, settings), environment, settings)
+}
+
+/// The Service that `<name>.<namespace>.svc` stands for, with or without the cluster's domain.
+fn named_in_full(host: &str, settings: &Settings) -> Option<ObjectName> {
+    let short = host.strip_suffix(&format!(".{}", settings.cluster_domain)).unwrap_or(host);
+    match short.split('.').collect::<Vec<_>>()[..] {
         [name, namespace, "svc"] => Some(ObjectName::new(namespace, name)),
         _ => None,
-    };
+    }
+}
+
+/// Refuses a host that would let an app's author publish what is not theirs.
+fn admit(
+    route: &HttpService,
+    written: &str,
+    service: Option<ObjectName>,
+    environment: &Environment,
+    settings: &Settings,
+) -> Outcome<Backend> {
+    let own = ObjectName::of(route).namespace;
     let host = service
         .as_ref()
         .map_or(written.to_string(), |service| settings.service_host(&service.namespace, &service.name));
