@@ -55,6 +55,8 @@ rules:
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
   - {apiGroups: [networking.istio.io], resources: [serviceentries], verbs: [list, watch]}
   - {apiGroups: [acme.cert-manager.io], resources: [challenges], verbs: [list, watch]}
+  # To name the cordoned node that keeps a server from starting.
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
   # For the status: where each claim's data is, and why one is Pending.
   - {apiGroups: [""], resources: [events, persistentvolumes], verbs: [list]}
 ---

@@ -9,11 +9,11 @@ use homelab_api::{
     values::{gateway::Ports, names::digest},
 };
 use k8s_openapi::api::{core::v1::ServicePort, networking::v1::Ingress};
-use kube::ResourceExt;
+use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
 use super::{Route, TRAEFIK_CLASS, items};
-use crate::runtime::{Child, Halt, Outcome, Pass};
+use crate::runtime::{Child, Halt, Index, Outcome, Pass};
 
 /// A listener's port must be that of an entry point in Traefik's pod, not the one that its Service publishes.
 pub const ENTRY_POINTS: Ports = Ports { http: 8000, https: 8443 };
@@ -51,16 +51,18 @@ pub fn backend(route: &Route, service: &ObjectName) -> (Value, Vec<Child>) {
 
 /// Traefik also serves Ingresses, and prefers one to an HTTPRoute for the same host.
 pub async fn check_no_ingress(pass: &Pass, host: &str) -> Outcome {
-    for ingress in pass.list(&ApiKind::of::<Ingress>(), None, "").await? {
-        let spec = &ingress.data["spec"];
-        let class = spec["ingressClassName"]
-            .as_str()
-            .or(ingress.annotations().get("kubernetes.io/ingress.class").map(String::as_str));
-        if class.is_none_or(|class| class == TRAEFIK_CLASS) && items(&spec["rules"]).any(|rule| rule["host"] == host) {
-            let message =
-                format!("Traefik sends the requests for {host} to Ingress {}; delete that", ObjectName::of(&ingress));
-            return Err(Halt::stalled(Reason::Conflict, message));
-        }
+    static INGRESSES: Index = Index::new(ApiKind::of::<Ingress>, served_hosts);
+    let Some(ingress) = INGRESSES.find(pass, host).await? else { return Ok(()) };
+    let message = format!("Traefik sends the requests for {host} to Ingress {ingress}; delete that");
+    Err(Halt::stalled(Reason::Conflict, message))
+}
+
+/// The hosts for which Traefik uses this Ingress.
+fn served_hosts(ingress: &DynamicObject) -> Vec<String> {
+    let spec = &ingress.data["spec"];
+    let annotated = ingress.annotations().get("kubernetes.io/ingress.class").map(String::as_str);
+    if spec["ingressClassName"].as_str().or(annotated).is_some_and(|class| class != TRAEFIK_CLASS) {
+        return Vec::new();
     }
-    Ok(())
+    items(&spec["rules"]).filter_map(|rule| rule["host"].as_str()).map(Into::into).collect()
 }

@@ -2,13 +2,14 @@
 
 use std::{
     collections::HashMap,
-    convert::Infallible,
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use futures::{FutureExt, StreamExt, future::LocalBoxFuture};
+use futures::{
+    FutureExt, StreamExt, channel::mpsc::UnboundedReceiver, future::LocalBoxFuture, stream::FuturesUnordered,
+};
 use homelab_api::{Address, ApiKind, ObjectName, Reason, kinds::Kind, status::Status, summary::Summary};
 use k8s_openapi::jiff::Timestamp;
 use kube::{
@@ -16,8 +17,7 @@ use kube::{
     api::{DynamicObject, Patch, PatchParams},
     core::DeserializeGuard,
     runtime::{
-        controller::{Action, Config, applier},
-        reflector::{self, ObjectRef, store::Writer},
+        reflector::{self, ObjectRef, Store, store::Writer},
         watcher::{self, Event},
     },
 };
@@ -29,15 +29,14 @@ use super::{
     Context, Halt, MANAGER, Outcome, Owner, Pass, PassWith, Reconcile,
     outcome::Severity,
     pass::decode,
+    queue::Queue,
     requests::endpoint,
     status::{self, Moment},
     watches,
 };
 
 const FINALIZER: &str = "homelab.mortenolsen.pro/clean-up";
-/// How many passes of one kind run at once.
-const CONCURRENCY: u16 = 8;
-const PASS_TIMEOUT: Duration = Duration::from_secs(120);
+pub const PASS_TIMEOUT: Duration = Duration::from_secs(120);
 
 struct Controller<S> {
     context: Arc<Context>,
@@ -55,23 +54,12 @@ pub fn start<K: Reconcile<S>, S: 'static>(context: Arc<Context>, shared: Arc<S>)
     context
         .metrics
         .add_kind(&ApiKind::of::<K>(), move || objects.state().iter().map(|object| describe(object)).collect());
-    let queue = context.wakers.queue(ApiKind::of::<K>());
-    let queue = queue.map(|object| Ok::<_, Infallible>(ObjectRef::new(&object.name).within(&object.namespace)));
-    let controller = Arc::new(Controller { context, shared, failures: Mutex::default() });
-    let passes = applier(
-        |object: Arc<DeserializeGuard<K>>, controller: Arc<Controller<S>>| {
-            async move { Ok::<_, Infallible>(controller.visit::<K>(ObjectName::of(&*object)).await) }.boxed_local()
-        },
-        |_, never, _| match *never {},
-        controller.clone(),
-        cache,
-        queue,
-        Config::default().concurrency(CONCURRENCY),
-    );
+    let woken = context.wakers.queue(ApiKind::of::<K>());
+    let controller = Controller { context, shared, failures: Mutex::default() };
     async move {
         tokio::select! {
             () = controller.follow(writer) => {}
-            () = passes.for_each(async |_| ()) => {}
+            () = controller.run(cache, woken) => {}
         }
     }
     .boxed_local()
@@ -133,14 +121,47 @@ impl<S> Controller<S> {
         }
     }
 
-    async fn visit<K: Reconcile<S>>(&self, name: ObjectName) -> Action {
+    /// Starts the passes as the queue allows. It ends only at shutdown.
+    async fn run<K: Reconcile<S>>(&self, cache: Store<DeserializeGuard<K>>, mut woken: UnboundedReceiver<ObjectName>) {
+        if cache.wait_until_ready().await.is_err() {
+            return;
+        }
+        let (mut queue, mut passes) = (Queue::default(), FuturesUnordered::new());
+        loop {
+            let now = Instant::now();
+            while let Some(name) = queue.start(now) {
+                if cache.get(&ObjectRef::new(&name.name).within(&name.namespace)).is_some() {
+                    passes.push(self.visit::<K>(name.clone()).map(|again| (name, again)));
+                } else {
+                    queue.finish(&name);
+                }
+            }
+            let next_look = queue.next_look(now).unwrap_or(now + self.context.resync);
+            tokio::select! {
+                name = woken.next() => match name {
+                    Some(name) => queue.schedule(name, Instant::now()),
+                    None => return,
+                },
+                Some((name, again)) = passes.next() => {
+                    queue.finish(&name);
+                    if let Some(delay) = again {
+                        queue.schedule(name, Instant::now() + delay);
+                    }
+                }
+                () = tokio::time::sleep_until(next_look.into()) => {}
+            }
+        }
+    }
+
+    /// Runs one pass, and returns how long to wait before the next, unless the object is gone.
+    async fn visit<K: Reconcile<S>>(&self, name: ObjectName) -> Option<Duration> {
         let address = ApiKind::of::<K>().named(&name);
         self.context.wakers.forget(&address);
         let failures = self.failures.lock().remove(&name).unwrap_or(0);
         let started = Instant::now();
         let severity = match self.pass::<K>(&address).await {
             Ok(Some(outcome)) => outcome.err().map(|halt| halt.severity),
-            Ok(None) => return Action::await_change(),
+            Ok(None) => return None,
             Err(halt) if halt.severity == Severity::Raced => Some(Severity::Raced),
             Err(halt) => {
                 tracing::warn!("{}", halt.message());
@@ -151,7 +172,7 @@ impl<S> Controller<S> {
         if severity.is_some_and(Severity::is_transient) {
             self.failures.lock().insert(name, failures.saturating_add(1));
         }
-        Action::requeue(status::requeue(severity, failures, self.context.resync))
+        Some(status::requeue(severity, failures, self.context.resync))
     }
 
     /// Returns how the pass ended, or `None` if the object is gone. An error means that the object could not be

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use homelab_api::{
-    kinds::{Kind, Naming},
+    kinds::{Kind, Naming, cluster_wide_refusal},
     values::names::digest,
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -15,7 +15,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{MANAGER, drift::covers};
+use super::{Halt, MANAGER, drift::covers};
 
 pub fn definition<K: Kind>() -> Value {
     let mut crd = json!(K::crd());
@@ -65,18 +65,35 @@ pub fn definition<K: Kind>() -> Value {
     crd
 }
 
-pub async fn install(client: &Client, crd: &Value) -> Result<()> {
-    let name = crd["metadata"]["name"].as_str().context("a CRD has no name")?;
-    let api = Api::<CustomResourceDefinition>::all(client.clone());
-    let live = api.get_opt(name).await.with_context(|| format!("cannot read the CRD {name}"))?;
-    if !live.is_some_and(|live| covers(&json!(live), crd)) {
+/// Installs or upgrades the CRDs. It changes none if one of them cannot be upgraded.
+pub async fn install(client: &Client, crds: &[&Value]) -> Result<()> {
+    let (api, mut found) = (Api::<CustomResourceDefinition>::all(client.clone()), Vec::new());
+    for crd in crds {
+        let name = crd["metadata"]["name"].as_str().context("a CRD has no name")?;
+        let live = api.get_opt(name).await.map_err(|error| failure("read", name, error))?;
+        ensure!(live.as_ref().is_none_or(|live| live.spec.scope == "Namespaced"), cluster_wide_refusal(name));
+        found.push((name, crd, live.is_some_and(|live| covers(&json!(live), crd))));
+    }
+    for (name, crd, is_current) in found {
+        install_one(api.clone(), name, crd, is_current).await?;
+    }
+    Ok(())
+}
+
+/// The API server's own words, without the dump of its whole reply that the error would print.
+fn failure(verb: &str, name: &str, error: kube::Error) -> anyhow::Error {
+    anyhow!(Halt::from_api(format_args!("cannot {verb} the CRD {name}"), error).message())
+}
+
+async fn install_one(api: Api<CustomResourceDefinition>, name: &str, crd: &Value, is_current: bool) -> Result<()> {
+    if !is_current {
         let applied = api.patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(crd)).await;
-        applied.with_context(|| format!("cannot install the CRD {name}"))?;
+        applied.map_err(|error| failure("install", name, error))?;
         tracing::info!("installed the CRD {name}");
     }
     let established = await_condition(api, name, conditions::is_crd_established());
     tokio::time::timeout(Duration::from_secs(60), established)
         .await
-        .with_context(|| format!("the CRD {name} is not served"))??;
+        .with_context(|| format!("the CRD {name} is not served; kubectl describe crd {name} says why"))??;
     Ok(())
 }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! controller ─ runs a Pass for each object that changed, was woken or is due
+//!   queue    ─ which object comes next, so that each namespace gets its share
 //!   Pass     ─ reads objects and applies Children; `wakers` notes each read
 //!   Outcome  ─ ready, or a Halt; `status` turns it into conditions, an Event and the next requeue
 //! watches    ─ one metadata stream per kind that any pass read; a change wakes that object's readers
@@ -13,11 +14,14 @@ mod controller;
 pub mod crd;
 mod drift;
 pub mod http;
+mod index;
 pub mod lease;
 pub mod metrics;
 mod outcome;
 mod owner;
 mod pass;
+pub mod pods;
+mod queue;
 mod requests;
 pub mod secret;
 mod signals;
@@ -28,8 +32,10 @@ mod watches;
 use std::{any::Any, collections::HashMap, sync::Arc, time::Duration};
 
 pub use child::{Child, Replace};
+pub use controller::PASS_TIMEOUT;
 use futures::future::LocalBoxFuture;
 use homelab_api::{ApiKind, kinds::Kind};
+pub use index::Index;
 use kube::{Client, runtime::events::Recorder};
 pub use outcome::{Halt, Outcome, Progress, Severity, root_cause};
 pub use owner::Owner;

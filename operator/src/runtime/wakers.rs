@@ -25,6 +25,8 @@ struct State {
     topics: HashMap<Address, HashSet<Topic>>,
     /// For each child, our write that the watch has yet to report.
     echoes: HashMap<Address, Echo>,
+    /// How many changes the watches of each kind have reported.
+    changes: HashMap<ApiKind, u64>,
 }
 
 /// A write of our own, which must not wake the pass that made it. The watch can report the write before the API
@@ -108,12 +110,20 @@ impl Wakers {
     }
 
     pub fn selection_changed(&self, kind: ApiKind, labels: String) {
-        self.0.lock().wake_readers(&Topic::Selection(kind, labels));
+        let mut state = self.0.lock();
+        *state.changes.entry(kind.clone()).or_default() += 1;
+        state.wake_readers(&Topic::Selection(kind, labels));
+    }
+
+    /// A number that stays the same only while no watched object of this kind changes.
+    pub fn changes(&self, kind: &ApiKind) -> u64 {
+        self.0.lock().changes.get(kind).copied().unwrap_or_default()
     }
 
     /// Wakes every reader of a kind. After its watch has started over, any of its objects may have changed unseen.
     pub fn all_changed(&self, kind: &ApiKind) {
-        let state = self.0.lock();
+        let mut state = self.0.lock();
+        *state.changes.entry(kind.clone()).or_default() += 1;
         let affected = state.readers.keys().filter(|topic| match topic {
             Topic::Object(address) => address.kind == *kind,
             Topic::Specs(of) | Topic::Selection(of, _) => of == kind,

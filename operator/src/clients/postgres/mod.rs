@@ -6,9 +6,28 @@ use std::{error::Error as _, time::Duration};
 
 use homelab_api::Reason;
 pub use tls::Tls;
-use tokio_postgres::{Client, Config, NoTls, config::SslMode};
+use tokio_postgres::{Client, Config, NoTls, config::SslMode, error::SqlState};
 
-use crate::runtime::Halt;
+use crate::runtime::{Halt, PASS_TIMEOUT};
+
+/// The longest that connecting and logging in may take together.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub enum ConnectError {
+    Failed(tokio_postgres::Error),
+    /// The server at this address did not finish the login in time.
+    Silent(String),
+}
+
+impl ConnectError {
+    pub fn code(&self) -> Option<&SqlState> {
+        match self {
+            Self::Failed(error) => error.code(),
+            Self::Silent(_) => None,
+        }
+    }
+}
 
 /// A server and the account that administers it.
 #[derive(Clone)]
@@ -32,7 +51,7 @@ pub struct Login {
 impl Server {
     /// Opens a connection, which closes when the client is dropped. No connection outlives its pass, so the limit on
     /// passes also limits connections.
-    pub async fn connect(&self, login: &Login) -> Result<Client, tokio_postgres::Error> {
+    pub async fn connect(&self, login: &Login) -> Result<Client, ConnectError> {
         let mut config = Config::new();
         config
             .host(&self.address)
@@ -48,16 +67,22 @@ impl Server {
                  -c statement_timeout=60s -c lock_timeout=10s",
             )
             .connect_timeout(Duration::from_secs(5));
-        match &self.tls {
-            Tls::Disable => config.connect(NoTls).await.map(drive),
-            Tls::Require(connector) | Tls::VerifyFull(connector) => {
-                config.ssl_mode(SslMode::Require).connect(connector.clone()).await.map(drive)
+        let connect = async {
+            match &self.tls {
+                Tls::Disable => config.connect(NoTls).await.map(drive),
+                Tls::Require(connector) | Tls::VerifyFull(connector) => {
+                    config.ssl_mode(SslMode::Require).connect(connector.clone()).await.map(drive)
+                }
             }
+        };
+        match tokio::time::timeout(LOGIN_TIMEOUT, connect).await {
+            Ok(outcome) => outcome.map_err(ConnectError::Failed),
+            Err(_) => Err(ConnectError::Silent(format!("{}:{}", self.host, self.port))),
         }
     }
 
     /// Connects to an app's database as the administrator.
-    pub async fn connect_to(&self, database: &str) -> Result<Client, tokio_postgres::Error> {
+    pub async fn connect_to(&self, database: &str) -> Result<Client, ConnectError> {
         self.connect(&Login { database: database.into(), ..self.admin.clone() }).await
     }
 }
@@ -67,8 +92,24 @@ pub async fn has_database(client: &Client, name: &str) -> Result<bool, tokio_pos
 }
 
 fn drive((client, connection): (Client, impl Future<Output: Send> + Send + 'static)) -> Client {
-    tokio::spawn(connection);
+    // A connection that awaits an answer stays open without its client, so a silent server could keep it for ever.
+    tokio::spawn(tokio::time::timeout(PASS_TIMEOUT, connection));
     client
+}
+
+impl From<ConnectError> for Halt {
+    fn from(error: ConnectError) -> Self {
+        match error {
+            ConnectError::Failed(error) => error.into(),
+            ConnectError::Silent(address) => Self::failed(
+                Reason::PostgresError,
+                format!(
+                    "Postgres: {address} did not answer within {} s; check that a working server has that address",
+                    LOGIN_TIMEOUT.as_secs()
+                ),
+            ),
+        }
+    }
 }
 
 impl From<tokio_postgres::Error> for Halt {

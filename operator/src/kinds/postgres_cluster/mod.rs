@@ -125,7 +125,7 @@ async fn await_rollout(cluster: &PostgresCluster, pass: &Pass, set: &DynamicObje
         return Ok(());
     }
     // A StatefulSet never replaces a pod that is not ready, even when the new template is the cure.
-    if postgres_clusters::address_of(&pod).is_err() {
+    if postgres_clusters::address_of(&pod).is_none() {
         let is_the_sets = |pod: &DynamicObject| {
             pod.owner_references().iter().any(|owner| Some(&owner.uid) == set.metadata.uid.as_ref())
         };
