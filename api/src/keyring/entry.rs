@@ -6,6 +6,8 @@ use k8s_openapi::ByteString;
 use ring::{aead, hkdf};
 use serde::{Deserialize, Serialize};
 
+use super::NAME_PREFIX;
+
 const FORMAT: u32 = 1;
 const SALT_BYTES: usize = 32;
 /// The least length of a key. Keys are not stretched, so they must be random rather than memorable.
@@ -29,6 +31,9 @@ pub struct Entry {
 pub struct Stored {
     format: u32,
     pub name: String,
+    /// The namespace whose share the entry counts against, if its name does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
     #[serde(flatten)]
     content: Content,
 }
@@ -88,7 +93,7 @@ impl Stored {
             Some(key) => sealed(key).ok_or("cannot be encrypted")?,
             None => Content::Plain(entry.clone()),
         };
-        Ok(Self { format: FORMAT, name: name.into(), content })
+        Ok(Self { format: FORMAT, name: name.into(), namespace: None, content })
     }
 
     /// Decrypts the entry. It also returns whether the entry is stored as it would be now, which is under the first key
@@ -106,6 +111,12 @@ impl Stored {
             Some((serde_json::from_slice(plain).ok()?, position == 0))
         };
         keys.0.iter().enumerate().find_map(open).ok_or_else(|| "was encrypted with another key, or is damaged".into())
+    }
+
+    /// The namespace whose share the entry counts against. An object's entry is named `<kind>/<namespace>/<name>`.
+    pub fn share(&self) -> Option<&str> {
+        let named = self.name.split('/').nth(1).filter(|_| !self.name.starts_with(NAME_PREFIX));
+        self.namespace.as_deref().or(named)
     }
 
     pub fn is_sealed(&self) -> bool {
@@ -146,6 +157,8 @@ mod tests {
         assert_eq!(password(&Stored::parse(plain).unwrap(), OLD), Ok((b"hunter2".into(), false)));
         let sealed = br#"{"format":1,"name":"A/b/c","sealed":"8OadA4x9l9YDCmaoEQYtsvionhw7zVfMzyAbKqtT4dpRHEaswnLKtO/ntvMrEO3tCPCxuOp6wBX9l75ioQabws0wv81YCUHBjf9yGFtyGDH6vbL9zPiG1dXHSEHxP9LqSA=="}"#;
         assert_eq!(password(&Stored::parse(sealed).unwrap(), OLD), Ok((b"hunter2".into(), true)));
+        let name = br#"{"format":1,"name":"Name/host/a.test","namespace":"b","plain":{"values":{},"notes":{}}}"#;
+        assert!([&plain[..], name].iter().all(|line| Stored::parse(line).unwrap().share() == Some("b")));
         assert!(Stored::parse(br#"{"format":2}"#).is_err_and(|why| why.contains("format 2")));
         assert!(Stored::parse(&plain[..40]).is_err_and(|why| why == "is damaged"));
     }

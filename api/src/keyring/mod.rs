@@ -6,6 +6,8 @@ pub use entry::{Entry, Keys, Stored};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+/// What the entry of a name, such as a host name, starts with.
+pub const NAME_PREFIX: &str = "Name/";
 /// The note in a name's entry that says which object holds the name.
 pub const HOLDER: &str = "holder";
 

@@ -91,6 +91,17 @@ pub struct Resources {
     limits: Option<Compute>,
 }
 
+impl Resources {
+    /// The limit on memory in bytes. To Kubernetes a limit of 0 is none.
+    pub fn memory_limit(&self) -> Option<u64> {
+        let limit = match &self.limits.as_ref()?.memory.as_ref()?.0 {
+            IntOrString::Int(number) => f64::from(*number),
+            IntOrString::String(quantity) => bytes(quantity)?,
+        };
+        Some(limit as u64).filter(|limit| *limit > 0)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 struct Compute {

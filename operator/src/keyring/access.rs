@@ -6,13 +6,20 @@ use kube::{
     Api, ResourceExt,
     api::{Patch, PatchParams, PostParams},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::KeyringSettings;
+use super::{
+    KeyringSettings,
+    revision::{Loss, Revision},
+};
 use crate::runtime::{root_cause, secret};
 
 /// The annotation that the token's Secret gets once the keyring has answered in this cluster.
 const REACHED: &str = "homelab.mortenolsen.pro/reached";
+/// The annotation with the newest revision that the keyring is known to have had in this cluster.
+const REVISION: &str = "homelab.mortenolsen.pro/revision";
+/// The annotation that says that the keyring came back without some of its entries. It stays until a person removes it.
+pub const LOSS: &str = "homelab.mortenolsen.pro/loss";
 
 pub struct Access {
     pub token: String,
@@ -20,6 +27,8 @@ pub struct Access {
     /// The UID of the token's Secret, which tells this cluster from the one before a rebuild.
     pub cluster: String,
     pub reached: bool,
+    pub revision: Option<Revision>,
+    pub loss: Option<Loss>,
 }
 
 fn failure(name: &str, error: &kube::Error) -> String {
@@ -56,13 +65,29 @@ impl Access {
             keys,
             cluster: token.uid().unwrap_or_default(),
             reached: token.annotations().contains_key(REACHED),
+            revision: token.annotations().get(REVISION).and_then(|text| Revision::parse(text)),
+            loss: token.annotations().get(LOSS).map(|word| Loss::parse(word)),
         })
     }
 }
 
-pub async fn mark_reached(secrets: &Api<Secret>, settings: &KeyringSettings) {
-    let (name, patch) = (&settings.keyring_token_secret, json!({"metadata": {"annotations": {REACHED: "true"}}}));
-    if let Err(error) = secrets.patch_metadata(name, &PatchParams::default(), &Patch::Merge(patch)).await {
-        tracing::warn!("{}", failure(name, &error));
-    }
+/// What is noted on the token's Secret, which is the cluster's own memory of the keyring.
+pub enum Note<'a> {
+    Reached,
+    Revision(&'a Revision),
+    /// The loss, and the revision at which the keyring goes on.
+    Loss(Loss, &'a Revision),
+    LossAccepted,
+}
+
+pub async fn note(secrets: &Api<Secret>, settings: &KeyringSettings, note: Note<'_>) -> Result<(), String> {
+    let annotations = match note {
+        Note::Reached => json!({REACHED: "true"}),
+        Note::Revision(revision) => json!({REVISION: revision.to_string()}),
+        Note::Loss(loss, revision) => json!({LOSS: loss.word(), REVISION: revision.to_string()}),
+        Note::LossAccepted => json!({LOSS: Value::Null}),
+    };
+    let (name, patch) = (&settings.keyring_token_secret, json!({"metadata": {"annotations": annotations}}));
+    let patched = secrets.patch_metadata(name, &PatchParams::default(), &Patch::Merge(patch)).await;
+    patched.map(drop).map_err(|error| failure(name, &error))
 }

@@ -7,7 +7,7 @@ use std::{cell::Cell, collections::BTreeMap};
 use homelab_api::{ObjectName, Reason, keyring::Entry};
 use k8s_openapi::ByteString;
 
-use super::{Found, Keyring, KeyringError};
+use super::{Found, Keyring, KeyringError, revision::Loss};
 use crate::runtime::{
     Halt, Outcome, Pass,
     secret::{self, Values},
@@ -21,6 +21,8 @@ pub struct DurableSecret<'a> {
     /// The Secret's own values.
     pub live: Values,
     stored: Result<Option<Found>, KeyringError>,
+    /// Set while the keyring may lack a former value.
+    loss: Option<KeyringError>,
     generated: Cell<bool>,
 }
 
@@ -28,6 +30,8 @@ impl From<KeyringError> for Halt {
     fn from(error: KeyringError) -> Self {
         match &error {
             KeyringError::Away(_) => Self::polling(Reason::KeyringUnavailable, error.to_string()),
+            KeyringError::Full(..) => Self::stalled(Reason::KeyringFull, error.to_string()),
+            KeyringError::Lost { .. } => Self::stalled(Reason::KeyringReplaced, error.to_string()),
             KeyringError::Unreadable(name, _) => Self::polling(
                 Reason::KeyringUnreadable,
                 format!("{error}. To go on without it: kubectl homelab keyring forget {name}"),
@@ -51,6 +55,10 @@ pub fn completed(mut values: Values, entry: &Entry) -> Values {
     values
 }
 
+fn is_older(loss: &Option<KeyringError>) -> bool {
+    matches!(loss, Some(KeyringError::Lost { loss: Loss::Older, .. }))
+}
+
 fn entry_name(pass: &Pass) -> String {
     let owner = pass.owner().address;
     format!("{}/{}", owner.kind.kind, owner.object)
@@ -61,22 +69,26 @@ impl<'p> DurableSecret<'p> {
     /// pass's object, so an object can have only one durable Secret.
     pub async fn read(pass: &'p Pass, keyring: Option<&'p Keyring>, name: &ObjectName) -> Outcome<Self> {
         let live = pass.own_secret(name).await?;
-        let stored = match keyring {
-            Some(keyring) => keyring.get(&entry_name(pass)).await,
-            None => Ok(None),
+        let (stored, loss) = match keyring {
+            Some(keyring) => match (keyring.get(&entry_name(pass)).await, keyring.check_whole().await) {
+                (_, Err(away @ KeyringError::Away(_))) => (Err(away), None),
+                (stored, whole) => (stored, whole.err()),
+            },
+            None => (Ok(None), None),
         };
         let values = match &stored {
+            _ if is_older(&loss) => live.clone(),
             Ok(Some(found)) => completed(live.clone(), &found.entry),
             _ => live.clone(),
         };
-        Ok(Self { pass, keyring, values, live, stored, generated: Cell::new(false) })
+        Ok(Self { pass, keyring, values, live, stored, loss, generated: Cell::new(false) })
     }
 
-    /// Announces that a new value is about to be made. It fails if the keyring could not be read, because a former
-    /// value may be there. Afterwards [`DurableSecret::record`] fails unless the new value is stored.
+    /// Announces that a new value is about to be made. It fails if the keyring could not be read or has lost entries,
+    /// because there may be a former value. Afterwards [`DurableSecret::record`] fails unless the new value is stored.
     pub fn begin_generating(&self) -> Outcome {
         self.generated.set(true);
-        self.stored.as_ref().map(drop).map_err(|error| error.clone().into())
+        self.stored.as_ref().err().or(self.loss.as_ref()).map_or(Ok(()), |error| Err(error.clone().into()))
     }
 
     pub fn generate(&self) -> Outcome<String> {
@@ -101,6 +113,10 @@ impl<'p> DurableSecret<'p> {
             self.pass.announce(halt.reason, halt.message(), true).await;
         }
         let (Some(keyring), Ok(stored)) = (self.keyring, &self.stored) else { return Ok(()) };
+        // The entry may be from an import that is about to end the loss, and the Secret has yet to follow it.
+        if is_older(&self.loss) && stored.as_ref().is_some_and(|found| found.entry.overrides) {
+            return Ok(());
+        }
         let values: BTreeMap<String, _> =
             values.into_iter().map(|(key, value)| (key.into(), ByteString(value.as_ref().into()))).collect();
         let notes: BTreeMap<String, String> = notes.into_iter().map(|(key, note)| (key.into(), note.into())).collect();
@@ -114,8 +130,18 @@ impl<'p> DurableSecret<'p> {
         if stored.as_ref().is_some_and(|found| found.current && found.entry == entry) {
             return Ok(());
         }
-        match keyring.put(&entry_name(self.pass), &entry).await {
+        // Encryption makes an entry longer, and a full share must not keep it readable.
+        let written = match stored.as_ref().is_some_and(|found| found.entry == entry) {
+            true => keyring.put_unbounded(&entry_name(self.pass), &entry).await,
+            false => keyring.put(&entry_name(self.pass), &entry).await,
+        };
+        match written {
             Err(error) if self.generated.get() => Err(error.into()),
+            Err(error @ KeyringError::Full(..)) => {
+                let warning = format!("The Secret works, but would not come back after a rebuild: {error}");
+                self.pass.announce(Reason::KeyringFull, warning, true).await;
+                Ok(())
+            }
             written => written.inspect_err(|error| tracing::warn!("{error}")).or(Ok(())),
         }
     }

@@ -5,7 +5,7 @@
 
 use homelab_api::{
     ObjectName, Reason,
-    keyring::{Entry, HOLDER},
+    keyring::{Entry, HOLDER, NAME_PREFIX},
     values::Rank,
 };
 
@@ -13,6 +13,8 @@ use super::{Found, Keyring, KeyringError};
 use crate::runtime::{Halt, Outcome, Pass};
 
 const CLUSTER: &str = "cluster";
+/// The note that says that no other object has wanted the name.
+const UNCONTESTED: &str = "uncontested";
 
 pub struct Contender {
     pub holds: bool,
@@ -33,7 +35,7 @@ pub async fn settle_name(
     name: &str,
     contenders: &[Contender],
 ) -> Outcome<ObjectName> {
-    let (entry_name, owner) = (format!("Name/{name}"), pass.owner().address.object);
+    let (entry_name, owner) = (format!("{NAME_PREFIX}{name}"), pass.owner().address.object);
     let Some(first) = contenders.iter().min_by_key(|it| (!it.holds, &it.rank)) else { return Ok(owner) };
     let mut winner = first.rank.1.clone();
     let Some(keyring) = keyring else { return Ok(winner) };
@@ -48,6 +50,8 @@ pub async fn settle_name(
     if let Some(holder) = memory.note(HOLDER).filter(|_| !first.holds) {
         match contenders.iter().find(|it| it.rank.1.to_string() == holder) {
             Some(returned) => winner = returned.rank.1.clone(),
+            // An uncontested holder may have been deleted long ago, so its own namespace need not wait for it.
+            None if memory.note(UNCONTESTED).is_some() && holder.split('/').next() == Some(&winner.namespace) => {}
             None if memory.note(CLUSTER) != Some(&memory.cluster) => {
                 let cure = format!("apply that, or run kubectl homelab keyring forget {entry_name}");
                 return Err(Halt::stalled(
@@ -69,17 +73,16 @@ impl Memory<'_> {
         self.found.as_ref()?.entry.notes.get(key).map(String::as_str)
     }
 
-    /// Records who holds a contested name. The entry stays when the holder's rivals go, because they may only be late.
-    async fn update(&self, name: &str, winner: &ObjectName, contested: bool) -> Result<(), KeyringError> {
+    /// Records who holds the name. It stays contested when the holder's rivals go, because they may only be late.
+    async fn update(&self, name: &str, winner: &ObjectName, has_rivals: bool) -> Result<(), KeyringError> {
         let holder = winner.to_string();
-        let wanted = contested || self.note(HOLDER) == Some(&holder);
-        let notes = [(HOLDER.into(), holder), (CLUSTER.into(), self.cluster.clone())].into();
+        let contested = has_rivals || (self.note(HOLDER) == Some(&holder) && self.note(UNCONTESTED).is_none());
+        let notes = [(HOLDER.into(), holder), (CLUSTER.into(), self.cluster.clone())];
+        let notes = notes.into_iter().chain((!contested).then(|| (UNCONTESTED.into(), "true".into()))).collect();
         let entry = Entry { notes, ..Entry::default() };
         match &self.found {
             Some(found) if found.current && found.entry == entry => Ok(()),
-            _ if wanted => self.keyring.put(name, &entry).await,
-            Some(_) => self.keyring.remove(name).await.map(drop),
-            None => Ok(()),
+            _ => self.keyring.put_for(&winner.namespace, name, &entry).await,
         }
     }
 }

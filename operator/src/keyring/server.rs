@@ -1,13 +1,6 @@
-//! `homelab-operator keyring serve`: a directory of files behind HTTP. It does not look into them.
+//! `homelab-operator keyring serve`: the keyring's files behind HTTP.
 
-use std::{
-    fs::{self, File},
-    io::{self, Write},
-    net::SocketAddr,
-    os::unix::fs::{OpenOptionsExt, PermissionsExt},
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{fs, io, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
 use axum::{
@@ -15,17 +8,22 @@ use axum::{
     body::Bytes,
     extract::{self, DefaultBodyLimit, State},
     http::{HeaderMap, Method, StatusCode, header::AUTHORIZATION},
+    response::{IntoResponse, Response},
     routing::{any, get},
 };
 use clap::Args;
-use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 
+use super::files::{EntryFiles, Written, is_id};
 use crate::runtime::until_signalled;
 
 /// The largest entry that is accepted. It has room for a whole Secret after two rounds of base64.
-const LARGEST_ENTRY: usize = 4 << 20;
+pub(super) const LARGEST_ENTRY: usize = 4 << 20;
+/// The header of a write that says whether it must fit into its namespace's share.
+pub(super) const BOUNDED: &str = "homelab-bounded";
+/// The header of a reply with the keyring's revision.
+pub(super) const REVISION: &str = "homelab-revision";
 
 #[derive(Debug, Args)]
 pub struct KeyringServerArgs {
@@ -40,25 +38,14 @@ pub struct KeyringServerArgs {
     pub address: SocketAddr,
 }
 
-struct EntryFiles {
-    directory: PathBuf,
+struct Server {
+    files: EntryFiles,
     token_file: PathBuf,
-    /// Lets one write run at a time, because a client that gave up may send an entry again while its first write goes
-    /// on.
-    writing: Mutex<()>,
 }
 
-type Answer = (StatusCode, Vec<u8>);
-
 pub async fn run(args: KeyringServerArgs) -> Result<()> {
-    let directory = args.directory.join("entries");
-    let prepare = || {
-        fs::create_dir_all(&directory)?;
-        fs::set_permissions(&directory, fs::Permissions::from_mode(0o700))?;
-        sync(&directory).and_then(|()| sync(&args.directory))
-    };
-    prepare().with_context(|| format!("cannot use {}", directory.display()))?;
-    let files = Arc::new(EntryFiles { directory, token_file: args.token_file, writing: Mutex::default() });
+    let files =
+        EntryFiles::open(&args.directory).with_context(|| format!("cannot use {}", args.directory.display()))?;
     let router = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/entries/", any(async |state, method, headers| serve(state, method, headers, None, Bytes::new()).await))
@@ -69,83 +56,50 @@ pub async fn run(args: KeyringServerArgs) -> Result<()> {
             }),
         )
         .layer(DefaultBodyLimit::max(LARGEST_ENTRY))
-        .with_state(files);
+        .with_state(Arc::new(Server { files, token_file: args.token_file }));
     let listener = TcpListener::bind(&*homelab_api::listen::candidates(args.address)).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", args.address))?;
     until_signalled(async { Ok(axum::serve(listener, router).await?) }).await
 }
 
 async fn serve(
-    State(files): State<Arc<EntryFiles>>,
+    State(server): State<Arc<Server>>,
     method: Method,
     headers: HeaderMap,
     id: Option<String>,
     body: Bytes,
-) -> Answer {
-    let work = move || files.answer(&method, &headers, id.as_deref(), &body);
+) -> Response {
+    let work = move || server.answer(&method, &headers, id.as_deref(), &body);
     let outcome = tokio::task::spawn_blocking(work).await.unwrap_or_else(|cause| Err(cause.into()));
     outcome.unwrap_or_else(|error| {
         tracing::error!("{error}");
-        (StatusCode::INTERNAL_SERVER_ERROR, error.to_string().into())
+        (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response()
     })
 }
 
-fn sync(directory: &Path) -> io::Result<()> {
-    File::open(directory)?.sync_all()
-}
-
-fn is_id(text: &str) -> bool {
-    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-impl EntryFiles {
-    fn answer(&self, method: &Method, headers: &HeaderMap, id: Option<&str>, body: &[u8]) -> io::Result<Answer> {
+impl Server {
+    fn answer(&self, method: &Method, headers: &HeaderMap, id: Option<&str>, body: &[u8]) -> io::Result<Response> {
         // The token is read for each request, because kubelet replaces the file when the Secret is made anew.
         let token = fs::read(&self.token_file)?;
         let given = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
         // Hashes are compared, so that the time it takes tells a guesser nothing about the token.
         if token.is_empty() || given.is_none_or(|given| Sha256::digest(given) != Sha256::digest(&token)) {
-            return Ok((StatusCode::UNAUTHORIZED, "wrong token".into()));
+            return Ok((StatusCode::UNAUTHORIZED, "wrong token").into_response());
         }
-        let done = match (method, id.map(|id| is_id(id).then(|| self.directory.join(format!("{id}.json"))))) {
-            (&Method::GET, None) => self.all(),
-            (&Method::GET, Some(Some(file))) => fs::read(file),
-            (&Method::PUT, Some(Some(file))) => self.write(&file, body).map(|()| Vec::new()),
-            (&Method::DELETE, Some(Some(file))) => {
-                fs::remove_file(file).and_then(|()| sync(&self.directory)).map(|()| Vec::new())
+        let found =
+            |content: Option<Vec<u8>>| content.map_or((StatusCode::NO_CONTENT, Vec::new()), |it| (StatusCode::OK, it));
+        let (status, content) = match (method, id) {
+            (&Method::GET, None) => found(self.files.all()?),
+            (&Method::GET, Some(id)) if is_id(id) => found(self.files.read(id)?),
+            (&Method::DELETE, Some(id)) if is_id(id) => found(self.files.remove(id)?.then(Vec::new)),
+            (&Method::PUT, Some(id)) if is_id(id) => {
+                match self.files.write(id, body, headers.get(BOUNDED).is_some_and(|it| it == "true"))? {
+                    Written::Done => (StatusCode::OK, Vec::new()),
+                    Written::NoRoom(why) => (StatusCode::INSUFFICIENT_STORAGE, why.into()),
+                }
             }
-            _ => return Ok((StatusCode::BAD_REQUEST, "no such call".into())),
+            _ => (StatusCode::BAD_REQUEST, "no such call".into()),
         };
-        match done {
-            // An entry counts as missing only while its directory exists. Without the directory, nothing is known of
-            // any entry.
-            Err(error)
-                if error.kind() == io::ErrorKind::NotFound && method != Method::PUT && self.directory.is_dir() =>
-            {
-                Ok((StatusCode::NO_CONTENT, Vec::new()))
-            }
-            done => Ok((StatusCode::OK, done?)),
-        }
-    }
-
-    /// Reads all entries, and puts each on one line.
-    fn all(&self) -> io::Result<Vec<u8>> {
-        let mut lines = Vec::new();
-        for file in fs::read_dir(&self.directory)? {
-            let path = file?.path();
-            if path.extension().is_some_and(|extension| extension == "json") {
-                lines.extend(fs::read(path)?.into_iter().filter(|byte| *byte != b'\n').chain([b'\n']));
-            }
-        }
-        Ok(lines)
-    }
-
-    fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        let (_turn, draft) = (self.writing.lock(), self.directory.join("draft"));
-        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-        file.write_all(content)?;
-        file.sync_all()?;
-        fs::rename(draft, path)?;
-        sync(&self.directory)
+        Ok((status, [(REVISION, self.files.revision().to_string())], content).into_response())
     }
 }

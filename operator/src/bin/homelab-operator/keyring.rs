@@ -19,7 +19,11 @@ pub async fn run(args: KeyringArgs) -> Result<()> {
         KeyringCommand::Serve(args) => server::run(args).await,
         KeyringCommand::List { json } => commands::list(&open().await?, json).await,
         KeyringCommand::Export => commands::export(&open().await?).await,
-        KeyringCommand::Import { overwrite } => commands::import(&open().await?, overwrite).await,
+        KeyringCommand::Import { overwrite } => {
+            let keyring = open().await?;
+            commands::import(&keyring, overwrite).await?;
+            Ok(keyring.0.end_loss(overwrite).await?)
+        }
         KeyringCommand::Forget { names } => commands::forget(&open().await?, &names).await,
     }
 }
@@ -40,7 +44,7 @@ impl commands::Keyring for Connection {
     }
 
     async fn put(&self, name: &str, entry: &Entry) -> Result<()> {
-        Ok(self.0.put(name, entry).await?)
+        Ok(self.0.put_unbounded(name, entry).await?)
     }
 
     async fn remove(&self, name: &str) -> Result<bool> {
