@@ -185,4 +185,5 @@ fn case_16_a_node_is_removed_for_good(namespace: &Namespace, survivor: &str, num
     becomes(true, || keyring(&["list"], "").is_ok_and(|entries| entries.contains("GenerateSecret/phoenix/app")));
     namespace.delete("secret/app");
     assert_eq!(namespace.secret("app"), secret);
+    becomes(true, || keyring(&["list"], "").is_ok_and(|entries| entries.contains("Name/host/new.phoenix")));
 }

@@ -6,13 +6,17 @@ use homelab_api::{
     ApiKind, ObjectName, Reason,
     kinds::redis_server::{Facts, PORT, RedisServer},
 };
-use k8s_openapi::api::core::v1::Secret;
-use kube::api::DynamicObject;
+use k8s_openapi::api::core::v1::{Pod, Secret};
+use kube::{ResourceExt, api::DynamicObject};
 
 use super::{Pass, Platform, shared::workload};
-use crate::runtime::{Halt, Outcome, Reconcile};
+use crate::runtime::{
+    Halt, Outcome, Reconcile, list_labelled,
+    pods::{self, Workload},
+};
 
 const DEFAULT_CLASS: &str = "homelab";
+const WORKLOAD: Workload = Workload { refusal: Reason::DamagedData, resources: "the RedisServer's resources" };
 
 impl Reconcile<Platform> for RedisServer {
     async fn reconcile(&self, pass: &Pass, facts: &mut Facts) -> Outcome {
@@ -32,20 +36,33 @@ impl Reconcile<Platform> for RedisServer {
         if !self.spec.auth {
             pass.remove(&ApiKind::of::<Secret>().named(&self.part_name())).await?;
         }
-        rolled_out(&deployment)
+        rolled_out(pass, &deployment).await
     }
 }
 
-fn rolled_out(deployment: &DynamicObject) -> Outcome {
+async fn rolled_out(pass: &Pass, deployment: &DynamicObject) -> Outcome {
     let status = &deployment.data["status"];
     let current = status["observedGeneration"].as_i64() == deployment.metadata.generation;
     if current && ["replicas", "updatedReplicas", "readyReplicas"].iter().all(|count| status[count] == 1) {
         return Ok(());
     }
-    let conditions = status["conditions"].as_array().into_iter().flatten();
-    let trouble = conditions.filter(|found| {
-        current && (found["type"] == "ReplicaFailure" || found["reason"] == "ProgressDeadlineExceeded")
-    });
-    let why = trouble.filter_map(|found| found["message"].as_str()).next_back().unwrap_or("its pod is not ready yet");
-    Err(Halt::waiting(Reason::Starting, format!("Deployment {}: {why}", ObjectName::of(deployment))))
+    let name = ObjectName::of(deployment);
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    let refusal =
+        conditions.find(|found| found["type"] == "ReplicaFailure").and_then(|found| found["message"].as_str());
+    if let Some(why) = refusal.filter(|_| current) {
+        return Err(Halt::waiting(Reason::Starting, format!("Deployment {name}: {why}")));
+    }
+    if current && status["updatedReplicas"] == 1 {
+        let all: Vec<Pod> = list_labelled(pass.client(), &name.namespace, pass.owner().identity()).await?;
+        // A copy that someone made by hand has the labels too, but no controller.
+        let newest = all.iter().max_by_key(|pod| (!pod.owner_references().is_empty(), pod.creation_timestamp()));
+        // Reading the pod causes a pass when it changes, which the Deployment does not tell of.
+        if let Some(pod) = newest
+            && let Some(pod) = pass.get::<Pod>(&ObjectName::of(pod)).await?
+        {
+            return Err(pods::explain(pass.client(), &pod, &WORKLOAD).await);
+        }
+    }
+    Err(Halt::waiting(Reason::Starting, format!("Deployment {name} is rolling out")))
 }
