@@ -1,4 +1,4 @@
-//! Redis under a memory limit and on damaged files, and what its status says meanwhile.
+//! Redis under a memory limit, on damaged files and on a node in trouble, and what its status says meanwhile.
 
 use crate::prelude::*;
 
@@ -37,4 +37,23 @@ fn redis_stays_within_its_limit_keeps_a_second_server_out_and_names_each_cure() 
     namespace.kubectl(&refusal.split_once("kubectl ").unwrap().1.split(' ').collect::<Vec<_>>());
     namespace.await_ready(SERVER);
     assert_eq!(run("redis-cli dbsize"), "0");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn alone_a_cordoned_node_and_a_failed_mount_are_named() {
+    let namespace = Namespace::create("stuck-cache");
+    namespace.apply(&resource("RedisServer", "small", json!({"persistence": {}})));
+    namespace.await_ready(SERVER);
+    let node = namespace.kubectl(&["get", "pods", "--output=jsonpath={..spec.nodeName}"]);
+    namespace.kubectl(&["cordon", &node]);
+    namespace.kubectl(&["delete", "pods", "--all"]);
+    namespace.await_waiting(SERVER, &format!("cannot start yet: node {node} is cordoned (kubectl uncordon {node})"));
+
+    let [place, away] = ["small-redis", "away"].map(|name| pool_path(&node, &format!("stuck-cache/{name}")));
+    std::fs::rename(&place, &away).unwrap();
+    namespace.kubectl(&["uncordon", &node]);
+    namespace.await_waiting(SERVER, "its volume does not mount");
+    std::fs::rename(away, place).unwrap();
+    namespace.await_ready(SERVER);
 }

@@ -17,8 +17,12 @@ refuse() {
 lock() {
   command -v flock >/dev/null || { echo "This image has no flock, so nothing keeps a second server out" >&2; return; }
   exec 9<.
-  flock -n 9 && return
-  echo "another Redis server is using this volume; kubectl describe pvc lists its pods under Used By, so delete the other" >&2
+  # A pod that was deleted may take a moment to end.
+  for _ in 1 2 3; do
+    flock -n 9 && return
+    sleep 1
+  done
+  echo "another Redis server is running on this volume, and this one starts once that has stopped" >&2
   exit 75
 }
 

@@ -11,6 +11,8 @@ use super::Halt;
 
 /// The exit code with which a start script refuses its data. Its termination message then has the cause and the cure.
 const REFUSED: i32 = 78;
+/// The exit code with which a start script says that another server has the lock on its volume.
+const LOCKED: i32 = 75;
 /// How much of kubelet's or a program's words is passed on, so that the cure after them fits into a condition.
 const QUOTE_BYTES: usize = 600;
 
@@ -135,6 +137,10 @@ fn crash(pod: &ObjectName, exit: &ContainerStateTerminated, again: bool, workloa
     }
     if exit.exit_code == REFUSED && !said.is_empty() {
         return Halt::stalled(workload.refusal, said);
+    }
+    if exit.exit_code == LOCKED && !said.is_empty() {
+        let cure = format!("To find its pod: kubectl -n {} describe pvc", pod.namespace);
+        return Halt::waiting(Reason::Starting, format!("Pod {pod}: {}. {cure}", quote(said)));
     }
     // A server's last lines often say only that it has stopped.
     let fatal = said.lines().rfind(|line| line.contains("FATAL:") || line.contains("PANIC:"));
