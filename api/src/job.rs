@@ -33,11 +33,15 @@ impl End {
 
     /// Says why the Job failed, in the words of its pods if they left any.
     pub fn failure(&self, pods: Vec<Pod>) -> String {
-        let containers = pods.into_iter().filter_map(|pod| pod.status?.container_statuses).flatten();
-        let said = containers.filter_map(|container| container.state?.terminated?.message).next_back();
-        let why = said.or(self.message.clone()).unwrap_or_default().trim().replace('\n', "; ");
+        let why = output(pods).or(self.message.clone()).unwrap_or_default().trim().replace('\n', "; ");
         why[why.ceil_char_boundary(why.len().saturating_sub(FAILURE_BYTES))..].into()
     }
+}
+
+/// The termination message of the last of a Job's pods that left one.
+pub fn output(pods: Vec<Pod>) -> Option<String> {
+    let containers = pods.into_iter().filter_map(|pod| pod.status?.container_statuses).flatten();
+    containers.filter_map(|container| container.state?.terminated?.message).next_back()
 }
 
 /// The key and the value of the label that a Job's pods have.

@@ -20,11 +20,13 @@ pub enum Reason {
     Crashed,
     CrdMissing,
     DamagedData,
+    DatabaseSuperseded,
     DatabaseVanished,
     Deleting,
     Downgrade,
     EarlierData,
     ExtensionNotAllowed,
+    ExtensionUnavailable,
     GatewayNotReady,
     IncompatibleData,
     InvalidChild,
@@ -52,6 +54,7 @@ pub enum Reason {
     PartStalled,
     PostgresError,
     Raced,
+    ReadingDumps,
     Rejected,
     Replacing,
     Restarting,
@@ -62,6 +65,7 @@ pub enum Reason {
     StorageClassChanged,
     Timeout,
     TokenRefused,
+    TooManyConnections,
 
     // These appear only in Events.
     Abandoned,
@@ -69,10 +73,12 @@ pub enum Reason {
     BackupFailed,
     CaCreated,
     CertificateRestored,
+    DumpsRemoved,
     Inherited,
     Kept,
     Replaced,
     Restored,
+    RestoredInPart,
     StorageLocationChanged,
 }
 

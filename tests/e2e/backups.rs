@@ -3,7 +3,7 @@ use std::{fs, path::PathBuf};
 use crate::prelude::*;
 
 /// The schedule is for a day that is far away, so dumps are made only when a test asks.
-fn backed_up(name: &str) -> Postgres {
+pub fn backed_up(name: &str) -> Postgres {
     let postgres = Postgres::start(name);
     let backup = json!({"schedule": "0 3 29 2 *", "keep": 2, "storage": {"storageClass": "homelab"}});
     postgres.namespace.apply(&with(environment(name), json!({"postgres": {"backup": backup}})));
@@ -12,7 +12,7 @@ fn backed_up(name: &str) -> Postgres {
 }
 
 /// Returns `status.backup` once `field` in it has changed.
-fn back_up(postgres: &Postgres, job: &str, field: &str) -> Value {
+pub fn back_up(postgres: &Postgres, job: &str, field: &str) -> Value {
     let status = || postgres.namespace.field(&postgres.object(), "/status/backup");
     let before = status();
     postgres.namespace.kubectl(&["create", "job", job, &format!("--from=cronjob/{}", postgres.name)]);

@@ -91,6 +91,7 @@ checked_string! {
 pub type PostgresClusterStatus = Status<Facts>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Facts {
     /// The version that the server reported at the last login.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,6 +99,9 @@ pub struct Facts {
     /// How the backups went.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupFacts>,
+    /// The roles that have as many connections open as they may.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub at_connection_limit: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -125,6 +129,10 @@ impl Kind for PostgresCluster {
         summary.via = object.target::<Environment>("environment");
         let version = object.status["version"].as_str().and_then(|version| version.split(' ').next());
         summary.detail = version.map(|version| format!("PostgreSQL {version}")).unwrap_or_default();
+        let crowded = Vec::<String>::deserialize(&object.status["atConnectionLimit"]).unwrap_or_default();
+        if !crowded.is_empty() {
+            summary.detail += &format!(", at their connection limit: {}", crowded.join(", "));
+        }
         summary.backup = Deserialize::deserialize(&object.status["backup"]).ok();
         summary.unlabelled_claim = Some(data_claim(summary.name()));
     }
@@ -169,6 +177,11 @@ pub fn data_claim(cluster: &ObjectName) -> ObjectName {
     cluster.with_suffix(&format!("{}-0", cluster.name))
 }
 
+/// The claim that holds a cluster's dumps.
+pub fn backup_claim(cluster: &ObjectName) -> ObjectName {
+    cluster.with_suffix("backups")
+}
+
 impl PostgresCluster {
     pub fn allowed_extensions(&self) -> Vec<String> {
         match &self.spec.server.allowed_extensions {
@@ -186,6 +199,6 @@ impl PostgresCluster {
     }
 
     pub fn backup_claim(&self) -> ObjectName {
-        ObjectName::of(self).with_suffix("backups")
+        backup_claim(&ObjectName::of(self))
     }
 }

@@ -97,6 +97,15 @@ pub struct Facts {
     /// An id for the `restore` that was carried out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored: Option<String>,
+    /// How many databases have had this name, this one included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incarnation: Option<u32>,
+    /// The id of the database whose place this one took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<String>,
+    /// The dump from which this database was restored, as `<namespace>/<cluster>/<database>/<dump>`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored_from: Option<String>,
 }
 
 impl Kind for PostgresDatabase {
@@ -130,18 +139,57 @@ pub fn identifier(object: &ObjectName) -> String {
 pub struct Mark {
     /// `<namespace>/<name>` of the PostgresDatabase.
     pub homelab_owner: String,
-    /// The database's id, which is set once the database has been handed to the app.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<String>,
+    #[serde(flatten)]
+    pub lineage: Lineage,
     /// The system identifier and the OID of the database that the operator made, if it made one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub made: Option<String>,
     /// Whether the role existed before the operator took it over.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
-    /// The id of the restore that filled the database.
+    /// Whether the operator keeps the role from logging in, because its database is not the current one. Such a
+    /// database is not dumped.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
+    /// The limit that the operator gave the role. Any other limit is an administrator's, and stays.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection_limit: Option<i32>,
+}
+
+/// Which of the databases that have had one name this is, how far it has come, and what it descends from. The server
+/// and the keyring each hold a copy, so either shows when the other has gone back in time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Lineage {
+    /// The database's id, which is set once the database has been handed to the app.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// One more than that of the database whose place it took. It is 0 if the database is older than this field.
+    pub incarnation: u32,
+    /// Rises while the database is in use. It orders copies of one incarnation without trusting a clock.
+    pub revision: u64,
+    /// What the server showed when the revision last rose.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen: Option<Activity>,
+    /// The id of the database whose place it took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<String>,
+    /// The id of the last restore that was carried out under this name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored: Option<String>,
+    /// The dump that filled it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored_from: Option<String>,
+}
+
+/// Signs that a database may have changed. The times are Unix times, by the server's clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Activity {
+    pub time: i64,
+    /// When the server started.
+    pub started: i64,
+    /// How many rows have been written, by the server's statistics.
+    pub writes: i64,
 }
 
 /// The comment that hands an existing database over to an object.

@@ -17,6 +17,11 @@ checked_string! {
 }
 
 impl Size {
+    /// The larger of this size and another, in bytes.
+    pub fn larger(&self, other: Option<&str>) -> u64 {
+        [Some(&**self), other].into_iter().flatten().filter_map(bytes).fold(0.0, f64::max) as u64
+    }
+
     pub fn exceeds(&self, other: &str) -> bool {
         bytes(self).zip(bytes(other)).is_some_and(|(own, other)| own > other.ceil())
     }

@@ -3,7 +3,11 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use homelab_api::driver::{FileKind, FileRow};
+use homelab_api::{
+    ObjectName,
+    driver::{FileKind, FileRow},
+    kinds::postgres_cluster::{backup_claim, meanings},
+};
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, GroupVersionKind},
@@ -57,7 +61,7 @@ pub async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
         }
     }
     let cluster = find_cluster(session, cluster.context("no cluster is named")?).await?;
-    let claim = FullName { name: format!("{}-backups", cluster.name), ..cluster.clone() };
+    let claim = full(backup_claim(&ObjectName::new(&cluster.namespace, &cluster.name)));
     let Some(bound) = session.installation.bound(&claim).await? else {
         bail!(
             "the claim {claim} has no volume of the homelab driver. Either PostgresCluster {cluster} has made no dump \
@@ -102,9 +106,13 @@ fn dump(file: FileRow, node: &str, volume: &str) -> Option<Dump> {
     })
 }
 
+fn full(ObjectName { namespace, name }: ObjectName) -> FullName {
+    FullName { namespace, name }
+}
+
 /// A reference means the cluster of the Environment of that name, and otherwise the cluster of that name.
 async fn find_cluster(session: &Session, name: FullName) -> Result<FullName> {
-    let of_environment = FullName { name: format!("{}-postgres-cluster", name.name), ..name.clone() };
+    let [of_environment, name] = meanings(&ObjectName::new(&name.namespace, &name.name)).map(full);
     for meaning in [&of_environment, &name] {
         if get(session, "PostgresCluster", "postgres-clusters", meaning).await?.is_some() {
             return Ok(meaning.clone());

@@ -2,6 +2,7 @@
 
 use homelab_api::{
     ApiKind, ObjectName, Reason,
+    job::output,
     kinds::postgres_cluster::{Backup, BackupFacts, PORT, PostgresCluster},
 };
 use k8s_openapi::api::batch::v1::{CronJob, Job};
@@ -43,9 +44,14 @@ pub async fn keep(cluster: &PostgresCluster, pass: &Pass, class: &str, facts: &m
         let Some(ending) = job::ending(pass.client(), &job).await? else { continue };
         let time = Some(ending.time);
         match ending.failure {
-            None => facts.last_success = time.max(facts.last_success.take()),
+            None if time > facts.last_success => {
+                facts.last_success = time;
+                if let Some(note) = output(job::pods(pass.client(), &job).await?) {
+                    pass.announce(Reason::DumpsRemoved, note.trim().into(), true).await;
+                }
+            }
             Some(why) if time >= facts.last_failure => (facts.last_failure, facts.message) = (time, Some(why)),
-            Some(_) => {}
+            _ => {}
         }
     }
     if facts.last_failure.is_none() || facts.last_failure < facts.last_success {
@@ -68,11 +74,9 @@ fn cron_job(cluster: &PostgresCluster, owner: &Owner, backup: &Backup, host: Str
             ("PGHOST", host),
             ("PGPORT", PORT.to_string()),
             ("PGCONNECT_TIMEOUT", "10".into()),
-            // An app can set a default role for its database, and must not choose the role that dumps it.
-            ("PGOPTIONS", "-c role=none".into()),
             ("KEEP", backup.keep.to_string()),
         ],
-        login: &name.name,
+        login: Some(&name.name),
         claim: &cluster.backup_claim().name,
         read_only: false,
     };

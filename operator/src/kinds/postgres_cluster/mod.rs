@@ -2,6 +2,7 @@
 
 mod backup;
 mod plan;
+mod wal;
 
 use homelab_api::{
     ApiKind, ObjectName, Reason,
@@ -57,7 +58,9 @@ impl Reconcile<Platform> for PostgresCluster {
         let server = postgres_clusters::server(self, pass).await?;
         let client = server.connect(&server.admin).await?;
         facts.version = Some(client.query_one("SHOW server_version", &[]).await?.try_get(0)?);
-        close_system_databases(&client).await
+        facts.at_connection_limit = roles_at_their_limit(&client).await?;
+        close_system_databases(&client).await?;
+        wal::follow_claim(self, pass, &client).await
     }
 }
 
@@ -132,6 +135,13 @@ async fn await_rollout(cluster: &PostgresCluster, pass: &Pass, set: &DynamicObje
         pass.remove_if(&ApiKind::of::<Pod>().named(&cluster.pod()), is_the_sets).await?;
     }
     restarting()
+}
+
+async fn roles_at_their_limit(client: &tokio_postgres::Client) -> Outcome<Vec<String>> {
+    let crowded = "SELECT rolname::text FROM pg_roles JOIN pg_stat_activity ON usesysid = oid \
+                   WHERE rolconnlimit >= 0 AND NOT rolsuper AND backend_type = 'client backend' \
+                   GROUP BY rolname, rolconnlimit HAVING count(*) >= rolconnlimit ORDER BY 1";
+    Ok(client.query(crowded, &[]).await?.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
 }
 
 /// Keeps apps out of `postgres` and `template1`, to which every role may connect by default.

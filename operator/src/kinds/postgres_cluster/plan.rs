@@ -21,6 +21,10 @@ const START: &str = include_str!("start.sh");
 const VOLUME: &str = "/var/lib/postgresql/data";
 const SOCKETS: &str = "/var/run/postgresql";
 const ADMIN_SECRET: &str = "/etc/homelab/admin";
+/// The server's `max_connections`. It has room for three apps at their limit beside all the others.
+const MAX_CONNECTIONS: u16 = 500;
+/// How many of them no app can take. The operator opens up to two in each of eight passes, and a dump needs one.
+const RESERVED_CONNECTIONS: u16 = 20;
 
 pub fn secret(name: &ObjectName, host: &str, admin: &Login) -> Child {
     let data = [
@@ -65,6 +69,8 @@ pub fn stateful_set(cluster: &PostgresCluster, owner: &Owner, class: &str, admin
             {"name": "PGDATA", "value": format!("{VOLUME}/pgdata")},
             {"name": "PGHOST", "value": SOCKETS},
             {"name": "ADMIN_SECRET", "value": ADMIN_SECRET},
+            {"name": "MAX_CONNECTIONS", "value": MAX_CONNECTIONS.to_string()},
+            {"name": "RESERVED_CONNECTIONS", "value": RESERVED_CONNECTIONS.to_string()},
             {"name": "TERMINATION_LOG", "value": "/dev/termination-log"},
         ],
         "ports": [{"name": "postgres", "containerPort": PORT, "protocol": "TCP"}],
@@ -117,7 +123,7 @@ mod tests {
     fn kubelet_finds_nothing_to_expand_in_the_start_script() {
         assert!(!START.contains("$$"));
         assert!(
-            ["PGDATA", "PGHOST", "ADMIN_SECRET", "TERMINATION_LOG"]
+            ["PGDATA", "PGHOST", "ADMIN_SECRET", "MAX_CONNECTIONS", "RESERVED_CONNECTIONS", "TERMINATION_LOG"]
                 .iter()
                 .all(|name| !START.contains(&format!("$({name})")))
         );

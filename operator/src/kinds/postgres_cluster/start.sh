@@ -10,6 +10,32 @@ refuse() {
   exit 78
 }
 
+# Takes the lock on a file descriptor, which the server and all its processes then inherit.
+lock() {
+  waited=0
+  until problem=$(flock -n "$1" 2>&1); do
+    [ -z "$problem" ] || { echo "warning: the volume is not locked against a second server: $problem" >&2; return; }
+    busy='another PostgreSQL server is running on this volume, and this one waits until that has stopped'
+    [ $((waited += 1)) -gt 1 ] || echo "$busy" >&2
+    # The operator sees only a message that a container leaves as it exits. So it exits once, and then waits for good.
+    if [ "$waited" -gt 3 ] && [ ! -e "$PGHOST/waited" ]; then
+      : >"$PGHOST/waited"
+      printf %s "$busy" >"$TERMINATION_LOG"
+      exit 75
+    fi
+    sleep 1
+  done
+}
+
+# postmaster.pid cannot keep out a server in another pod, which has process ids of its own. The folder can always be
+# locked, even on a full disk, but NFS shows only the lock of a file to other nodes.
+exec 8<"${PGDATA%/*}"
+lock 8
+if touch "$PGDATA.lock" 2>/dev/null; then
+  exec 9>>"$PGDATA.lock"
+  lock 9
+fi
+
 version=$(postgres -V)
 version=${version#*PostgreSQL) }
 major=${version%%[!0-9]*}
@@ -50,4 +76,8 @@ BEGIN
 END'" | postgres --single -j -c exit_on_error=on -c log_error_verbosity=terse -c log_min_error_statement=panic \
   -c password_encryption=scram-sha-256 template1 >/dev/null
 
-exec postgres -c 'listen_addresses=*' -c "unix_socket_directories=$PGHOST"
+# An administrator's own, higher number stays.
+connections=$(postgres -C max_connections)
+[ "$connections" -gt "$MAX_CONNECTIONS" ] || connections=$MAX_CONNECTIONS
+exec postgres -c 'listen_addresses=*' -c "unix_socket_directories=$PGHOST" \
+  -c "max_connections=$connections" -c "superuser_reserved_connections=$RESERVED_CONNECTIONS"

@@ -30,8 +30,8 @@ pub struct Home {
     pub allowed_extensions: Vec<String>,
     pub may_adopt: bool,
     pub ca: Option<String>,
-    /// An image with the client programs of the server's version, if one is known.
-    pub image: Option<String>,
+    /// This is `None` for an external server.
+    pub cluster: Option<Box<PostgresCluster>>,
 }
 
 /// The object that describes the server.
@@ -72,7 +72,7 @@ impl Source {
                     allowed_extensions: cluster.allowed_extensions(),
                     may_adopt: lists(cluster.annotations().get(ADOPT_DATABASES).map(String::as_str), database),
                     ca: None,
-                    image: Some(cluster.image().into()),
+                    cluster: Some(cluster.clone()),
                 })
             }
         }
@@ -118,6 +118,6 @@ fn external(name: &ObjectName, secret: &Values, database: &ObjectName) -> Outcom
         },
         may_adopt: lists(secret.annotation(ADOPT_DATABASES), database),
         ca: ca.map(Into::into),
-        image: None,
+        cluster: None,
     })
 }

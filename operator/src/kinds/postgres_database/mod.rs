@@ -1,27 +1,38 @@
 //! PostgresDatabase: a database and a role for one app.
+//!
+//! A pass observes the server (`sql`), and compares that with what is known elsewhere (`record`). The verdict
+//! (`lineage`) is to serve the database (`plan`), to restore it (`restore`), or that it is not the current one (`loss`).
 
+mod draft;
+mod dumps;
+mod extensions;
 mod home;
+mod lineage;
+mod loss;
 mod plan;
+mod record;
 mod restore;
 mod sql;
 
 use homelab_api::{
     ObjectName, Reason,
-    kinds::postgres_database::{DeletionPolicy, Facts, PostgresDatabase, Restore, SECRET_SUFFIX, identifier},
+    kinds::postgres_database::{DeletionPolicy, Facts, Lineage, PostgresDatabase, Restore, SECRET_SUFFIX, identifier},
     values::names::digest,
 };
 use kube::ResourceExt;
 
 use self::{
-    home::Source,
-    plan::{Step, Wanted},
-    restore::Target,
+    home::{Home, Source},
+    lineage::{Question, Verdict},
+    plan::{Observed, Step},
+    record::{Memory, Record, State},
+    restore::Restoring,
     sql::Session,
 };
 use super::{Pass, Platform};
 use crate::{
     clients::postgres::Login,
-    runtime::{Halt, Outcome, Reconcile, secret},
+    runtime::{Halt, Outcome, Progress, Reconcile, secret},
 };
 
 impl Reconcile<Platform> for PostgresDatabase {
@@ -30,95 +41,143 @@ impl Reconcile<Platform> for PostgresDatabase {
         let name = identifier(&object);
         facts.database = Some(name.clone());
         let home = home::source(self, pass).await?.open(pass, &object).await?;
+        let memory = Memory::read(pass, &object).await;
+        let known = memory.known(pass, facts).await?;
         let secret_name = object.with_suffix(SECRET_SUFFIX);
         // Only the password comes from the Secret. The app can edit it, so it must not choose the names.
         let password = pass.durable_password(&secret_name).await?;
         let app = Login { user: name.clone(), password, database: name.clone() };
 
         let session = Session::open(&home.server, &name).await?;
-        let observed = session.observe().await?;
-        let (known, restore_id) = (facts.clone(), self.spec.restore.as_ref().map(Restore::id));
-        let wanted = Wanted {
-            object: &object,
-            known_id: known.database_id.as_deref(),
-            acknowledged: self.annotations().get(plan::RECREATE).map(|id| id.trim()),
-            may_adopt: home.may_adopt,
-            // The letters keep YAML from reading the id as a number.
-            fresh_id: &format!("db-{}", digest(secret::token())),
-            restore: restore_id.as_deref(),
-            restored: known.restored.as_deref(),
+        let (lineage, observed) = settle(self, pass, &home, &session, (&memory, &known), &app).await?;
+        let is_new = facts.database_id != lineage.id;
+        if observed.draft.is_some() {
+            session.run(&[Step::DropDraft]).await?;
+        }
+        if is_new || observed.draft.is_some() || observed.role_mark(&object.to_string()).is_some_and(|it| it.held) {
+            dumps::clear_away(pass, None).await?;
+        }
+        session.run(&plan::provision(&object, &observed, &lineage)).await?;
+        let database = match observed.database {
+            None => session.observe().await?.database,
+            database => database,
         };
-        let plan = plan::provision(&wanted, &observed)?;
-        session.run(&plan.steps).await?;
-        (facts.database_id, facts.restored) = (Some(plan.id.clone()), plan.restored);
-        let restore = self.spec.restore.as_ref().filter(|_| facts.restored != restore_id);
-        let login = if restore.is_some() { restore::login(&home.server, &app).await? } else { app.clone() };
-        let connection = session.ensure_login(&login, observed.role.is_none()).await?;
-        let extensions = match check_extensions(self, &home.allowed_extensions) {
-            Ok(()) => session.install(&connection, &self.spec.extensions).await,
-            refused => refused,
+        let record = Record { state: State::Live, identity: database.map(|database| database.identity), lineage };
+        // The app gets a new database only once the keyring knows of it. Any other change can wait for a later pass.
+        match memory.save(&record).await {
+            Err(halt) if is_new => return Err(halt),
+            Err(halt) => tracing::warn!("{}", halt.message()),
+            Ok(()) => record::show(&record.lineage, facts),
+        }
+
+        // The app gets its Secret in spite of these troubles, but only once its password is known to work.
+        let mut progress = Progress::default();
+        match session.ensure_login(&app, observed.role.is_none(), None).await {
+            Err(halt) if halt.reason != Reason::TooManyConnections => return Err(halt),
+            login => progress.note(login),
         };
-        let mut outcome = extensions;
-        if let Some(restore) = restore {
-            outcome?;
-            let target = Target { home: &home, app: &login, connection: &connection, database_id: &plan.id };
-            outcome = match restore::run(self, pass, restore, &target).await {
-                // The restore must not run, but the app still gets its Secret.
-                Err(halt) if halt.reason == Reason::NotEmpty => Err(halt),
-                job => {
-                    let (job, wanted) = (job?, Wanted { restored: wanted.restore, ..wanted });
-                    session.run(&plan::provision(&wanted, &session.observe().await?)?.steps).await?;
-                    facts.restored = restore_id.clone();
-                    session.ensure_login(&app, false).await?;
-                    pass.announce(Reason::Restored, format!("Database {name} was restored"), false).await;
-                    restore::clear_away(pass, &job).await
-                }
-            };
+        if progress.note(extensions::check(&session, &self.spec.extensions, &home.allowed_extensions).await).is_some() {
+            progress.note(extensions::install(&session, &self.spec.extensions).await);
+        }
+        if self.spec.restore.as_ref().is_some_and(|restore| Some(restore.id()) != record.lineage.restored) {
+            progress.note::<()>(Err(restore::not_empty(&name)));
         }
         // The Secret comes last, so a pod that waits for it finds a database that works.
         pass.apply(&plan::secret(&secret_name, &home.server, &app, home.ca.as_deref())).await?;
-        outcome
+        progress.finish()
     }
 
     fn needs_clean_up(&self) -> bool {
         self.spec.deletion_policy == DeletionPolicy::Delete
     }
 
-    async fn clean_up(&self, pass: &Pass, _: &Facts) -> Outcome {
+    async fn clean_up(&self, pass: &Pass, facts: &Facts) -> Outcome {
         let object = ObjectName::of(self);
         let name = identifier(&object);
-        let keep = async |why: &str| {
-            pass.announce(Reason::Kept, format!("Database {name} was not dropped: {why}"), true).await;
-            Ok(())
-        };
-        let home = match home::source(self, pass).await? {
-            Source::Missing(why) => return keep(&why).await,
-            source => source.open(pass, &object).await,
-        };
         let cure = "set deletionPolicy to Retain to delete this object without dropping it";
         let stuck = |halt: Halt| {
             Halt::new(halt.severity, halt.reason, format!("cannot drop database {name} ({cure}): {}", halt.message()))
         };
-        let home = match home {
-            Err(halt) if halt.reason == Reason::NotAllowed => return keep(&halt.message()).await,
-            home => home.map_err(stuck)?,
-        };
-        let session = Session::open(&home.server, &name).await.map_err(stuck)?;
-        let observed = session.observe().await?;
-        let steps = plan::removal(&object, &observed);
-        if observed.database.is_some() && !steps.contains(&Step::DropDatabase) {
-            return keep("the operator did not make it").await;
+        dumps::clear_away(pass, None).await?;
+        let kept = drop_database(self, pass).await.map_err(stuck)?;
+        if let Some(why) = &kept {
+            pass.announce(Reason::Kept, format!("Database {name} was not dropped: {why}"), true).await;
         }
-        session.run(&steps).await
+        Memory::read(pass, &object).await.save_deletion(facts, kept.is_none()).await
     }
 }
 
-fn check_extensions(database: &PostgresDatabase, allowed: &[String]) -> Outcome {
-    match database.spec.extensions.iter().find(|extension| !allowed.contains(&extension.0)) {
-        Some(extension) => Err(Halt::stalled(
-            Reason::ExtensionNotAllowed,
-            format!("extension {extension} is not among those that the server allows: {}", allowed.join(", ")),
-        )),
-        None => Ok(()),
+/// Finds the lineage under which the app is to be served, after a restore if one is due, and what the server has by
+/// then. It halts if the app must not be served.
+async fn settle(
+    database: &PostgresDatabase,
+    pass: &Pass,
+    home: &Home,
+    session: &Session<'_>,
+    (memory, known): (&Memory<'_>, &Record),
+    app: &Login,
+) -> Outcome<(Lineage, Observed)> {
+    let (object, cluster) = (ObjectName::of(database), home.cluster.as_deref());
+    let mut observed = session.observe().await?;
+    plan::check_ownership(&object, &observed, home.may_adopt)?;
+    let restore_id = database.spec.restore.as_ref().map(Restore::id);
+    let annotation = |key| database.annotations().get(key).map(|id| id.trim());
+    let question = Question {
+        owner: &object.to_string(),
+        known,
+        counts: memory.is_at_hand(),
+        recreate: annotation(loss::RECREATE),
+        accept: annotation(loss::ACCEPT),
+        restore: restore_id.as_deref(),
+        // The letters keep YAML from reading an id as a number.
+        fresh_id: &format!("db-{}", digest(secret::token())),
+        unknown_id: &format!("db-{}", digest(pass.owner().uid)),
+    };
+    // Only the keyring may know why the app was shut out.
+    if observed.role_mark(question.owner).is_some_and(|mark| mark.held) {
+        memory.check()?;
     }
+    if question.needs_contents(&observed)
+        && let Some(found) = observed.database.as_mut().filter(|found| found.allows_connections)
+    {
+        found.is_empty = session.is_empty().await?;
+    }
+    let verdict = question.judge(&observed);
+    if !matches!(verdict, Verdict::Restore(_) | Verdict::Serve(_)) && observed.draft.take().is_some() {
+        session.run(&[Step::DropDraft]).await?;
+    }
+    match verdict {
+        Verdict::Serve(lineage) => Ok((lineage, observed)),
+        Verdict::Restore(next) => {
+            let restore = database.spec.restore.as_ref();
+            let restore = restore.ok_or_else(|| Halt::stalled(Reason::InvalidSpec, "there is no restore"))?;
+            let lineage =
+                Restoring { database, restore, pass, home, session, observed: &observed }.run(app, next).await?;
+            Ok((lineage, session.observe().await?))
+        }
+        Verdict::Missing(missing) => Ok((loss::decide(pass, &object, cluster, missing).await?, observed)),
+        Verdict::Superseded(superseded) => {
+            session.run(&plan::hold(&object, &observed)).await?;
+            Err(loss::superseded(pass, &object, cluster, &superseded, session.size().await).await)
+        }
+    }
+}
+
+/// Drops the database and its role, or returns why they stay.
+async fn drop_database(database: &PostgresDatabase, pass: &Pass) -> Outcome<Option<String>> {
+    let object = ObjectName::of(database);
+    let home = match home::source(database, pass).await? {
+        Source::Missing(why) => return Ok(Some(why)),
+        source => match source.open(pass, &object).await {
+            Err(halt) if halt.reason == Reason::NotAllowed => return Ok(Some(halt.message())),
+            home => home?,
+        },
+    };
+    let name = identifier(&object);
+    let session = Session::open(&home.server, &name).await?;
+    let observed = session.observe().await?;
+    let steps = plan::removal(&object, &observed);
+    session.run(&steps).await?;
+    let stays = observed.database.is_some() && !steps.contains(&Step::DropDatabase);
+    Ok(stays.then(|| "the operator did not make it".into()))
 }

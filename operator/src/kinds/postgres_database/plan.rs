@@ -5,7 +5,7 @@
 
 use homelab_api::{
     ObjectName, Reason,
-    kinds::postgres_database::{Mark, identifier},
+    kinds::postgres_database::{Activity, Lineage, Mark, identifier},
     labels::ADOPT_DATABASES,
 };
 
@@ -17,19 +17,28 @@ use crate::{
     },
 };
 
-/// The annotation by which a user allows an empty database in place of a lost one. Its value is the lost one's id.
-pub const RECREATE: &str = "homelab.mortenolsen.pro/recreate-database";
+/// The most connections that one app gets, on a server that has at least twice as many. Authentik, and a PHP app with a
+/// connection in each worker, stay near 100.
+const APP_CONNECTIONS: i32 = 150;
+/// A role's connection limit when it has none.
+const UNLIMITED: i32 = -1;
 
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
     pub role: Option<Role>,
     pub database: Option<Database>,
+    /// The identity of the database into which a dump is being restored, if there is one.
+    pub draft: Option<String>,
+    pub activity: Activity,
+    /// How many connections the server has for all roles that are not superusers.
+    pub connections: i32,
 }
 
 #[derive(Clone, Debug)]
 pub struct Role {
     pub mark: Option<Mark>,
     pub can_login: bool,
+    pub connection_limit: i32,
 }
 
 #[derive(Clone, Debug)]
@@ -41,21 +50,8 @@ pub struct Database {
     pub owned_by_role: bool,
     pub allows_connections: bool,
     pub open_to_public: bool,
-}
-
-pub struct Wanted<'a> {
-    pub object: &'a ObjectName,
-    /// The database's id in the object's status. It survives the loss of the server's whole volume.
-    pub known_id: Option<&'a str>,
-    /// The value of [`RECREATE`].
-    pub acknowledged: Option<&'a str>,
-    pub may_adopt: bool,
-    /// The id to give a database that has none yet.
-    pub fresh_id: &'a str,
-    /// The id of the restore that the spec asks for.
-    pub restore: Option<&'a str>,
-    /// The id of the last restore that was carried out, in case the role's mark does not have it.
-    pub restored: Option<&'a str>,
+    /// This is false unless it was looked into.
+    pub is_empty: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,6 +59,9 @@ pub enum Step {
     CreateRole(Mark),
     MarkRole(Mark),
     AllowLogin,
+    /// Refuses the role's logins and ends its sessions.
+    ForbidLogin,
+    LimitConnections(i32),
     /// Makes the database closed to all, because `CREATE DATABASE` cannot share a transaction with the steps that
     /// secure it.
     CreateDatabase,
@@ -71,28 +70,22 @@ pub enum Step {
     GiveToRole,
     ShutOutOthers,
     DropDatabase,
+    DropDraft,
     DropRole,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub struct Plan {
-    pub steps: Vec<Step>,
-    pub id: String,
-    pub restored: Option<String>,
-}
-
 impl Observed {
-    fn role_mark(&self, owner: &str) -> Option<&Mark> {
+    pub fn role_mark(&self, owner: &str) -> Option<&Mark> {
         self.role.as_ref()?.mark.as_ref().filter(|mark| mark.homelab_owner == owner)
     }
 
-    fn database_mark(&self, owner: &str) -> Option<&Mark> {
+    pub fn database_mark(&self, owner: &str) -> Option<&Mark> {
         self.database.as_ref()?.mark.as_ref().filter(|mark| mark.homelab_owner == owner)
     }
 
     /// Whether an earlier pass stopped between [`Step::CreateDatabase`] and [`Step::OpenDatabase`].
-    fn is_half_made(&self, owner: &str) -> bool {
-        self.role_mark(owner).is_some_and(|mark| mark.id.is_none())
+    pub fn is_half_made(&self, owner: &str) -> bool {
+        self.role_mark(owner).is_some_and(|mark| mark.lineage.id.is_none())
             && self.database.as_ref().is_some_and(|database| {
                 database.owned_by_role && !database.allows_connections && database.mark.is_none()
             })
@@ -100,78 +93,102 @@ impl Observed {
 
     /// Whether the operator made this very database. The app can write the database's comment, so that comment counts
     /// only when the role is gone.
-    fn made_database(&self, owner: &str) -> bool {
+    pub fn made_database(&self, owner: &str) -> bool {
         let made = self.role_mark(owner).or(self.database_mark(owner)).and_then(|mark| mark.made.as_ref());
         self.database.as_ref().is_some_and(|database| made == Some(&database.identity)) || self.is_half_made(owner)
     }
+
+    /// The most connections that the server allows one app.
+    pub fn connection_share(&self) -> i32 {
+        (self.connections / 2).clamp(1, APP_CONNECTIONS)
+    }
 }
 
-pub fn provision(wanted: &Wanted, observed: &Observed) -> Outcome<Plan> {
-    let (owner, name) = (wanted.object.to_string(), identifier(wanted.object));
-    let (role_mark, database_mark) = (observed.role_mark(&owner), observed.database_mark(&owner));
-    let conflict = |what: &str| {
-        let cure = format!(
-            "an administrator can hand it over by listing {owner} in the server's annotation {ADOPT_DATABASES}"
-        );
-        Err(Halt::stalled(Reason::Conflict, format!("{what} {name} exists and the operator did not make it; {cure}")))
+/// Fails if someone else made the role or the database, unless an administrator has handed them over.
+pub fn check_ownership(object: &ObjectName, observed: &Observed, may_adopt: bool) -> Outcome {
+    let (owner, name) = (object.to_string(), identifier(object));
+    let is_ours = |database: &Database| {
+        observed.made_database(&owner) || observed.database_mark(&owner).is_some() || database.owned_by_role
     };
-    if observed.role.is_some() && role_mark.is_none() && !wanted.may_adopt {
-        return conflict("role");
-    }
-    let adopted = observed.role.is_some() && role_mark.is_none_or(|mark| mark.adopted);
-    let mut mark = Mark { homelab_owner: owner.clone(), adopted, ..Mark::default() };
-    let earlier_id = role_mark.into_iter().chain(database_mark).find_map(|mark| mark.id.as_deref()).or(wanted.known_id);
+    let what = match &observed.database {
+        _ if may_adopt => return Ok(()),
+        _ if observed.role.is_some() && observed.role_mark(&owner).is_none() => "role",
+        Some(database) if !is_ours(database) => "database",
+        _ => return Ok(()),
+    };
+    let cure =
+        format!("an administrator can hand it over by listing {owner} in the server's annotation {ADOPT_DATABASES}");
+    Err(Halt::stalled(Reason::Conflict, format!("{what} {name} exists and the operator did not make it; {cure}")))
+}
 
-    let restored = wanted.restored.or(role_mark.and_then(|mark| mark.restored.as_deref()));
-    // A new restore shows that the user knows of the loss. One that was merely left in the manifest does not.
-    let to_be_restored = wanted.restore.is_some() && wanted.restore != restored;
+/// The steps that make the role ready for logins, with this lineage, and the mark that it then has.
+fn role(owner: &str, observed: &Observed, lineage: Lineage, made: Option<String>) -> (Vec<Step>, Mark) {
+    let (before, share) = (observed.role_mark(owner), observed.connection_share());
+    let limit = observed.role.as_ref().map_or(UNLIMITED, |role| role.connection_limit);
+    let limit_is_ours =
+        [Some(UNLIMITED), Some(share), before.and_then(|mark| mark.connection_limit)].contains(&Some(limit));
+    let mark = Mark {
+        homelab_owner: owner.into(),
+        lineage,
+        made,
+        adopted: observed.role.is_some() && before.is_none_or(|mark| mark.adopted),
+        held: false,
+        connection_limit: limit_is_ours.then_some(share),
+    };
+    let set_limit = (limit_is_ours && limit != share).then_some(Step::LimitConnections(share));
+    let steps = match &observed.role {
+        None => [Some(Step::CreateRole(mark.clone())), set_limit, None],
+        Some(role) => [
+            set_limit,
+            (before != Some(&mark)).then(|| Step::MarkRole(mark.clone())),
+            (!role.can_login).then_some(Step::AllowLogin),
+        ],
+    };
+    (steps.into_iter().flatten().collect(), mark)
+}
 
-    let mut database_steps = Vec::new();
-    let mut id = wanted.fresh_id.to_owned();
-    let open = Step::OpenDatabase(Mark { id: Some(id.clone()), ..mark.clone() });
-    match &observed.database {
+/// The steps that give the app the database that the server has, or else an empty one, under this lineage.
+pub fn provision(object: &ObjectName, observed: &Observed, lineage: &Lineage) -> Vec<Step> {
+    let owner = object.to_string();
+    match observed.database.as_ref().filter(|_| !observed.is_half_made(&owner)) {
         None => {
-            if let Some(lost) = earlier_id.filter(|lost| Some(*lost) != wanted.acknowledged && !to_be_restored) {
-                return Err(Halt::stalled(
-                    Reason::DatabaseVanished,
-                    format!(
-                        "database {name} is gone from the server. Restore it, by hand or with a new spec.restore. Or, to start empty, annotate this object \
-                         {RECREATE}={lost}"
-                    ),
-                ));
-            }
-            database_steps.extend([Step::CreateDatabase, open]);
+            let (mut steps, mark) = role(&owner, observed, Lineage::default(), None);
+            steps.extend(observed.database.is_none().then_some(Step::CreateDatabase));
+            steps.push(Step::OpenDatabase(Mark { lineage: lineage.clone(), ..mark }));
+            steps
         }
-        Some(_) if observed.is_half_made(&owner) => database_steps.push(open),
         Some(database) => {
-            let made = observed.made_database(&owner);
-            if !(made || database_mark.is_some() || database.owned_by_role || wanted.may_adopt) {
-                return conflict("database");
-            }
-            id = earlier_id.map_or(id, Into::into);
-            (mark.id, mark.made) = (Some(id.clone()), made.then(|| database.identity.clone()));
-            mark.restored = restored.map(Into::into);
-            database_steps.extend((!database.owned_by_role).then_some(Step::GiveToRole));
-            database_steps.extend(database.open_to_public.then_some(Step::ShutOutOthers));
+            let made = observed.made_database(&owner).then(|| database.identity.clone());
+            let (mut steps, _) = role(&owner, observed, lineage.clone(), made);
+            steps.extend((!database.owned_by_role).then_some(Step::GiveToRole));
+            steps.extend(database.open_to_public.then_some(Step::ShutOutOthers));
+            steps
         }
     }
+}
 
-    let (mut steps, restored) = (Vec::new(), mark.restored.clone());
-    match &observed.role {
-        None => steps.push(Step::CreateRole(mark)),
-        Some(role) => {
-            steps.extend((role_mark != Some(&mark)).then_some(Step::MarkRole(mark)));
-            steps.extend((!role.can_login).then_some(Step::AllowLogin));
-        }
-    }
-    steps.extend(database_steps);
-    Ok(Plan { steps, id, restored })
+/// The steps that let the role log in for a restore, and its mark. Its lineage stays until the restore has succeeded.
+pub fn prepare_restore(object: &ObjectName, observed: &Observed) -> (Vec<Step>, Mark) {
+    let owner = object.to_string();
+    let Mark { lineage, made, .. } = observed.role_mark(&owner).cloned().unwrap_or_default();
+    role(&owner, observed, lineage, made)
+}
+
+/// The steps that keep the app from working on a database that is not the current one. A role that has not been taken
+/// over yet is left alone.
+pub fn hold(object: &ObjectName, observed: &Observed) -> Vec<Step> {
+    let (Some(role), Some(mark)) = (&observed.role, observed.role_mark(&object.to_string())) else { return Vec::new() };
+    let steps = [
+        (!mark.held).then(|| Step::MarkRole(Mark { held: true, ..mark.clone() })),
+        role.can_login.then_some(Step::ForbidLogin),
+    ];
+    steps.into_iter().flatten().collect()
 }
 
 /// The steps for `deletionPolicy: Delete`. A database that stays keeps its role too.
 pub fn removal(object: &ObjectName, observed: &Observed) -> Vec<Step> {
     let owner = object.to_string();
-    let mut steps = Vec::new();
+    let mut steps = Vec::from_iter(observed.draft.is_some().then_some(Step::DropDraft));
     if observed.database.is_some() {
         if !observed.made_database(&owner) {
             return steps;
@@ -180,7 +197,7 @@ pub fn removal(object: &ObjectName, observed: &Observed) -> Vec<Step> {
     }
     if let Some(mark) = observed.role_mark(&owner) {
         // A role that stays must not tell a later object that its database vanished.
-        steps.push(Step::MarkRole(Mark { id: None, made: None, restored: None, ..mark.clone() }));
+        steps.push(Step::MarkRole(Mark { lineage: Lineage::default(), made: None, ..mark.clone() }));
         steps.extend((!mark.adopted).then_some(Step::DropRole));
     }
     steps
@@ -209,4 +226,4 @@ pub fn secret(name: &ObjectName, server: &Server, app: &Login, ca: Option<&str>)
 }
 
 #[cfg(test)]
-mod tests;
+pub mod tests;

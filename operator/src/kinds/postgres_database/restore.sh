@@ -1,24 +1,55 @@
 #!/bin/sh
-# Restores the newest dump in $FOLDER that has a table and whose name starts with $DUMP, whole or not at all.
+# Restores $FOLDER/$DUMP.dump into $PGDATABASE, which the app gets only if this succeeds. One transaction would hold a
+# lock on every table and index, and a server has only so many.
 set -eu
+# The settings that are restored, such as a timeout or a read-only default, must not apply to the restore itself.
+export LC_ALL=C PGOPTIONS="-c role=none -c statement_timeout=0 -c lock_timeout=0 -c default_transaction_read_only=off
+  -c search_path=pg_catalog -c standard_conforming_strings=on -c homelab.source=$FOLDER"
+work=${TMPDIR:-/tmp} file=$FOLDER/$DUMP.dump settings=.roles/$FOLDER/$DUMP.json
+entry='^[0-9]+; [0-9]+ [0-9]+ '
 
 # A new pod's first connections can come before its NetworkPolicy does.
 tries=0
 until pg_isready --quiet || [ $((tries += 1)) -eq 30 ]; do sleep 2; done
 
-found=
-for file in $(printf '%s\n' "$FOLDER/${DUMP:-}"*.dump | sort -r); do
-  [ -e "$file" ] || continue
-  pg_restore --list "$file" >/tmp/all
-  if grep -qE '^[0-9]+; [0-9]+ [0-9]+ TABLE ' /tmp/all; then found=$file && break; fi
-done
-[ -n "$found" ] || { echo "there is no dump $FOLDER/${DUMP:-}*.dump that holds a table" >&2; exit 1; }
+ask() { psql --no-psqlrc --quiet --tuples-only --no-align --set=ON_ERROR_STOP=1 "$@"; }
+entries() { grep "$@" || [ $? -eq 1 ]; }
+restore() { # LIST OPTION...
+  list=$1 && shift
+  pg_restore --use-list="$work/$list" --no-owner --no-tablespaces --no-subscriptions "$@" "$file"
+}
 
-empty=$(psql --no-psqlrc --tuples-only --no-align --command="$IS_EMPTY")
-[ "$empty" = t ] || { echo "the database is no longer empty" >&2; exit 1; }
-# An extension belongs to the administrator, so the app's role cannot comment on it.
-grep -vE '^[0-9]+; 0 0 COMMENT - EXTENSION ' /tmp/all >/tmp/wanted
-pg_restore --dbname="$PGDATABASE" --use-list=/tmp/wanted --single-transaction --no-owner --no-privileges \
-  --no-tablespaces --no-subscriptions "$found"
-psql --no-psqlrc --quiet --command=ANALYZE 2>/dev/null || true
-echo "restored $found"
+pg_restore --create --list "$file" >"$work/all"
+# These name the role or the database, whose names may be others now.
+named="$entry(ACL|DEFAULT ACL|POLICY|DATABASE PROPERTIES|COMMENT .* POLICY) "
+views="${entry}MATERIALIZED VIEW DATA "
+entries -E "$named" "$work/all" >"$work/named"
+entries -E "$views" "$work/all" >"$work/views"
+# The operator has made the schemas of the extensions that it installed. Those extensions belong to the administrator,
+# so the app's role cannot comment on them.
+ask --command='SELECT nspname FROM pg_namespace' >"$work/schemas"
+entries -E "${entry}SCHEMA - " "$work/all" | while read -r line; do
+  name=${line#* SCHEMA - }
+  if grep -qxF -- "${name% *}" "$work/schemas"; then printf '%s\n' "$line"; fi
+done >"$work/made"
+echo ';' >>"$work/made"
+entries -vE "$named|$views|${entry}COMMENT - EXTENSION " "$work/all" | entries -vxF -f "$work/made" >"$work/objects"
+
+batches=
+if pg_restore --help | grep -e --transaction-size >/dev/null; then batches=--transaction-size=100; fi
+restore objects --dbname="$PGDATABASE" --exit-on-error ${batches:+"$batches"}
+
+# The statements reach the server as data, because psql would run any backslash command in them.
+restore named --create --file="$work/named.sql"
+base64 <"$work/named.sql" >"$work/statements"
+if [ -e "$settings" ]; then base64 <"$settings"; fi >"$work/settings"
+ask --command='CREATE TEMP TABLE statements (n serial, line text); CREATE TEMP TABLE settings (n serial, line text);
+    CREATE TEMP TABLE left_out (what text)' \
+  --command="\\copy statements (line) FROM '$work/statements'" --command="\\copy settings (line) FROM '$work/settings'" \
+  --command="$RESTORE_NAMED" --command='SELECT left(what, 200) FROM left_out LIMIT 10' >"$work/left-out"
+
+# Materialized views come last, because their rows depend on the policies and the settings.
+restore views --dbname="$PGDATABASE" --exit-on-error --enable-row-security
+ask --command=ANALYZE 2>/dev/null || true
+tee "$TERMINATION_LOG" <"$work/left-out"
+echo "restored $file"

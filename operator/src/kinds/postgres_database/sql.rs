@@ -1,6 +1,10 @@
 //! The statements behind observations and steps.
 
-use homelab_api::kinds::{postgres_cluster::Extension, postgres_database::Mark};
+use homelab_api::{
+    Reason,
+    kinds::postgres_database::{Activity, Mark},
+    values::names::digest,
+};
 use postgres_protocol::{
     escape::{escape_identifier, escape_literal},
     password::scram_sha_256,
@@ -10,31 +14,69 @@ use tokio_postgres::{Client, Row, error::SqlState};
 use super::plan::{Database, Observed, Role, Step};
 use crate::{
     clients::postgres::{Login, Server},
-    runtime::Outcome,
+    runtime::{Halt, Outcome},
 };
+
+/// A query for whether a database is empty. What extensions have installed does not count.
+const IS_EMPTY: &str = "SELECT NOT EXISTS (SELECT FROM (\
+      SELECT tableoid, oid FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'S', 'f') \
+        AND relpersistence <> 't' AND oid >= 16384 \
+      UNION ALL SELECT tableoid, oid FROM pg_catalog.pg_proc WHERE oid >= 16384 \
+      UNION ALL SELECT tableoid, oid FROM pg_catalog.pg_largeobject_metadata\
+    ) AS object WHERE NOT EXISTS (\
+      SELECT FROM pg_catalog.pg_depend WHERE classid = object.tableoid AND objid = object.oid AND deptype IN ('e', 'i')))";
+/// The longest comment that is read as a mark. An app can write its database's, and parts of a mark reach the keyring.
+const MARK_BYTES: usize = 2048;
 
 /// The administrator's connection, for the role and the database with one name.
 pub struct Session<'a> {
-    server: &'a Server,
-    admin: Client,
-    name: &'a str,
+    pub server: &'a Server,
+    pub admin: Client,
+    pub name: &'a str,
+    /// The database into which a dump is restored before it gets the app's name. Apps' databases have an underscore in
+    /// their names, and the backup script knows this form.
+    pub draft: String,
     quoted: String,
 }
 
 impl<'a> Session<'a> {
     pub async fn open(server: &'a Server, name: &'a str) -> Outcome<Self> {
-        Ok(Self { server, admin: server.connect(&server.admin).await?, name, quoted: escape_identifier(name) })
+        let (admin, draft) = (server.connect(&server.admin).await?, format!("homelab-restore-{}", digest(name)));
+        Ok(Self { server, admin, name, draft, quoted: escape_identifier(name) })
     }
 
     pub async fn observe(&self) -> Outcome<Observed> {
         let mark = |row: &Row| -> Outcome<Option<Mark>> {
-            Ok(row.try_get::<_, Option<&str>>("comment")?.and_then(|text| serde_json::from_str(text).ok()))
+            let comment = row.try_get::<_, Option<&str>>("comment")?.filter(|text| text.len() <= MARK_BYTES);
+            Ok(comment.and_then(|text| serde_json::from_str(text).ok()))
         };
-        let mut observed = Observed::default();
-        let role =
-            "SELECT shobj_description(oid, 'pg_authid') AS comment, rolcanlogin FROM pg_roles WHERE rolname = $1";
+        let server = "SELECT extract(epoch FROM now())::int8 AS time, \
+                      extract(epoch FROM pg_postmaster_start_time())::int8 AS started, \
+                      coalesce((SELECT tup_inserted + tup_updated + tup_deleted FROM pg_stat_database \
+                        WHERE datname = $1), 0) AS writes, \
+                      current_setting('max_connections')::int \
+                        - current_setting('superuser_reserved_connections')::int AS connections, \
+                      (SELECT (pg_control_system()).system_identifier || '/' || oid FROM pg_database \
+                        WHERE datname = $2 AND pg_get_userbyid(datdba) = $1) AS draft";
+        let row = self.admin.query_one(server, &[&self.name, &self.draft]).await?;
+        let mut observed = Observed {
+            draft: row.try_get("draft")?,
+            activity: Activity {
+                time: row.try_get("time")?,
+                started: row.try_get("started")?,
+                writes: row.try_get("writes")?,
+            },
+            connections: row.try_get("connections")?,
+            ..Observed::default()
+        };
+        let role = "SELECT shobj_description(oid, 'pg_authid') AS comment, rolcanlogin, rolconnlimit \
+                    FROM pg_roles WHERE rolname = $1";
         if let Some(row) = self.admin.query_opt(role, &[&self.name]).await? {
-            observed.role = Some(Role { mark: mark(&row)?, can_login: row.try_get("rolcanlogin")? });
+            observed.role = Some(Role {
+                mark: mark(&row)?,
+                can_login: row.try_get("rolcanlogin")?,
+                connection_limit: row.try_get("rolconnlimit")?,
+            });
         }
         let database = "SELECT (pg_control_system()).system_identifier || '/' || oid AS identity, \
                         shobj_description(oid, 'pg_database') AS comment, datallowconn, \
@@ -48,9 +90,27 @@ impl<'a> Session<'a> {
                 owned_by_role: row.try_get("owned")?,
                 allows_connections: row.try_get("datallowconn")?,
                 open_to_public: row.try_get("open")?,
+                is_empty: false,
             });
         }
         Ok(observed)
+    }
+
+    pub async fn is_empty(&self) -> Outcome<bool> {
+        Ok(self.server.connect_to(self.name).await?.query_one(IS_EMPTY, &[]).await?.try_get(0)?)
+    }
+
+    /// The database's size in bytes, if the administrator may know it.
+    pub async fn size(&self) -> Option<u64> {
+        let row = self.admin.query_one("SELECT pg_database_size($1::name)", &[&self.name]).await.ok()?;
+        row.try_get::<_, i64>(0).ok()?.try_into().ok()
+    }
+
+    /// The statement that puts a mark on the role or on the database. The keyring will rely on it, so it is on disk at
+    /// its commit even on a server that commits asynchronously.
+    pub fn comment(&self, on: &str, mark: &Mark) -> String {
+        let mark = escape_literal(&serde_json::json!(mark).to_string());
+        format!("SET LOCAL synchronous_commit = on; COMMENT ON {on} {} IS {mark}", self.quoted)
     }
 
     pub async fn run(&self, steps: &[Step]) -> Outcome {
@@ -64,9 +124,7 @@ impl<'a> Session<'a> {
     /// Takes one step. Statements that are sent together run as one transaction.
     async fn take(&self, step: &Step) -> Outcome {
         let name = &self.quoted;
-        let comment = |on: &str, mark: &Mark| {
-            format!("COMMENT ON {on} {name} IS {}", escape_literal(&serde_json::json!(mark).to_string()))
-        };
+        let comment = |on, mark: &Mark| self.comment(on, mark);
         let shut_out = format!("REVOKE ALL ON DATABASE {name} FROM PUBLIC");
         let sql = match step {
             Step::CreateRole(mark) => {
@@ -78,6 +136,12 @@ impl<'a> Session<'a> {
             }
             Step::MarkRole(mark) => comment("ROLE", mark),
             Step::AllowLogin => format!("ALTER ROLE {name} LOGIN"),
+            Step::ForbidLogin => {
+                self.admin.batch_execute(&format!("ALTER ROLE {name} NOLOGIN")).await?;
+                let role = escape_literal(self.name);
+                format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = {role}")
+            }
+            Step::LimitConnections(limit) => format!("ALTER ROLE {name} CONNECTION LIMIT {limit}"),
             // Copying template1 fails whenever anyone is connected to it.
             Step::CreateDatabase => {
                 format!("CREATE DATABASE {name} OWNER {name} TEMPLATE template0 ALLOW_CONNECTIONS false")
@@ -107,6 +171,7 @@ impl<'a> Session<'a> {
                 }
                 format!("DROP DATABASE {name} WITH (FORCE)")
             }
+            Step::DropDraft => format!("DROP DATABASE {} WITH (FORCE)", escape_identifier(&self.draft)),
             Step::DropRole => format!("DROP ROLE {name}"),
         };
         match self.admin.batch_execute(&sql).await {
@@ -118,35 +183,55 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Logs in as the app, setting its password first only if that fails or the role is new.
-    pub async fn ensure_login(&self, app: &Login, role_is_new: bool) -> Outcome<Client> {
-        if !role_is_new {
-            match self.server.connect(app).await {
-                Err(error) if error.code() == Some(&SqlState::INVALID_PASSWORD) => {}
-                outcome => return Ok(outcome?),
+    /// Logs in as the app, setting its password first only if that fails or the role is new. The server checks the
+    /// password before the limits and the database, so a refusal with the code `harmless` still proves the password.
+    pub async fn ensure_login(&self, app: &Login, role_is_new: bool, harmless: Option<&SqlState>) -> Outcome {
+        let mut login = if role_is_new { None } else { Some(self.server.connect(app).await) };
+        login.take_if(|login| login.as_ref().is_err_and(|error| error.code() == Some(&SqlState::INVALID_PASSWORD)));
+        let login = match login {
+            Some(login) => login,
+            None => {
+                // The password is hashed here, so that no log on the server can hold it.
+                let verifier = escape_literal(&scram_sha_256(app.password.as_bytes()));
+                let set = format!("ALTER ROLE {} PASSWORD {verifier} VALID UNTIL 'infinity'", self.quoted);
+                self.admin.batch_execute(&set).await?;
+                self.server.connect(app).await
             }
+        };
+        match login {
+            Err(error) if harmless.is_some() && error.code() == harmless => Ok(()),
+            Err(error) if error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS) => {
+                Err(self.crowded(error.into()).await?)
+            }
+            login => Ok(login.map(drop)?),
         }
-        // The password is hashed here, so that no log on the server can hold it.
-        let verifier = escape_literal(&scram_sha_256(app.password.as_bytes()));
-        self.admin
-            .batch_execute(&format!("ALTER ROLE {} PASSWORD {verifier} VALID UNTIL 'infinity'", self.quoted))
-            .await?;
-        Ok(self.server.connect(app).await?)
     }
 
-    /// Installs the missing extensions. It does not use CASCADE, which would install extensions that are not on the
-    /// server's list.
-    pub async fn install(&self, app: &Client, extensions: &[Extension]) -> Outcome {
-        if extensions.is_empty() {
-            return Ok(());
-        }
-        let rows = app.query("SELECT extname::text FROM pg_extension", &[]).await?;
-        let installed = rows.iter().map(|row| row.try_get(0)).collect::<Result<Vec<&str>, _>>()?;
-        for extension in extensions.iter().filter(|extension| !installed.contains(&&***extension)) {
-            let sql =
-                format!("SET search_path = public; CREATE EXTENSION IF NOT EXISTS {}", escape_identifier(extension));
-            self.server.connect_to(self.name).await?.batch_execute(&sql).await?;
-        }
-        Ok(())
+    /// Says who holds the connections for want of which a login was refused.
+    async fn crowded(&self, refusal: Halt) -> Outcome<Halt> {
+        let open = "SELECT rolname::text, count(*), rolconnlimit FROM pg_roles JOIN pg_stat_activity ON usesysid = oid \
+                    WHERE datid IS NOT NULL GROUP BY 1, 3 ORDER BY 2 DESC, 1";
+        let rows = self.admin.query(open, &[]).await?;
+        let rows = rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?)));
+        let roles = rows.collect::<Outcome<Vec<(&str, i64, i32)>>>()?;
+        let own =
+            roles.iter().find(|(role, open, limit)| *role == self.name && (0..=*open).contains(&i64::from(*limit)));
+        let message = match own {
+            Some((role, _, limit)) => format!(
+                "role {role} is at its limit of {limit} connections, so further logins are refused. Restart the app or \
+                 shrink its pool, or have an administrator run ALTER ROLE {} CONNECTION LIMIT {}",
+                self.quoted,
+                limit.saturating_mul(2)
+            ),
+            None => {
+                let most: Vec<_> = roles.iter().take(4).map(|(role, open, _)| format!("{role} ({open})")).collect();
+                format!(
+                    "{}. Most connections are held by {}; restart or stop those apps",
+                    refusal.message(),
+                    most.join(", ")
+                )
+            }
+        };
+        Ok(Halt::failed(Reason::TooManyConnections, message))
     }
 }

@@ -1,50 +1,49 @@
 use super::*;
 
-fn object() -> ObjectName {
+pub fn object() -> ObjectName {
     ObjectName::new("photo-album", "my-app")
 }
 
-fn mark(id: Option<&str>, oid: Option<u32>) -> Mark {
+pub fn lineage(id: Option<&str>) -> Lineage {
+    Lineage { id: id.map(Into::into), ..Lineage::default() }
+}
+
+pub fn mark(id: Option<&str>, oid: Option<u32>) -> Mark {
     Mark {
         homelab_owner: "photo-album/my-app".into(),
-        id: id.map(Into::into),
+        lineage: lineage(id),
         made: oid.map(|oid| format!("1/{oid}")),
+        connection_limit: Some(150),
         ..Mark::default()
     }
 }
 
-fn role(mark: Option<Mark>) -> Option<Role> {
-    Some(Role { mark, can_login: true })
+pub fn role(mark: Option<Mark>) -> Option<Role> {
+    Some(Role { mark, can_login: true, connection_limit: 150 })
 }
 
-fn database(oid: u32, mark: Option<Mark>) -> Database {
+pub fn database(oid: u32, mark: Option<Mark>) -> Database {
     Database {
         identity: format!("1/{oid}"),
         mark,
         owned_by_role: true,
         allows_connections: true,
         open_to_public: false,
+        is_empty: false,
     }
 }
 
-fn settled() -> Observed {
-    let mark = Some(mark(Some("old"), Some(7)));
-    Observed { role: role(mark.clone()), database: Some(database(7, mark)) }
+pub fn bare() -> Observed {
+    Observed { connections: 480, ..Observed::default() }
 }
 
-fn plan(observed: &Observed, adjust: impl FnOnce(&mut Wanted)) -> Outcome<Plan> {
-    let object = object();
-    let mut wanted = Wanted {
-        object: &object,
-        known_id: None,
-        acknowledged: None,
-        may_adopt: false,
-        fresh_id: "new",
-        restore: None,
-        restored: None,
-    };
-    adjust(&mut wanted);
-    provision(&wanted, observed)
+pub fn settled() -> Observed {
+    let mark = Some(mark(Some("old"), Some(7)));
+    Observed { role: role(mark.clone()), database: Some(database(7, mark)), ..bare() }
+}
+
+fn plan(observed: &Observed, id: &str) -> Vec<Step> {
+    provision(&object(), observed, &lineage(Some(id)))
 }
 
 #[test]
@@ -62,61 +61,58 @@ fn identifiers_are_unique_short_enough_and_not_reserved() {
 
 #[test]
 fn an_empty_server_gets_a_role_and_then_a_database() {
-    let steps =
-        vec![Step::CreateRole(mark(None, None)), Step::CreateDatabase, Step::OpenDatabase(mark(Some("new"), None))];
-    assert_eq!(plan(&Observed::default(), |_| ()), Ok(Plan { steps, id: "new".into(), restored: None }));
+    let (create, open) = (Step::CreateRole(mark(None, None)), Step::OpenDatabase(mark(Some("new"), None)));
+    assert_eq!(plan(&bare(), "new"), [create, Step::LimitConnections(150), Step::CreateDatabase, open]);
 }
 
 #[test]
 fn a_settled_database_needs_nothing() {
-    assert_eq!(plan(&settled(), |_| ()), Ok(Plan { steps: vec![], id: "old".into(), restored: None }));
+    assert_eq!(plan(&settled(), "old"), []);
 }
 
 #[test]
 fn a_half_made_database_is_finished() {
     let closed = Database { allows_connections: false, open_to_public: true, ..database(7, None) };
-    let observed = Observed { role: role(Some(mark(None, None))), database: Some(closed) };
-    assert_eq!(plan(&observed, |_| ()).unwrap().steps, [Step::OpenDatabase(mark(Some("new"), None))]);
+    let observed = Observed { role: role(Some(mark(None, None))), database: Some(closed), ..bare() };
+    assert_eq!(plan(&observed, "new"), [Step::OpenDatabase(mark(Some("new"), None))]);
 }
 
 #[test]
-fn a_vanished_database_needs_its_own_id_acknowledged() {
-    let dropped = Observed { database: None, ..settled() };
-    assert_eq!(plan(&dropped, |_| ()).unwrap_err().reason, Reason::DatabaseVanished);
-    assert_eq!(
-        plan(&dropped, |wanted| wanted.acknowledged = Some("older")).unwrap_err().reason,
-        Reason::DatabaseVanished
-    );
-    assert_eq!(plan(&dropped, |wanted| wanted.acknowledged = Some("old")).unwrap().id, "new");
-    let wiped = plan(&Observed::default(), |wanted| wanted.known_id = Some("old"));
-    assert_eq!(wiped.unwrap_err().reason, Reason::DatabaseVanished);
+fn the_connection_limit_follows_the_server_unless_an_administrator_has_set_one() {
+    let first_step = |connections, connection_limit| {
+        let role = settled().role.map(|role| Role { connection_limit, ..role });
+        plan(&Observed { connections, role, ..settled() }, "old").remove(0)
+    };
+    assert_eq!(first_step(480, UNLIMITED), Step::LimitConnections(150));
+    assert_eq!(first_step(97, 150), Step::LimitConnections(48));
+    assert_eq!(first_step(480, 300), Step::MarkRole(Mark { connection_limit: None, ..mark(Some("old"), Some(7)) }));
 }
 
 #[test]
-fn only_a_restore_that_was_not_yet_carried_out_replaces_a_vanished_database() {
-    let done = Mark { restored: Some("first".into()), ..mark(Some("old"), Some(7)) };
-    let dropped = Observed { role: role(Some(done)), database: None };
-    assert_eq!(plan(&dropped, |wanted| wanted.restore = Some("first")).unwrap_err().reason, Reason::DatabaseVanished);
-    let again = plan(&dropped, |wanted| wanted.restore = Some("second")).unwrap();
-    assert_eq!((again.steps.contains(&Step::CreateDatabase), again.restored), (true, None));
+fn a_role_is_held_with_its_lineage_and_is_let_in_again() {
+    let held = Mark { held: true, ..mark(Some("old"), Some(7)) };
+    assert_eq!(hold(&object(), &settled()), [Step::MarkRole(held.clone()), Step::ForbidLogin]);
+    let observed = Observed { role: role(Some(held)).map(|role| Role { can_login: false, ..role }), ..settled() };
+    assert_eq!(hold(&object(), &observed), []);
+    assert_eq!(plan(&observed, "old"), [Step::MarkRole(mark(Some("old"), Some(7))), Step::AllowLogin]);
 }
 
 #[test]
 fn what_someone_else_made_is_a_conflict_and_is_never_dropped() {
-    let foreign_role = Observed { role: role(None), database: None };
+    let foreign_role = Observed { role: role(None), ..bare() };
     let foreign_database =
-        Observed { role: None, database: Some(Database { owned_by_role: false, ..database(7, None) }) };
+        Observed { database: Some(Database { owned_by_role: false, ..database(7, None) }), ..bare() };
     for observed in [foreign_role, foreign_database] {
-        assert_eq!(plan(&observed, |_| ()).unwrap_err().reason, Reason::Conflict);
-        assert!(plan(&observed, |wanted| wanted.may_adopt = true).is_ok());
-        assert_eq!(removal(&object(), &observed), []);
+        assert_eq!(check_ownership(&object(), &observed, false).unwrap_err().reason, Reason::Conflict);
+        assert_eq!(check_ownership(&object(), &observed, true), Ok(()));
+        assert_eq!((removal(&object(), &observed), hold(&object(), &observed)), (vec![], vec![]));
     }
 }
 
 #[test]
 fn a_database_restored_by_hand_is_used_but_not_dropped() {
     let restored = Observed { database: Some(database(8, Some(mark(Some("old"), Some(7))))), ..settled() };
-    assert_eq!(plan(&restored, |_| ()).unwrap().steps, [Step::MarkRole(mark(Some("old"), None))]);
+    assert_eq!(plan(&restored, "old"), [Step::MarkRole(mark(Some("old"), None))]);
     assert_eq!(removal(&object(), &restored), []);
 }
 

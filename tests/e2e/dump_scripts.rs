@@ -1,0 +1,129 @@
+//! The scripts that dump and restore, under busybox against a real server on a socket. They need no cluster.
+
+use std::{
+    fs,
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+};
+
+use nix::sys::signal::Signal;
+use tempfile::TempDir;
+
+use crate::prelude::*;
+
+/// A server with few locks, and a small filesystem for dumps in a mount namespace of its own.
+struct Bench {
+    folder: TempDir,
+    server: Child,
+}
+
+fn source(name: &str) -> String {
+    fs::read_to_string(repository().join("operator/src/kinds").join(name)).unwrap()
+}
+
+impl Bench {
+    fn start() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let start = "cd \"$0\" && mkdir dumps && mount -t tmpfs -o size=2m tmpfs dumps && \
+                     exec unshare --user --map-user=65534 --map-group=65534 sh -c '\
+                       \"$0/initdb\" --no-sync --username=postgres data && exec \"$0/postgres\" -D data -k \"$PWD\" \
+                       -c listen_addresses= -c fsync=off -c max_connections=20 -c max_locks_per_transaction=20' \"$1\"";
+        let mut server = Command::new("unshare");
+        server.args(["--mount", "sh", "-c", start]).arg(folder.path()).arg(tools().join("postgres/bin"));
+        let bench = Self { server: server.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(), folder };
+        eventually(|| bench.shell("pg_isready", &[]));
+        bench
+    }
+
+    fn dumps(&self) -> PathBuf {
+        format!("/proc/{}/root{}/dumps", self.server.id(), self.folder.path().display()).into()
+    }
+
+    fn shell(&self, script: &str, variables: &[(&str, &str)]) -> Result<String, String> {
+        let path = format!("{}:{}", tools().join("postgres/bin").display(), std::env::var("PATH").unwrap());
+        let mut shell = Command::new("busybox");
+        shell.args(["sh", "-c", &format!("cd \"$0\" || exit\n{script}")]).arg(self.dumps());
+        shell.env("PATH", path).env("PGUSER", "postgres").env("TERMINATION_LOG", self.folder.path().join("said"));
+        attempt(shell.env("PGHOST", self.folder.path()).env("TMPDIR", self.folder.path()).envs(variables.to_vec()), "")
+    }
+
+    #[track_caller]
+    fn sql(&self, database: &str, sql: &str) -> String {
+        self.shell("psql -qAtc \"$SQL\"", &[("SQL", sql), ("PGDATABASE", database), ("PGUSER", database)]).unwrap()
+    }
+
+    fn create(&self, name: &str) {
+        self.sql("postgres", &format!("CREATE ROLE {name} LOGIN"));
+        self.sql("postgres", &format!("CREATE DATABASE {name} OWNER {name}"));
+    }
+
+    fn back_up(&self, keep: &str) -> Result<String, String> {
+        self.shell(&source("postgres_cluster/backup.sh"), &[("KEEP", keep)])
+    }
+
+    fn names(&self, database: &str) -> Vec<String> {
+        self.shell(&format!("ls {database}"), &[]).unwrap().lines().map(String::from).collect()
+    }
+}
+
+impl Drop for Bench {
+    fn drop(&mut self) {
+        stop(&mut self.server, Signal::SIGQUIT);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and root: make test"]
+fn a_dump_with_more_objects_than_the_server_has_locks_restores() {
+    let bench = Bench::start();
+    ["many", "copy"].into_iter().for_each(|name| bench.create(name));
+    let tables = "DO $$ BEGIN FOR n IN 1..400 LOOP \
+                    EXECUTE format('CREATE TABLE t%s (id serial PRIMARY KEY, name text UNIQUE)', n); COMMIT; \
+                  END LOOP; END $$";
+    bench.sql("many", tables);
+    // This is all that the first release wrote.
+    bench.shell("mkdir many && pg_dump --format=custom --file=many/old.dump many", &[]).unwrap();
+    let in_one = "pg_restore --single-transaction --no-owner --dbname=copy many/old.dump";
+    assert_has(&bench.shell(in_one, &[]).unwrap_err(), "out of shared memory");
+
+    let named = source("postgres_database/restore_named.sql");
+    let variables =
+        [("PGUSER", "copy"), ("PGDATABASE", "copy"), ("FOLDER", "many"), ("DUMP", "old"), ("RESTORE_NAMED", &named)];
+    bench.shell(&source("postgres_database/restore.sh"), &variables).unwrap();
+    assert_eq!(bench.sql("copy", "SELECT count(*) FROM pg_indexes WHERE schemaname = 'public'"), "800");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and root: make test"]
+fn dumps_go_on_in_spite_of_dropped_tables_a_wrong_clock_and_a_full_claim_and_never_hide_a_good_one() {
+    let bench = Bench::start();
+    bench.create("app");
+    let grow = "INSERT INTO noise SELECT sha512(random()::text::bytea) FROM generate_series(1, 6000)";
+    bench.sql("app", &format!("CREATE TABLE noise (bytes bytea); CREATE TABLE work (); {grow}"));
+
+    // The table is dropped only once pg_dump has listed it and waits for its lock.
+    let drop = "BEGIN; DROP TABLE work; DO $$ BEGIN \
+                  WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP PERFORM pg_sleep(0.05); END LOOP; \
+                END $$; COMMIT";
+    std::thread::scope(|scope| {
+        scope.spawn(|| bench.sql("app", &format!("SET statement_timeout = '100s'; {drop}")));
+        becomes("1", || bench.sql("app", "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"));
+        bench.back_up("9").unwrap();
+    });
+
+    // To this dump, the clock is now behind.
+    let first = bench.names("app").remove(0);
+    bench.shell(&format!("mv app/{first} app/2999{}", &first[4..]), &[]).unwrap();
+    let said: Vec<_> = (0..5).map(|_| bench.back_up("9").unwrap()).collect();
+    assert_has(&said[4], "The claim of dumps is full, so fewer than 9 are kept of app");
+    let kept = bench.names("app");
+    assert!(kept.len() == 4 && kept.iter().all(|name| name.starts_with("2999") && name[4..] > first[4..]), "{kept:?}");
+
+    // No dump is given up for one that cannot fit, nor for one that has nothing.
+    (0..4).for_each(|_| _ = bench.sql("app", grow));
+    assert_has(&bench.back_up("9").unwrap_err(), "the claim of dumps is full; raise backup.storage.size");
+    assert_eq!(bench.names("app"), kept);
+    bench.sql("app", "DROP TABLE noise");
+    bench.back_up("4").unwrap();
+    assert_eq!(bench.names("app"), kept);
+}

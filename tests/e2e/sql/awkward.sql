@@ -1,0 +1,25 @@
+-- What a plain pg_restore loses or refuses under another name. The app runs this in the database restored_app.
+CREATE SCHEMA "add ons";
+CREATE EXTENSION pg_trgm SCHEMA "add ons";
+CREATE TABLE recipes (title text);
+CREATE INDEX ON recipes USING gin (title "add ons".gin_trgm_ops);
+CREATE SCHEMA shop;
+CREATE TABLE shop.orders AS SELECT 1 AS id;
+CREATE SCHEMA restored_app;
+CREATE TABLE restored_app.own AS SELECT 'own' AS word;
+CREATE TABLE public.guarded AS SELECT unnest('{seen,hidden}'::text[]) AS word;
+ALTER TABLE guarded ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+CREATE POLICY "only; seen" ON guarded TO CURRENT_USER USING (word IN ('seen', E'é;\n\\! TO restored_app --'));
+COMMENT ON POLICY "only; seen" ON guarded IS 'it''s ours';
+CREATE MATERIALIZED VIEW public.copied AS TABLE guarded;
+CREATE FUNCTION public.secret() RETURNS int RETURN 1;
+REVOKE ALL ON FUNCTION secret FROM PUBLIC;
+REVOKE DELETE ON shop.orders FROM CURRENT_USER;
+GRANT SELECT ON shop.orders TO pg_monitor;
+ALTER DEFAULT PRIVILEGES IN SCHEMA shop GRANT SELECT ON TABLES TO pg_monitor;
+SELECT lo_from_bytea(7, 'large');
+ALTER DATABASE restored_app SET search_path = shop, "$user", "add ons", public;
+ALTER DATABASE restored_app SET default_transaction_read_only = on;
+ALTER ROLE CURRENT_USER SET timezone = 'Asia/Tokyo';
+ALTER ROLE CURRENT_USER SET datestyle = 'German, DMY';
+ALTER ROLE CURRENT_USER IN DATABASE restored_app SET work_mem = '7MB';
