@@ -15,6 +15,7 @@ mod faults;
 mod filesystems;
 mod foreign_archives;
 mod hosts;
+mod hung;
 mod images;
 mod large_trees;
 mod listings;

@@ -38,7 +38,8 @@ pub fn run(args: ServeArgs) -> Result<()> {
     // Store work runs on blocking threads, so one thread is enough for the rest.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(serve(args));
-    runtime.shutdown_timeout(GRACE);
+    // Any thread that is left waits for a hung pool, or has had its time.
+    runtime.shutdown_background();
     outcome
 }
 
@@ -99,6 +100,7 @@ async fn serve(args: ServeArgs) -> Result<()> {
     tracing::info!("stopping");
     store.stop();
     servers.stop().await;
+    let _ = tokio::time::timeout(GRACE, store.finish_calls()).await;
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use tonic::{Request, Response};
 use super::{Driver, Reply, parse, topology, wire};
 use crate::{
     error::{Error, Result},
-    model::{Parameters, SnapshotParameters},
+    model::{Parameters, SnapshotParameters, Source},
     pool,
     store::{self, NewVolume},
 };
@@ -30,12 +30,17 @@ impl Controller for Driver {
         }
         self.steer(&new).await?;
         let (claim, source) = (new.parameters.claim.clone(), new.source);
+        let route = self.store.route_to_create(&new)?;
         let created =
-            self.with_store_for_copy(format!("volume {}", new.request), move |store| store.create(&new)).await;
-        // The source may be on another node. A refusal counts too, because a node with a pool away cannot say that it
+            self.with_store_for_copy(route, format!("volume {}", new.request), move |store| store.create(&new)).await;
+        // The source may be on another node. A refusal counts too, because a node with a pool away or hung cannot say that it
         // lacks the source.
-        if let (Err(Error::NotFound(_) | Error::Refused(_)), Some(steering), Some(claim), Some(source)) =
-            (&created, &self.steering, claim, source)
+        if let (
+            Err(Error::NotFound(_) | Error::Refused(_) | Error::Unavailable(_)),
+            Some(steering),
+            Some(claim),
+            Some(source),
+        ) = (&created, &self.steering, claim, source)
         {
             steering.follow(&claim, source).await?;
         }
@@ -46,7 +51,7 @@ impl Controller for Driver {
 
     async fn delete_volume(&self, request: Request<DeleteVolumeRequest>) -> Reply<DeleteVolumeResponse> {
         if let Some(id) = parse::own_id("volume_id", &request.get_ref().volume_id)? {
-            self.with_store(move |store| store.delete(id)).await?;
+            self.with_volume(id, move |store| store.delete(id)).await?;
             self.steering.iter().for_each(|steering| steering.pools_changed());
         }
         Ok(Response::new(DeleteVolumeResponse {}))
@@ -62,7 +67,7 @@ impl Controller for Driver {
             return Err(parse::missing("volume_capabilities").into());
         }
         let id = parse::volume_id(&volume_id)?;
-        let layout = self.with_store(move |store| store.get(id)).await?.layout;
+        let layout = self.with_volume(id, move |store| store.get(id)).await?.layout;
         let verdict = volume_capabilities.iter().try_for_each(|capability| layout.check(&parse::access(capability)?));
         let verdict = verdict.and(Parameters::parse(&parameters));
         let confirmed =
@@ -76,7 +81,7 @@ impl Controller for Driver {
     async fn list_volumes(&self, request: Request<ListVolumesRequest>) -> Reply<ListVolumesResponse> {
         let ListVolumesRequest { max_entries, starting_token } = request.into_inner();
         let (after, limit) = parse::page(&starting_token, max_entries)?;
-        let (volumes, more) = self.with_store(move |store| store.list(after, limit)).await?;
+        let (volumes, more) = self.store.list(after, limit).await?;
         let entry = |volume: &store::Volume| list_volumes_response::Entry {
             volume: Some(wire::volume(volume, &self.node_id)),
             status: Some(list_volumes_response::VolumeStatus {
@@ -94,11 +99,13 @@ impl Controller for Driver {
         request: Request<ControllerGetVolumeRequest>,
     ) -> Reply<ControllerGetVolumeResponse> {
         let id = parse::volume_id(&request.get_ref().volume_id)?;
-        let (volume, problem) = match self.with_store(move |store| store.get(id)).await {
+        let (volume, problem) = match self.with_volume(id, move |store| store.get(id)).await {
             Ok(volume) => (wire::volume(&volume, &self.node_id), volume.problem),
-            // A pool that is away or a damaged record is reported as the volume's condition, and does not fail the
-            // call.
-            Err(Error::Refused(problem)) => (Volume { volume_id: id.to_string(), ..Volume::default() }, Some(problem)),
+            // A pool that is away or hung, or a damaged record, is reported as the volume's condition, and does not
+            // fail the call.
+            Err(Error::Refused(problem) | Error::Unavailable(problem)) => {
+                (Volume { volume_id: id.to_string(), ..Volume::default() }, Some(problem))
+            }
             Err(error) => return Err(error.into()),
         };
         let status = controller_get_volume_response::VolumeStatus { volume_condition: wire::condition(problem) };
@@ -114,7 +121,8 @@ impl Controller for Driver {
             None => None,
         };
         let counts = move |id| claimed.as_ref().is_none_or(|claimed| claimed.contains(&id));
-        let free = self.with_store(move |store| store.capacity(location.as_deref(), counts)).await?;
+        let route = self.store.route_to_location(location.as_deref())?;
+        let free = self.store.run(route, move |store| store.capacity(location.as_deref(), counts)).await?;
         let elsewhere = request.accessible_topology.is_some_and(|place| !topology::includes(&place, &self.node_id));
         let available_capacity = match (elsewhere, self.unlimited_capacity) {
             (true, _) => 0,
@@ -132,35 +140,38 @@ impl Controller for Driver {
         if !parameters.ignored.is_empty() {
             tracing::info!(keys = ?parameters.ignored, "ignoring unknown snapshot class parameters");
         }
-        let request = format!("snapshot {name}");
+        let (route, request) = (self.store.route_to_snapshot(&name, source), format!("snapshot {name}"));
         let snapshot = self
-            .with_store_for_copy(request, move |store| store.create_snapshot(&name, source, parameters.atomic))
+            .with_store_for_copy(route, request, move |store| store.create_snapshot(&name, source, parameters.atomic))
             .await?;
         Ok(Response::new(CreateSnapshotResponse { snapshot: wire::snapshot(&snapshot) }))
     }
 
     async fn delete_snapshot(&self, request: Request<DeleteSnapshotRequest>) -> Reply<DeleteSnapshotResponse> {
         if let Some(id) = parse::own_id("snapshot_id", &request.get_ref().snapshot_id)? {
-            self.with_store(move |store| store.delete_snapshot(id)).await?;
+            self.store.run(self.store.route_to(Source::Snapshot(id)), move |store| store.delete_snapshot(id)).await?;
         }
         Ok(Response::new(DeleteSnapshotResponse {}))
     }
 
     async fn get_snapshot(&self, request: Request<GetSnapshotRequest>) -> Reply<GetSnapshotResponse> {
         let id = parse::id("snapshot_id", &request.get_ref().snapshot_id)?;
-        let snapshot = self.with_store(move |store| store.snapshot(id)).await?;
+        let snapshot =
+            self.store.run(self.store.route_to(Source::Snapshot(id)), move |store| store.snapshot(id)).await?;
         Ok(Response::new(GetSnapshotResponse { snapshot: wire::snapshot(&snapshot) }))
     }
 
     async fn list_snapshots(&self, request: Request<ListSnapshotsRequest>) -> Reply<ListSnapshotsResponse> {
         let request = request.into_inner();
         let (after, limit) = parse::page(&request.starting_token, request.max_entries)?;
+        let about =
+            [&request.snapshot_id, &request.source_volume_id].into_iter().find_map(|id| id.clone().try_into().ok());
         let wanted = move |snapshot: &pool::Snapshot| {
             let matches = |filter: &str, id: String| filter.is_empty() || filter == id;
             matches(&request.snapshot_id, snapshot.id().to_string())
                 && matches(&request.source_volume_id, snapshot.source.to_string())
         };
-        let (snapshots, more) = self.with_store(move |store| store.list_snapshots(after, limit, wanted)).await?;
+        let (snapshots, more) = self.store.list_snapshots(after, limit, about, wanted).await?;
         Ok(Response::new(ListSnapshotsResponse {
             entries: snapshots
                 .iter()
@@ -196,8 +207,8 @@ impl Driver {
     /// Fails if the claim's data is on another node, or may be.
     async fn steer(&self, new: &NewVolume) -> Result<()> {
         let (Some(steering), Some(claim)) = (&self.steering, &new.parameters.claim) else { return Ok(()) };
-        let request = new.clone();
-        match self.with_store(move |store| store.local_data(&request)).await? {
+        let (route, request) = (self.store.route_to_location(new.parameters.location.as_deref())?, new.clone());
+        match self.store.run(route, move |store| store.local_data(&request)).await? {
             Some(local) => steering.check(self.store.clone(), claim, &local).await,
             None => Ok(()),
         }

@@ -20,8 +20,9 @@ use tonic::{Response, Status, service::Routes};
 
 use crate::{
     error::{Error, Result},
+    model::{Source, VolumeId},
     steering::Steering,
-    store::{Store, blocking},
+    store::{Route, Store},
 };
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -53,6 +54,7 @@ impl Driver {
     /// each retry would start the work again, and the user would only ever see a timeout.
     async fn with_store_for_copy<T: Send + 'static>(
         &self,
+        route: Route,
         request: String,
         work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -70,15 +72,15 @@ impl Driver {
             }
             Ok(())
         };
-        self.with_store(deliver).await?;
+        self.store.run(route, deliver).await?;
         answer.await.map_err(|_| Error::Unavailable("the call did not finish".into()))?
     }
 
-    async fn with_store<T: Send + 'static>(
+    async fn with_volume<T: Send + 'static>(
         &self,
+        id: VolumeId,
         work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let store = self.store.clone();
-        blocking(move || work(&store)).await
+        self.store.run(self.store.route_to(Source::Volume(id)), work).await
     }
 }

@@ -9,6 +9,7 @@ use homelab_proto::csi::{
 use tonic::{Request, Response};
 
 use super::{Driver, Reply, parse, topology, wire};
+use crate::{error::Error, store::Stats};
 
 #[tonic::async_trait]
 impl Node for Driver {
@@ -22,7 +23,7 @@ impl Node for Driver {
         let mut access = parse::access(&capability)?;
         access.flags.read_only |= request.readonly;
         let id = parse::volume_id(&request.volume_id)?;
-        self.with_store(move |store| store.publish(id, &target, &access)).await?;
+        self.with_volume(id, move |store| store.publish(id, &target, &access)).await?;
         Ok(Response::new(NodePublishVolumeResponse {}))
     }
 
@@ -33,7 +34,7 @@ impl Node for Driver {
         let request = request.into_inner();
         let target = parse::target_path(&request.target_path)?;
         if let Some(id) = parse::own_id("volume_id", &request.volume_id)? {
-            self.with_store(move |store| store.unpublish(id, &target)).await?;
+            self.store.run(self.store.route_to_unpublish(id), move |store| store.unpublish(id, &target)).await?;
         }
         Ok(Response::new(NodeUnpublishVolumeResponse {}))
     }
@@ -43,7 +44,10 @@ impl Node for Driver {
         request: Request<NodeGetVolumeStatsRequest>,
     ) -> Reply<NodeGetVolumeStatsResponse> {
         let (id, path) = parse::published(&request.get_ref().volume_id, &request.get_ref().volume_path)?;
-        let stats = self.with_store(move |store| store.stats(id, &path)).await?;
+        let stats = match self.with_volume(id, move |store| store.stats(id, &path)).await {
+            Err(Error::Unavailable(hung)) => Stats { usage: None, problem: Some(hung) },
+            stats => stats?,
+        };
         let mut volume_condition = wire::condition(stats.problem);
         // Kubelet ignores a reply that has no usage, and would miss the condition, so the reply carries zeros.
         let Some(usage) = stats.usage else {
@@ -66,7 +70,7 @@ impl Node for Driver {
         let request = request.into_inner();
         let (id, path) = parse::published(&request.volume_id, &request.volume_path)?;
         let size = parse::size(request.capacity_range)?;
-        let capacity = self.with_store(move |store| store.expand(id, &path, size)).await?;
+        let capacity = self.with_volume(id, move |store| store.expand(id, &path, size)).await?;
         Ok(Response::new(NodeExpandVolumeResponse { capacity_bytes: wire::signed(capacity) }))
     }
 

@@ -6,7 +6,7 @@ use axum::{Router, extract::State, http::StatusCode, routing::get};
 
 use crate::{
     grpc::registration::{self, Registrar},
-    store::{Store, blocking},
+    store::Store,
 };
 
 pub struct Health {
@@ -38,8 +38,7 @@ impl Health {
         if let Some(registration::State::Pending) = self.registration() {
             return Err("kubelet has not registered the driver; is the kubelet directory right?".into());
         }
-        let store = self.store.clone();
-        blocking(move || store.check_pools()).await.map_err(|error| error.to_string())
+        self.store.check_pools().await.map_err(|error| error.to_string())
     }
 
     fn registration(&self) -> Option<registration::State> {

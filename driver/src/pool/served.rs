@@ -1,13 +1,14 @@
 //! A pool as the running driver has it open: locked against other drivers, and with its records in memory.
 
-use std::{ops::Deref, path::Path};
+use std::{collections::HashSet, ops::Deref, path::Path};
 
+use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::{Capabilities, Catalog, MARKER, Marker, Pool, Snapshots, deleting::Remover, format, lock};
 use crate::{
     error::{Error, Result},
-    model::RESERVED,
+    model::{RESERVED, SnapshotId, Source},
     sys::Dir,
 };
 
@@ -23,6 +24,9 @@ pub struct ServedPool {
     pub frozen: Dir,
     /// The folder that names the directories which are made but not yet recorded.
     pub(super) pending: Dir,
+    /// The snapshots that this pool has been seen to have, so that a call finds its pool without asking the others. A
+    /// command may have deleted some.
+    pub snapshot_ids: Mutex<HashSet<SnapshotId>>,
 }
 
 impl Deref for ServedPool {
@@ -59,14 +63,33 @@ impl ServedPool {
             frozen: reserved.ensure("frozen", 0o700)?,
             pending: reserved.ensure("pending", 0o700)?,
             capabilities: Capabilities::of_served(&root),
+            snapshot_ids: Mutex::default(),
             pool: Pool { id, root, reserved, remover: Some(remover) },
         };
         pool.recover()?;
+        pool.note_snapshots()?;
         tracing::info!(pool = %path.display(), %id, "opened");
         for claim in pool.waiting().claims().unwrap_or_default() {
             tracing::info!(%claim, "data waits for its claim");
         }
         Ok(pool)
+    }
+
+    pub fn note_snapshots(&self) -> Result<()> {
+        self.snapshots.ids().map(|ids| self.snapshot_ids.lock().extend(ids))
+    }
+
+    /// Whether a call on this id is for this pool. That includes a former id of a volume, and any id of one whose
+    /// record cannot be read. This does no I/O.
+    pub fn knows(&self, subject: Source) -> bool {
+        match subject {
+            Source::Snapshot(id) => self.snapshot_ids.lock().contains(&id),
+            Source::Volume(id) => self.catalog.get(id.key).map_or(true, |record| {
+                record.is_some_and(|record| {
+                    record.holder.iter().any(|it| it.id == id) || record.former.iter().any(|it| it.id == id)
+                })
+            }),
+        }
     }
 
     /// Whether this pool is still the one at its path. It is not once its disk is unmounted or covered by another.

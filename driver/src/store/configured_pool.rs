@@ -9,28 +9,42 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Config;
+use super::{Config, watchdog::Watchdog};
 use crate::{
+    backend::Counter,
     error::{Error, Result},
-    model::{RESERVED, absolute},
+    model::{Claim, Key, RESERVED, Source, absolute},
     pool::{Pool, ServedPool, format, reserve_for_node},
     space::{Budget, emergency_space},
-    sys::Dir,
+    sys::{Dir, Locks, Pins},
 };
 
+/// Nothing in here is shared with another pool, so a call that hangs while it holds a lock stops no other pool.
 pub struct ConfiguredPool {
     path: PathBuf,
     node: String,
     notes: Option<Arc<Dir>>,
     pub budget: Budget,
+    pub watchdog: Watchdog,
+    pub paths: Locks<Key>,
+    /// The volumes that are being copied, and so cannot be deleted or adopted. A long copy does not hold its source's
+    /// path lock, so that pods can still mount and unmount it.
+    pub copied_paths: Pins<Key>,
+    pub counter: Counter,
+    /// The lock on this is never held during I/O.
     state: Mutex<State>,
+    /// The pool that this process last saw here. It stands in for the note when there is no state directory. Whoever
+    /// opens the pool holds this lock.
+    seen: Mutex<Option<Uuid>>,
 }
 
 #[derive(Default)]
 struct State {
     open: Option<Arc<ServedPool>>,
-    /// The pool that this process last saw here. It stands in for the note when there is no state directory.
-    seen: Option<Uuid>,
+    /// The pool's path without symlinks.
+    real_path: Option<PathBuf>,
+    /// The claims for which data waited when the pool was last looked at.
+    awaited: Vec<Claim>,
 }
 
 /// The note of which pool was at a path. It is kept outside the pool, because that is the only way to tell a disk that
@@ -43,7 +57,7 @@ struct Note {
 
 impl ConfiguredPool {
     /// Makes one for each `--pool`, after checking that no pool lies inside another or holds the state directory.
-    pub fn all(config: &Config) -> Result<Vec<Self>> {
+    pub fn all(config: &Config) -> Result<Vec<Arc<Self>>> {
         let (pools, state_dir) = (&config.pools, config.state_dir.as_deref());
         let plain = |what, path: &Path| {
             let path = std::path::absolute(path).map_err(|cause| Error::io("resolve", path, cause))?;
@@ -51,10 +65,18 @@ impl ConfiguredPool {
         };
         let pools: Vec<_> = pools.iter().map(|path| plain("pool", path)).collect::<Result<_>>()?;
         let state_dir = state_dir.map(|path| plain("state directory", path)).transpose()?;
+        let watchdogs: Vec<_> = pools.iter().map(|path| Watchdog::new(path)).collect();
         let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+        let resolve = |(path, watchdog): (&PathBuf, &Watchdog)| {
+            let asked = path.clone();
+            watchdog.ask(move || Ok(real(&asked))).unwrap_or_else(|_| path.clone())
+        };
+        let real_paths: Vec<_> = pools.iter().zip(&watchdogs).map(resolve).chain(state_dir.iter().map(real)).collect();
         for (position, pool) in pools.iter().enumerate() {
-            let others = pools.iter().enumerate().filter(|&(other, _)| other != position).map(|(_, other)| other);
-            if let Some(inner) = others.chain(&state_dir).find(|other| real(other).starts_with(real(pool))) {
+            let mut all = pools.iter().chain(&state_dir).zip(&real_paths).enumerate();
+            if let Some((_, (inner, _))) =
+                all.find(|(other, (_, real))| *other != position && real.starts_with(&real_paths[position]))
+            {
                 return Err(Error::Invalid(format!("{} must not be inside pool {}", inner.display(), pool.display())));
             }
         }
@@ -64,14 +86,19 @@ impl ConfiguredPool {
         {
             return Err(Error::Invalid(format!("there is a reserve for {}, which is not a pool", unknown.display())));
         }
-        let configured = |path: PathBuf| Self {
+        let configured = |((path, watchdog), real_path): ((PathBuf, _), _)| Self {
             budget: Budget::new(config.policy_for(&path), config.overcommit),
             path,
             node: config.node.clone(),
             notes: notes.clone(),
-            state: Mutex::default(),
+            watchdog,
+            paths: Locks::default(),
+            copied_paths: Pins::default(),
+            counter: Counter::default(),
+            state: Mutex::new(State { real_path: Some(real_path), ..State::default() }),
+            seen: Mutex::default(),
         };
-        Ok(pools.into_iter().map(configured).collect())
+        Ok(pools.into_iter().zip(watchdogs).zip(real_paths).map(configured).map(Arc::new).collect())
     }
 
     pub fn path(&self) -> &Path {
@@ -83,19 +110,53 @@ impl ConfiguredPool {
         if let Some(pool) = self.pool_if_open() {
             return Ok(pool);
         }
-        let mut state = self.state.lock();
-        state.open.take_if(|pool| !pool.is_in_place());
-        if let Some(pool) = &state.open {
-            return Ok(pool.clone());
+        let mut seen = self.seen.lock();
+        if let Some(pool) = self.pool_if_open() {
+            return Ok(pool);
         }
-        let pool = Arc::new(self.open(state.seen)?);
-        *state = State { seen: Some(pool.id), open: Some(pool.clone()) };
+        // Closing is I/O too, so it happens outside the lock.
+        let former = self.state.lock().open.take();
+        drop(former);
+        let pool = Arc::new(self.open(*seen)?);
+        *seen = Some(pool.id);
+        let (real_path, awaited) = (pool.root.real_path().ok(), pool.waiting().claims().unwrap_or_default());
+        *self.state.lock() = State { open: Some(pool.clone()), real_path, awaited };
         Ok(pool)
     }
 
-    pub fn pool_if_open(&self) -> Option<Arc<ServedPool>> {
-        let open = self.state.lock().open.clone();
-        open.filter(|pool| pool.is_in_place())
+    fn pool_if_open(&self) -> Option<Arc<ServedPool>> {
+        self.last_open().filter(|pool| pool.is_in_place())
+    }
+
+    /// The pool as it was at the last look, without any I/O. It may since have hung or gone away.
+    pub fn last_open(&self) -> Option<Arc<ServedPool>> {
+        self.state.lock().open.clone()
+    }
+
+    /// The pool's path without symlinks, from memory.
+    pub fn real_path(&self) -> PathBuf {
+        self.state.lock().real_path.clone().unwrap_or_else(|| self.path.clone())
+    }
+
+    /// Whether the pool is known to have something under this id, without any I/O.
+    pub fn knows(&self, subject: Source) -> bool {
+        self.last_open().is_some_and(|pool| pool.knows(subject))
+    }
+
+    /// Whether data waits here for a claim of another pool. If this pool does not answer soon, its last answer holds.
+    pub fn awaits(&self, claim: &Claim) -> Result<bool> {
+        let (Some(pool), wanted) = (self.last_open(), claim.clone()) else { return Ok(false) };
+        match self.watchdog.ask(move || Ok(pool.is_in_place() && pool.waiting().path_for(&wanted)?.is_some())) {
+            Err(Error::Unavailable(_)) => Ok(self.state.lock().awaited.contains(claim)),
+            answer => answer,
+        }
+    }
+
+    /// Reads again what is remembered for the time when the pool does not answer.
+    pub fn refresh(&self, pool: &ServedPool) -> Result<()> {
+        let awaited = pool.waiting().claims()?;
+        self.state.lock().awaited = awaited;
+        pool.note_snapshots()
     }
 
     fn open(&self, seen: Option<Uuid>) -> Result<ServedPool> {

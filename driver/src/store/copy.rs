@@ -63,13 +63,13 @@ impl Store {
     }
 
     pub(super) fn open_volume(&self, id: VolumeId) -> Result<(LiveVolume, CopySource<'_>)> {
-        let _path = self.paths.lock(id.key)?;
+        let _path = self.lock_volume(id)?;
         let volume = self.require(id)?;
         self.check_image_is_free(&volume)?;
         let lock = SourceLock::Volume {
             pool: volume.pool.clone(),
             path: volume.record.path.clone(),
-            _pin: self.copied_paths.pin(id.key),
+            _pin: self.configured(&volume.pool)?.copied_paths.pin(id.key),
             _volumes: volume.pool.hold_volumes()?,
         };
         let from =

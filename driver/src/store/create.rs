@@ -59,13 +59,17 @@ impl Store {
         Ok(volume.describe())
     }
 
-    /// The pool in which data waits for the request's claim, and its path there. The request's own pool comes first.
-    fn waiting_for(&self, new: &NewVolume, place: &Placement) -> Result<Option<(Arc<ServedPool>, PathBuf)>> {
+    /// The pool in which data waits for the request's claim. The request's own pool comes first.
+    fn waiting_for(&self, new: &NewVolume, place: &Placement) -> Result<Option<PathBuf>> {
         let Some(claim) = &new.parameters.claim else { return Ok(None) };
-        let others = self.pools.iter().filter(|configured| configured.path() != place.configured.path());
-        for pool in [place.configured].into_iter().chain(others).filter_map(|configured| configured.pool().ok()) {
-            if let Some(path) = pool.waiting().path_for(claim)? {
-                return Ok(Some((pool, path)));
+        if let Ok(pool) = place.configured.pool()
+            && pool.waiting().path_for(claim)?.is_some()
+        {
+            return Ok(Some(place.configured.path().into()));
+        }
+        for other in self.pools.iter().filter(|configured| configured.path() != place.configured.path()) {
+            if other.awaits(claim)? {
+                return Ok(Some(other.path().into()));
             }
         }
         Ok(None)
@@ -75,14 +79,13 @@ impl Store {
     /// no one would know why.
     fn check_nothing_waits_elsewhere(&self, new: &NewVolume, place: &Placement) -> Result<()> {
         if self.pools.len() > 1
-            && let Some((pool, path)) = self.waiting_for(new, place)?
-            && pool.root.path() != place.configured.path()
+            && let Some(pool) = self.waiting_for(new, place)?
+            && pool != place.configured.path()
         {
             return Err(Error::Refused(format!(
-                "data waits for this claim at {}, and its class is for another pool; use a class of pool {}, or move \
-                 the data away",
-                path.display(),
-                pool.root.path().display()
+                "data waits for this claim in pool {}, and its class is for another pool; use a class of that pool, or \
+                 discard the data with kubectl homelab trash put",
+                pool.display()
             )));
         }
         Ok(())
@@ -97,12 +100,12 @@ impl Store {
     ) -> Result<((Guard<'a, Key>, Lock), Target<'a>)> {
         let mut path = place.path.clone();
         for number in 2..u32::MAX {
-            let locks = (self.paths.lock(Key::of(&path))?, pool.hold_volumes()?);
+            let locks = (place.configured.paths.lock(Key::of(&path))?, pool.hold_volumes()?);
             pool.forget_if_trashed(Key::of(&path))?;
             let previous = pool.catalog.get(Key::of(&path))?;
             let is_live = previous.as_ref().is_some_and(|record| record.holder.is_some());
             if new.parameters.reuse_existing || !(is_live || pool.has(&path)?) {
-                self.copied_paths.check(&Key::of(&path))?;
+                place.configured.copied_paths.check(&Key::of(&path))?;
                 return Ok((locks, Target::reserve(pool, place, path, previous, new)?));
             }
             path = place.path.sibling(number);
@@ -139,13 +142,14 @@ impl Store {
         Ok(Placement { configured, location, path })
     }
 
-    fn earlier(&self, request: &str) -> Option<(Arc<ServedPool>, Key)> {
-        self.open_pools().find_map(|pool| pool.catalog.key_of_request(request).map(|key| (pool, key)))
+    pub(super) fn earlier(&self, request: &str) -> Option<(Arc<ServedPool>, Key)> {
+        let mut pools = self.pools.iter().filter_map(|configured| configured.last_open());
+        pools.find_map(|pool| pool.catalog.key_of_request(request).map(|key| (pool, key)))
     }
 
     fn retry(&self, new: &NewVolume, place: &Placement) -> Result<Option<Volume>> {
         let Some((pool, key)) = self.earlier(&new.request) else { return Ok(None) };
-        let _path = self.paths.lock(key)?;
+        let _path = place.configured.paths.lock(key)?;
         // The volume may have been deleted while this call waited for the lock.
         let record = pool.catalog.get(key)?.filter(|record| record.requests().any(|name| *name == new.request));
         let Some(record) = record else { return Ok(None) };

@@ -4,7 +4,7 @@ use super::{LiveVolume, Store};
 use crate::{
     backend,
     error::{Error, Result},
-    model::VolumeId,
+    model::{Source, VolumeId},
     pool::Record,
     space::emergency_space,
     sys::MountTable,
@@ -12,11 +12,12 @@ use crate::{
 
 impl Store {
     pub fn delete(&self, id: VolumeId) -> Result<()> {
-        let _path = self.paths.lock(id.key)?;
+        let _path = self.lock_volume(id)?;
         let Some(volume) = self.find(id)? else { return self.forget_former(id) };
-        self.copied_paths.check(&id.key)?;
+        let configured = self.configured(&volume.pool)?;
+        configured.copied_paths.check(&id.key)?;
         let _volumes = volume.pool.hold_volumes()?;
-        let budget = &self.configured(&volume.pool)?.budget;
+        let budget = &configured.budget;
         let to_trash = !budget.policy.trash.keep.is_zero();
         budget.retry_after_purge(&volume.pool, || {
             emergency_space::with_room(&volume.pool.reserved, || volume.delete(to_trash))
@@ -25,7 +26,7 @@ impl Store {
 
     /// Frees the request name of an id that lost its data to adoption.
     fn forget_former(&self, id: VolumeId) -> Result<()> {
-        for configured in &self.pools {
+        for configured in self.homes(Source::Volume(id)) {
             let pool = configured.pool()?;
             let _volumes = pool.hold_volumes()?;
             pool.forget_if_trashed(id.key)?;

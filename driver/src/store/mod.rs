@@ -48,8 +48,13 @@
 //!
 //! # Locks
 //!
-//! Every method of [`Store`] blocks, and takes its own locks. A lock therefore lasts as long as the work does, even
+//! A method of [`Store`] that blocks takes its own locks. A lock therefore lasts as long as the work does, even
 //! when the caller has given up.
+//!
+//! # Hung pools
+//!
+//! A blocking method touches the disk of its own pool only. It finds that pool from memory, and async code calls it
+//! through [`Store::run`], or [`Store::on_pool`] for a closure of its own. Those bound the threads that a pool can hold.
 
 mod blocking;
 mod configured_pool;
@@ -58,6 +63,7 @@ mod create;
 mod delete;
 mod deliver;
 mod discard;
+mod dispatch;
 mod install;
 mod maintenance;
 mod mounted;
@@ -67,6 +73,7 @@ mod query;
 mod snapshot;
 mod state;
 mod usage;
+mod watchdog;
 
 use std::{
     path::{Path, PathBuf},
@@ -80,18 +87,20 @@ pub use blocking::blocking;
 pub use create::{LocalData, NewVolume};
 pub use deliver::{Content, check_can_receive, deliver, deliver_copy, restore_from_trash};
 pub use discard::{trash_kept, trash_waiting};
+pub use dispatch::Route;
+pub use mounted::Stats;
 pub use query::Volume;
 pub use state::state_of;
 pub use usage::Meter;
 
-use self::configured_pool::ConfiguredPool;
+use self::{configured_pool::ConfiguredPool, dispatch::Threads};
 use crate::{
-    backend::{Counter, Data},
+    backend::Data,
     error::{Error, Result},
-    model::{Key, Layout, PoolPath, Reserve, SnapshotId, VolumeId},
+    model::{Key, Layout, PoolPath, Reserve, SnapshotId, Source, VolumeId},
     pool::{Holder, Record, ServedPool},
     space::{Policy, TrashPolicy},
-    sys::{Locks, Pins},
+    sys::{Guard, Locks},
 };
 
 /// The settings of a store, from the flags of `serve`.
@@ -115,15 +124,11 @@ impl Config {
 
 /// The volumes and snapshots in all of this node's pools.
 pub struct Store {
-    pools: Vec<ConfiguredPool>,
-    /// The locks on request names. A call that needs both takes this one before the one in `paths`.
+    pools: Vec<Arc<ConfiguredPool>>,
+    /// The locks on request names. A call that needs both takes this one before the lock on a path.
     requests: Locks<String>,
-    paths: Locks<Key>,
     snapshots: Locks<SnapshotId>,
-    /// The volumes that are being copied, and so cannot be deleted or adopted. A long copy does not hold its source's
-    /// path lock, so that pods can still mount and unmount it.
-    copied_paths: Pins<Key>,
-    counter: Counter,
+    threads: Threads,
     stopping: AtomicBool,
 }
 
@@ -135,12 +140,13 @@ struct LiveVolume {
 }
 
 impl Store {
-    /// Opens the pools. A pool whose disk is away is only logged, because pods must still unmount and other pools still
-    /// work.
+    /// Opens the pools. A pool whose disk is away or hung is only logged, because pods must still unmount and other
+    /// pools still work.
     pub fn open(config: &Config) -> Result<Self> {
         let pools = ConfiguredPool::all(config)?;
         for configured in &pools {
-            match configured.pool() {
+            let opening = configured.clone();
+            match configured.watchdog.wait_for(move || opening.pool()) {
                 Ok(_) => {}
                 Err(error @ Error::PoolInUse(_)) => return Err(error),
                 Err(error) => tracing::error!("{error}"),
@@ -149,10 +155,8 @@ impl Store {
         Ok(Self {
             pools,
             requests: Locks::default(),
-            paths: Locks::default(),
             snapshots: Locks::default(),
-            copied_paths: Pins::default(),
-            counter: Counter::default(),
+            threads: Threads::default(),
             stopping: AtomicBool::new(false),
         })
     }
@@ -173,40 +177,58 @@ impl Store {
     /// Fails if the volume is an image that is being copied. Such a copy allows no new mount, no growth, and no second
     /// copy, whose end would thaw the image. The caller must hold the path's lock.
     fn check_image_is_free(&self, volume: &LiveVolume) -> Result<()> {
-        if volume.record.layout == Layout::Directory { Ok(()) } else { self.copied_paths.check(&volume.holder.id.key) }
+        let copied = &self.configured(&volume.pool)?.copied_paths;
+        if volume.record.layout == Layout::Directory { Ok(()) } else { copied.check(&volume.holder.id.key) }
     }
 
     fn configured(&self, pool: &ServedPool) -> Result<&ConfiguredPool> {
         Ok(self.locate(Some(pool.root.path()))?.0)
     }
 
-    /// The pools whose disks are there.
+    /// The pools that were there and answered at the last look, which is a few seconds old at most. This does no I/O.
+    /// To read one's disk, pass its path to [`Store::on_pool`].
     pub fn open_pools(&self) -> impl Iterator<Item = Arc<ServedPool>> {
-        self.pools.iter().filter_map(|configured| configured.pool().ok())
-    }
-
-    /// Fails with the reason if any pool is unusable.
-    pub fn check_pools(&self) -> Result<()> {
-        self.pools.iter().try_for_each(|configured| configured.pool().map(drop))
+        let answering = self.pools.iter().filter(|configured| configured.watchdog.check().is_ok());
+        answering.filter_map(|configured| configured.last_open())
     }
 
     /// The pool that a `storageLocation` is in, and its path there.
-    fn locate(&self, location: Option<&Path>) -> Result<(&ConfiguredPool, PoolPath)> {
+    fn locate(&self, location: Option<&Path>) -> Result<(&Arc<ConfiguredPool>, PoolPath)> {
         for configured in &self.pools {
             if let Ok(inside) = location.unwrap_or(configured.path()).strip_prefix(configured.path()) {
                 let inside = PoolPath::try_from(inside.to_string_lossy().into_owned());
                 return Ok((configured, inside.map_err(|error| Error::Invalid(format!("storageLocation: {error}")))?));
             }
         }
-        let pools: Vec<_> = self.pools.iter().map(ConfiguredPool::path).collect();
+        let pools: Vec<_> = self.pools.iter().map(|configured| configured.path()).collect();
         let location = location.unwrap_or(Path::new(""));
         Err(Error::Invalid(format!("storageLocation {location:?} is in none of this node's pools, {pools:?}")))
     }
 
-    /// Asks each pool in turn, and returns the first answer. It returns `None` only if every pool could be asked.
-    fn search<T>(&self, ask: impl Fn(&Arc<ServedPool>) -> Result<Option<T>>) -> Result<Option<T>> {
+    fn known_homes(&self, subject: Source) -> Vec<&Arc<ConfiguredPool>> {
+        self.pools.iter().filter(|configured| configured.knows(subject)).collect()
+    }
+
+    /// The pools in which a volume or a snapshot can be: those that know it, or else those that are not open. This does
+    /// no I/O.
+    fn homes(&self, subject: Source) -> Vec<&Arc<ConfiguredPool>> {
+        // The closed pools are listed first, so that one which opens in between is in one of the two lists.
+        let closed = self.pools.iter().filter(|configured| configured.last_open().is_none()).collect();
+        Some(self.known_homes(subject)).filter(|known| !known.is_empty()).unwrap_or(closed)
+    }
+
+    /// Locks a volume's path in its pool. There is nothing to lock if no pool has the volume.
+    fn lock_volume(&self, id: VolumeId) -> Result<Option<Guard<'_, Key>>> {
+        let subject = Source::Volume(id);
+        let home = self.search(subject, |pool| pool.knows(subject).then(|| self.configured(pool)).transpose())?;
+        home.map(|configured| configured.paths.lock(id.key)).transpose()
+    }
+
+    /// Asks each pool in which `subject` can be, and returns the first answer. It returns `None` only if all of them
+    /// could be asked.
+    fn search<T>(&self, subject: Source, ask: impl Fn(&Arc<ServedPool>) -> Result<Option<T>>) -> Result<Option<T>> {
         let mut doubt = None;
-        for configured in &self.pools {
+        for configured in self.homes(subject) {
             match configured.pool().and_then(|pool| ask(&pool)) {
                 Ok(None) => {}
                 Ok(found) => return Ok(found),
@@ -217,7 +239,7 @@ impl Store {
     }
 
     fn find(&self, id: VolumeId) -> Result<Option<LiveVolume>> {
-        self.search(|pool| {
+        self.search(Source::Volume(id), |pool| {
             let Some(record) = pool.catalog.get(id.key)? else { return Ok(None) };
             Ok(record.holder.clone().filter(|holder| holder.id == id).map(|holder| LiveVolume {
                 pool: pool.clone(),

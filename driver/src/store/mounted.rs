@@ -33,7 +33,8 @@ impl Store {
             if volume.record.layout != Layout::Raw {
                 Dir::of(&point)?.is_empty()?;
             }
-            let usage = data.usage(&point, volume.holder.capacity, &volume.holder.limit, &self.counter)?;
+            let counter = &self.configured(&volume.pool)?.counter;
+            let usage = data.usage(&point, volume.holder.capacity, &volume.holder.limit, counter)?;
             let problem = if mounts.is_read_only(data.handle())? || mounts.is_read_only(&point)? {
                 Some(format!("the filesystem of {} has become read-only", volume.path().display()))
             } else if volume.record.layout != Layout::Directory && volume.pool.root.space()?[0].available < NEARLY_FULL
@@ -50,7 +51,7 @@ impl Store {
 
     /// Grows a volume, and returns its new capacity. A volume never shrinks.
     pub fn expand(&self, id: VolumeId, path: &Path, size: SizeRange) -> Result<u64> {
-        let _path = self.paths.lock(id.key)?;
+        let _path = self.lock_volume(id)?;
         let mut volume = self.require(id)?;
         self.mount_of(id, path)?;
         self.check_image_is_free(&volume)?;

@@ -8,13 +8,13 @@ use super::Store;
 use crate::{
     backend::image,
     error::{Error, Result},
-    model::{Access, Shape, VolumeId},
+    model::{Access, Shape, Source, VolumeId},
     sys::{self, Dir, Handle, MountTable},
 };
 
 impl Store {
     pub fn publish(&self, id: VolumeId, target: &Path, access: &Access) -> Result<()> {
-        let _path = self.paths.lock(id.key)?;
+        let _path = self.lock_volume(id)?;
         let volume = self.require(id)?;
         volume.record.layout.check(access)?;
         let _volumes = volume.pool.hold_volumes()?;
@@ -64,15 +64,18 @@ impl Store {
     }
 
     /// Unmounts a volume. This needs no record, so a pod can end even when its pool is gone or its data was removed.
+    /// A directory is recognised from the mount table alone, and so is unmounted from a hung pool too.
     pub fn unpublish(&self, id: VolumeId, target: &Path) -> Result<()> {
-        let _path = self.paths.lock(id.key)?;
+        let _id = self.requests.lock(id.to_string())?;
+        let _path = self.known_homes(Source::Volume(id)).first().map(|home| home.paths.lock(id.key)).transpose()?;
         let Some((parent, name)) = self.target_parent(target)? else { return Ok(()) };
         while let Some(point) = parent.mount_point(name)? {
             if !point.is_mounted_in(&parent)? {
                 return remove_target(&parent, name, &point);
             }
             let mounts = MountTable::read()?;
-            let device = image::device_at(&point, id.key, &mounts)?;
+            let is_directory = id.key.ends(mounts.source_of(&point)?);
+            let device = if is_directory { None } else { image::device_at(&point, id.key, &mounts)? };
             if device.is_none() && !self.is_bind_of(id, &point, &mounts)? {
                 return Err(foreign(target));
             }
@@ -100,11 +103,7 @@ impl Store {
         };
         let Some(parent) = Dir::open(parent)? else { return Ok(None) };
         let real = parent.real_path()?.join(name);
-        let pools = self
-            .pools
-            .iter()
-            .map(|configured| configured.path().canonicalize().unwrap_or_else(|_| configured.path().into()));
-        for pool in pools {
+        for pool in self.pools.iter().map(|configured| configured.real_path()) {
             if real.starts_with(&pool) || pool.starts_with(&real) {
                 return Err(Error::Invalid(format!(
                     "target_path {} overlaps pool {}",

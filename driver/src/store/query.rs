@@ -1,11 +1,15 @@
 //! Answers questions about volumes and free space.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::{LiveVolume, Store};
 use crate::{
-    error::Result,
+    error::{Error, Result},
     model::{Layout, Limit, Source, VolumeId},
+    pool::{Record, ServedPool},
 };
 
 #[derive(Debug)]
@@ -29,16 +33,26 @@ impl Store {
 
     /// Up to `limit` volumes after the given id, and whether more follow. Since the order is that of the ids,
     /// volumes that come and go between pages do not shift the others.
-    pub fn list(&self, after: Option<VolumeId>, limit: usize) -> Result<(Vec<Volume>, bool)> {
+    /// The volumes of a hung pool are listed from memory, with that as their problem.
+    pub async fn list(self: &Arc<Self>, after: Option<VolumeId>, limit: usize) -> Result<(Vec<Volume>, bool)> {
+        let page = move |pool: &Arc<ServedPool>, describe: &dyn Fn(&LiveVolume) -> Volume| -> Vec<Volume> {
+            let live =
+                |record: Arc<Record>| Some(LiveVolume { pool: pool.clone(), holder: record.holder.clone()?, record });
+            let records = pool.catalog.live_after(after, limit.saturating_add(1));
+            records.into_iter().filter_map(live).map(|volume| describe(&volume)).collect()
+        };
         let mut found = Vec::new();
         for configured in &self.pools {
-            let pool = configured.pool()?;
-            for record in pool.catalog.live_after(after, limit.saturating_add(1)) {
-                found.extend(record.holder.clone().map(|holder| LiveVolume { pool: pool.clone(), record, holder }));
-            }
+            let listed = self.on_pool(configured.path(), move |pool| Ok(page(pool, &LiveVolume::describe))).await;
+            found.extend(match (listed, configured.last_open()) {
+                (Err(Error::Unavailable(hung)), Some(pool)) => page(&pool, &|it| it.with_problem(Some(hung.clone()))),
+                (listed, _) => listed?,
+            });
         }
-        found.sort_by_key(|volume| volume.holder.id);
-        Ok((found.iter().take(limit).map(LiveVolume::describe).collect(), found.len() > limit))
+        found.sort_by_key(|volume| volume.id);
+        let more = found.len() > limit;
+        found.truncate(limit);
+        Ok((found, more))
     }
 
     /// The size of the largest volume that would be accepted. With accounting, a volume takes up room only if `counts`
@@ -51,7 +65,10 @@ impl Store {
 
 impl LiveVolume {
     pub(super) fn describe(&self) -> Volume {
-        let problem = self.data().err().map(|error| error.to_string());
+        self.with_problem(self.data().err().map(|error| error.to_string()))
+    }
+
+    fn with_problem(&self, problem: Option<String>) -> Volume {
         Volume {
             id: self.holder.id,
             capacity: self.holder.capacity,

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::SystemTime};
 use super::Store;
 use crate::{
     error::{Error, Result},
-    model::{SnapshotId, VolumeId},
+    model::{SnapshotId, Source, VolumeId},
     pool::{Draft, ServedPool, Snapshot},
     space::emergency_space,
 };
@@ -16,15 +16,24 @@ impl Store {
     pub fn create_snapshot(&self, request: &str, source: VolumeId, atomic: bool) -> Result<Snapshot> {
         let id = SnapshotId::of(request);
         let _snapshot = self.snapshots.lock(id)?;
-        if let Some(earlier) = self.open_pools().find_map(|pool| pool.snapshots.get(id).transpose()).transpose()? {
+        let retry = |earlier: Snapshot| {
             if earlier.source != source || (atomic && !earlier.atomic) {
                 return Err(Error::Mismatch(format!(
                     "snapshot {request:?} exists, of another volume or with other parameters"
                 )));
             }
-            return Ok(earlier);
+            Ok(earlier)
+        };
+        for configured in self.known_homes(Source::Snapshot(id)) {
+            if let Some(earlier) = configured.pool()?.snapshots.get(id)? {
+                return retry(earlier);
+            }
         }
         let (volume, from) = self.open_volume(source)?;
+        // The source's pool may only just have been opened.
+        if let Some(earlier) = volume.pool.snapshots.get(id)? {
+            return retry(earlier);
+        }
         let (pool, created) = (&volume.pool, SystemTime::now());
         let (atomic, mut draft) = self.configured(pool)?.budget.retry_after_purge(pool, || {
             let draft = Draft::new(pool);
@@ -41,6 +50,7 @@ impl Store {
             created,
         };
         draft.name_after(id)?;
+        pool.snapshot_ids.lock().insert(id);
         pool.snapshots.save(&snapshot)?;
         draft
             .move_to(&pool.snapshots.dir, &id.to_string())
@@ -53,6 +63,7 @@ impl Store {
         let _snapshot = self.snapshots.lock(id)?;
         let Some((pool, _)) = self.find_snapshot(id)? else { return Ok(()) };
         emergency_space::with_room(&pool.reserved, || pool.discard_snapshot(id))?;
+        pool.snapshot_ids.lock().remove(&id);
         tracing::info!(%id, "deleted a snapshot");
         Ok(())
     }
@@ -62,24 +73,34 @@ impl Store {
     }
 
     /// Lists a page of snapshots, as [`Store::list`] does for volumes. A snapshot whose record cannot be read is logged
-    /// and left out.
-    pub fn list_snapshots(
-        &self,
+    /// and left out. `about` is a snapshot or a volume that all the `wanted` ones belong to, which spares other pools.
+    pub async fn list_snapshots(
+        self: &Arc<Self>,
         after: Option<SnapshotId>,
         limit: usize,
-        wanted: impl Fn(&Snapshot) -> bool,
+        about: Option<Source>,
+        wanted: impl Fn(&Snapshot) -> bool + Clone + Send + 'static,
     ) -> Result<(Vec<Snapshot>, bool)> {
-        let mut ids = Vec::new();
-        for configured in &self.pools {
-            let pool = configured.pool()?;
-            ids.extend(pool.snapshots.ids()?.into_iter().filter(|id| Some(*id) > after).map(|id| (id, pool.clone())));
-        }
-        ids.sort_by_key(|(id, _)| *id);
-        let read = |(id, pool): (SnapshotId, Arc<ServedPool>)| {
-            pool.snapshots.get(id).inspect_err(|error| tracing::warn!("{error}")).ok().flatten()
+        let pools = match about {
+            Some(snapshot @ Source::Snapshot(_)) => self.homes(snapshot),
+            Some(volume) if self.pools.iter().any(|configured| configured.knows(volume)) => self.known_homes(volume),
+            _ => self.pools.iter().collect(),
         };
-        let mut found = ids.into_iter().filter_map(read).filter(wanted);
-        Ok((found.by_ref().take(limit).collect(), found.next().is_some()))
+        let page = move |pool: &Arc<ServedPool>| {
+            let mut ids = pool.snapshots.ids()?;
+            ids.retain(|id| Some(*id) > after);
+            ids.sort();
+            let read = |id| pool.snapshots.get(id).inspect_err(|error| tracing::warn!("{error}")).ok().flatten();
+            Ok(ids.into_iter().filter_map(read).filter(wanted).take(limit.saturating_add(1)).collect::<Vec<_>>())
+        };
+        let mut found = Vec::new();
+        for configured in pools {
+            found.extend(self.on_pool(configured.path(), page.clone()).await?);
+        }
+        found.sort_by_cached_key(Snapshot::id);
+        let more = found.len() > limit;
+        found.truncate(limit);
+        Ok((found, more))
     }
 
     pub(super) fn require_snapshot(&self, id: SnapshotId) -> Result<(Arc<ServedPool>, Snapshot)> {
@@ -87,6 +108,6 @@ impl Store {
     }
 
     fn find_snapshot(&self, id: SnapshotId) -> Result<Option<(Arc<ServedPool>, Snapshot)>> {
-        self.search(|pool| Ok(pool.snapshots.get(id)?.map(|snapshot| (pool.clone(), snapshot))))
+        self.search(Source::Snapshot(id), |pool| Ok(pool.snapshots.get(id)?.map(|snapshot| (pool.clone(), snapshot))))
     }
 }

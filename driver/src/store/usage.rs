@@ -12,8 +12,8 @@ pub struct Meter(Vec<PoolMeter>);
 impl Meter {
     pub fn read(&mut self, store: &Store) -> Vec<PoolUsage> {
         self.0.resize_with(store.pools.len(), PoolMeter::default);
-        let read = |(configured, meter): (&ConfiguredPool, &mut PoolMeter)| {
-            let usage = configured.pool().and_then(|pool| meter.read(&pool, &configured.budget, &store.counter));
+        let read = |(configured, meter): (&std::sync::Arc<ConfiguredPool>, &mut PoolMeter)| {
+            let usage = configured.pool().and_then(|pool| meter.read(&pool, &configured.budget, &configured.counter));
             usage.unwrap_or_else(|_| down(configured))
         };
         store.pools.iter().zip(&mut self.0).map(read).collect()
@@ -21,7 +21,7 @@ impl Meter {
 
     /// Describes every pool as down. This is the answer when a reading hangs, since it is not known on which disk.
     pub fn all_down(store: &Store) -> Vec<PoolUsage> {
-        store.pools.iter().map(down).collect()
+        store.pools.iter().map(|configured| down(configured)).collect()
     }
 }
 

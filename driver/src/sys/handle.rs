@@ -140,9 +140,10 @@ impl Handle {
     }
 
     /// The id of the mount that the entry is on. It falls back on `/proc`, because an XFS that has shut down refuses
-    /// `statx` and must still be unmounted.
+    /// `statx` and must still be unmounted. For the same reason it does not ask a filesystem's server.
     pub(super) fn mount_id(&self) -> Result<u64> {
-        self.stat().map(|stat| stat.stx_mnt_id).or_else(|error| {
+        let stat = fs::statx(self, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::MNT_ID);
+        stat.map(|stat| stat.stx_mnt_id).map_err(|cause| self.failure("inspect", cause)).or_else(|error| {
             let info =
                 std::fs::read_to_string(format!("/proc/self/fdinfo/{}", self.fd.as_raw_fd())).unwrap_or_default();
             info.lines().find_map(|line| line.strip_prefix("mnt_id:")?.trim().parse().ok()).ok_or(error)
