@@ -41,6 +41,8 @@ pub struct Summary {
     pub unlabelled_claim: Option<ObjectName>,
     pub backup: Option<Backup>,
     pub place: Option<Place>,
+    /// Whether this is a claim whose data is not known to be there. What stands on it is then not Ready either.
+    pub data_in_doubt: bool,
 }
 
 /// The levels of the status tree, in the order in which they are listed. An object is shown only below one of an
@@ -63,6 +65,8 @@ pub enum State {
     Waiting,
     /// Nothing will change until a person acts.
     Stalled,
+    /// The driver that could tell has not seen the data.
+    Unknown,
 }
 
 impl State {
@@ -141,6 +145,7 @@ impl Summary {
             unlabelled_claim: None,
             backup: None,
             place: None,
+            data_in_doubt: false,
         }
     }
 

@@ -47,7 +47,7 @@ pub enum Command {
     Dumps(dumps::Args),
     /// Report what each node's disks can do, and what would give them more
     Doctor(OnNode),
-    /// Give up on a node or a pool that is gone for good. No data is touched
+    /// Give up on a node or a disk that is gone for good, and make its claims again. No data is touched
     Forget(forget::Args),
     /// List, export, import and forget the credentials that outlive the cluster
     Keyring(keyring::Args),

@@ -16,6 +16,7 @@ mod filesystems;
 mod foreign_archives;
 mod hosts;
 mod hung;
+mod health;
 mod images;
 mod large_trees;
 mod listings;

@@ -14,6 +14,7 @@ mod external_postgres;
 mod fixtures;
 mod gateways;
 mod generate_secret;
+mod health;
 mod http_service;
 mod isolation;
 mod keyring;

@@ -11,6 +11,12 @@ tests:
       - {series: 'up{job="other", node="c"}', values: 0x30}
       - {series: 'homelab_csi_pool_up{node="b", pool="/gone"}', values: 0x30}
       - {series: 'homelab_csi_pool_up{node="b", pool="/full"}', values: 1x30}
+      - {series: 'homelab_csi_pool_read_only{node="b", pool="/full"}', values: 0x30}
+      - {series: 'homelab_csi_pool_read_only{node="b", pool="/worn"}', values: 1x30}
+      - {series: 'homelab_csi_volume_healthy{node="b", pool="/full", claim_namespace="n", claim="erased"}', values: 0x30}
+      - {series: 'homelab_csi_volume_healthy{node="b", pool="/full", claim_namespace="n", claim="well"}', values: 1x30}
+      - {series: 'homelab_csi_volume_healthy{node="b", pool="/gone", claim_namespace="n", claim="away"}', values: 0x30}
+      - {series: 'homelab_csi_volume_healthy{node="b", pool="/worn", claim_namespace="n", claim="stuck"}', values: 0x30}
       - {series: 'homelab_csi_pool_size_bytes{node="b", pool="/full"}', values: 100x30}
       - {series: 'homelab_csi_pool_available_bytes{node="b", pool="/full"}', values: 5x30}
       - {series: 'homelab_csi_pool_size_bytes{node="b", pool="/roomy"}', values: 100x30}
@@ -36,6 +42,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, node: b, pool: /gone}
             exp_annotations: {summary: "Pool /gone on b is down. Is its disk mounted?"}
+      - eval_time: 25m
+        alertname: HomelabPoolReadOnly
+        exp_alerts:
+          - exp_labels: {severity: critical, node: b, pool: /worn}
+            exp_annotations: {summary: Pool /worn on b is read-only. dmesg on that node says why.}
+      - eval_time: 25m
+        alertname: HomelabVolumeUnhealthy
+        exp_alerts:
+          - exp_labels: {severity: critical, node: b, pool: /full, claim_namespace: "n", claim: erased}
+            exp_annotations: {summary: Claim n/erased does not have its data. kubectl homelab status names the cure.}
       - eval_time: 25m
         alertname: HomelabPoolAlmostFull
         exp_alerts:

@@ -3,12 +3,18 @@
 //! A reader may be older or newer than the driver. Every type therefore ignores fields that it does not know, and
 //! has a default for each field that is absent. All sizes are in bytes, and all times are RFC 3339 in UTC.
 
+mod health;
+mod loss;
 mod names;
 mod rows;
 mod size;
+mod snapshot;
 mod usage;
 
+pub use health::{Fault, FaultKind, PoolHealth, Verdict, VolumeHealth};
+pub use loss::Loss;
 pub use names::*;
 pub use rows::{FileKind, FileRow, PoolRow, SnapshotRow, TrashRow, VolumeRow, VolumeState};
 pub use size::{SIZE_UNITS, format_size};
+pub use snapshot::{SNAPSHOT_CONTENT, SNAPSHOT_NODE_LABEL, SnapshotContent, VOLUME_SNAPSHOT};
 pub use usage::{NodeUsage, PoolUsage, VolumeUsage};

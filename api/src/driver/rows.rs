@@ -101,7 +101,7 @@ pub struct SnapshotRow {
     pub pool: Option<PathBuf>,
 }
 
-/// A row of `homelab-csi pools`. A pool whose disk is away has only a `path` and a `problem`.
+/// A row of `homelab-csi pools`. A pool whose disk is away has only a `path`, a `problem` and its `id`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PoolRow {
@@ -115,6 +115,9 @@ pub struct PoolRow {
     /// The free space that new volumes and copies must leave.
     pub reserve: Option<u64>,
     pub problem: Option<String>,
+    /// With `--check`, what `doctor` finds wrong with the pool and its volumes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<String>,
 }
 
 /// A row of `homelab-csi files`.

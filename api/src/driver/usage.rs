@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::PoolHealth;
+
 /// The usage of one node's pools.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -11,6 +13,8 @@ pub struct NodeUsage {
     /// The driver's release, such as `0.1.0`.
     pub version: String,
     pub pools: Vec<PoolUsage>,
+    /// What the driver has just seen of each pool. The first release does not say.
+    pub health: Option<Vec<PoolHealth>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,6 +13,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Pool {{ $labels.pool }} on {{ $labels.node }} is down. Is its disk mounted?"
+      - alert: HomelabPoolReadOnly
+        expr: max by (node, pool) (homelab_csi_pool_read_only) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Pool {{ $labels.pool }} on {{ $labels.node }} is read-only. dmesg on that node says why."
+      # A pool's own fault raises one alert, and not one more for each of its volumes.
+      - alert: HomelabVolumeUnhealthy
+        expr: >-
+          min by (node, pool, claim_namespace, claim) (homelab_csi_volume_healthy) == 0
+          unless on (node, pool) (homelab_csi_pool_up == 0 or homelab_csi_pool_read_only == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Claim {{ $labels.claim_namespace }}/{{ $labels.claim }} does not have its data. kubectl homelab status names the cure."
       - alert: HomelabPoolAlmostFull
         expr: min by (node, pool) (homelab_csi_pool_available_bytes / homelab_csi_pool_size_bytes) < 0.1
         for: 15m

@@ -96,6 +96,7 @@ spec:
             # For the commands that are run in this container.
             - {name: HOMELAB_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: HOMELAB_POOLS, value: {{ join ":" $pools | quote }}}
+            - {name: HOMELAB_STATE_DIR, value: {{ quote $driver.stateDir }}}
             - {name: HOMELAB_DRIVER_NAME, value: {{ quote $driver.name }}}
             - {name: HOMELAB_ROOT_DISK, value: {{ quote $driver.stateDir }}}
           ports:

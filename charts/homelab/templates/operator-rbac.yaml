@@ -55,10 +55,9 @@ rules:
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
   - {apiGroups: [networking.istio.io], resources: [serviceentries], verbs: [list, watch]}
   - {apiGroups: [acme.cert-manager.io], resources: [challenges], verbs: [list, watch]}
-  # To name the cordoned node that keeps a server from starting.
-  - {apiGroups: [""], resources: [nodes], verbs: [list]}
-  # For the status: where each claim's data is, and why one is Pending.
-  - {apiGroups: [""], resources: [events, persistentvolumes], verbs: [list]}
+  # For the status: where each claim's data is, and why a claim, a snapshot or a server is stuck.
+  - {apiGroups: [""], resources: [events, nodes, persistentvolumes], verbs: [list]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots, volumesnapshotcontents], verbs: [list]}
 ---
 # Whoever may edit a namespace may use the kinds that are meant for apps, and no others.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -90,6 +89,26 @@ metadata:
   namespace: kube-system
   labels: {{- include "homelab.labels" $id | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "homelab.name" $id }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "homelab.name" $id }}, namespace: {{ .Release.Namespace | quote }}}
+---
+# For the status: the pools' reports.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "homelab.name" (list . "status") }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "homelab.labels" $id | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ include "homelab.name" (list . "status") }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "homelab.labels" $id | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "homelab.name" (list . "status") }}}
 subjects:
   - {kind: ServiceAccount, name: {{ include "homelab.name" $id }}, namespace: {{ .Release.Namespace | quote }}}
 {{- end }}

@@ -54,8 +54,16 @@ impl Installation {
         for outcome in reached.await {
             outcome.map_or_else(|absent| nodes.down.push(absent), |node| nodes.up.push(node));
         }
+        nodes.up.iter_mut().for_each(|node| node.note_lost_pools(&reports));
         warn_of_skew(nodes.up.iter().map(|node| &node.driver));
         Ok(nodes)
+    }
+
+    /// Reaches the driver of one node, without looking at its pools.
+    pub async fn driver_on(&self, node: &str) -> Result<Program> {
+        let is_there = |pod: &Pod| pod.spec.as_ref().is_some_and(|spec| spec.node_name.as_deref() == Some(node));
+        let pod = self.pods(driver::POD_SELECTOR).await?.into_iter().rfind(is_there);
+        self.reach(&pod.with_context(|| format!("no driver runs on {node}"))?, driver::CONTAINER, driver::PROGRAM).await
     }
 
     pub async fn operator(&self) -> Result<Program> {

@@ -15,7 +15,7 @@ mod installation;
 mod logs;
 mod node;
 mod nodes;
-mod pool_reports;
+pub(crate) mod pool_reports;
 mod program;
 
 pub use bound::Bound;

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use homelab_api::driver::PoolRow;
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde::de::DeserializeOwned;
 
-use super::{ExecError, Input, Output, Program};
+use super::{ExecError, Input, Output, Program, pool_reports};
 use crate::terminal;
 
 pub struct Node {
@@ -17,11 +18,13 @@ pub struct Node {
     /// The `--pool` flags of every command. The driver refuses to work while one of the pools that it is given is
     /// away, so naming the others keeps one dead disk from hiding the whole node.
     pool_flags: Vec<String>,
+    /// Describes the pools that the node had, and that are at none of its paths now.
+    lost: Vec<String>,
 }
 
 impl Node {
     pub(super) async fn open(name: &str, driver: Program) -> Result<Self> {
-        let mut node = Self { name: name.into(), driver, pools: Vec::new(), pool_flags: Vec::new() };
+        let mut node = Self { name: name.into(), driver, pools: Vec::new(), pool_flags: Vec::new(), lost: Vec::new() };
         match node.json(&["pools", "--json"]).await {
             Ok(pools) => node.pools = pools,
             Err(error) if matches!(error.downcast_ref(), Some(ExecError::Failed(_))) => {}
@@ -38,7 +41,15 @@ impl Node {
 
     pub(super) fn pools_away(&self) -> impl Iterator<Item = String> {
         let why = |pool: &PoolRow| Some(format!("pool {} is away: {}", pool.path.display(), pool.problem.as_ref()?));
-        self.pools.iter().filter_map(why)
+        self.pools.iter().filter_map(why).chain(self.lost.iter().cloned())
+    }
+
+    /// Warns of each pool that the cluster knows on this node, although the node itself has no note of it.
+    pub(super) fn note_lost_pools(&mut self, reports: &[ConfigMap]) {
+        let ids: Option<Vec<_>> = self.pools.iter().map(|pool| pool.id.as_deref()).collect();
+        let Some(ids) = ids.filter(|ids| !ids.is_empty()) else { return };
+        self.lost = pool_reports::lost_on(reports, &self.name, &ids).iter().map(|why| format!("it {why}")).collect();
+        self.lost.iter().for_each(|why| terminal::warn(format_args!("node {}: {why}", self.name)));
     }
 
     /// Has new data go to this pool, or else to the node's first. It never goes to another because that one is away.

@@ -14,13 +14,38 @@ struct Report {
     peers: BTreeMap<String, String>,
     #[serde(default)]
     forgotten: bool,
+    #[serde(default)]
+    path: String,
+    #[serde(default)]
+    problems: Vec<String>,
+}
+
+fn decode(maps: &[ConfigMap]) -> Vec<Report> {
+    maps.iter().filter_map(|map| serde_json::from_str(map.data.as_ref()?.get("pool.json")?).ok()).collect()
+}
+
+/// What the pools say is wrong with them, each as a sentence with its cure.
+pub fn problems(maps: &[ConfigMap]) -> BTreeSet<String> {
+    decode(maps).into_iter().filter(|report| !report.forgotten).flat_map(|report| report.problems).collect()
+}
+
+/// Describes each pool that last reported from this node, and is not among the `ids` that the node has now. Each text
+/// is to follow the node's name.
+pub fn lost_on(maps: &[ConfigMap], node: &str, ids: &[&str]) -> Vec<String> {
+    let lost = decode(maps).into_iter().filter(|it| !it.forgotten && it.node == node && !ids.contains(&&*it.id));
+    let describe = |Report { id, path, .. }| {
+        format!(
+            "no longer has the pool {id} that it had at {path}. Mount its disk or, if that is gone for good, run \
+             kubectl homelab forget {node} --delete-claims"
+        )
+    };
+    lost.map(describe).collect()
 }
 
 /// The nodes that have no driver and may still hold data, because a pool that was on them has been neither forgotten
 /// nor found on a node that has one.
 pub fn nodes_out_of_reach(maps: &[ConfigMap], has_driver: impl Fn(&str) -> bool) -> BTreeSet<String> {
-    let decode = |map: &ConfigMap| serde_json::from_str::<Report>(map.data.as_ref()?.get("pool.json")?).ok();
-    let reports: Vec<_> = maps.iter().filter_map(decode).collect();
+    let reports = decode(maps);
     let current = || reports.iter().filter(|report| !report.forgotten);
     let mut pools: BTreeMap<_, _> = current().flat_map(|report| &report.peers).collect();
     pools.extend(current().map(|report| (&report.id, &report.node)));

@@ -1,11 +1,11 @@
-//! The state of each claim, and why it has no volume yet.
+//! The state of each claim: whether its data is there, or why it has no volume yet, or why it does not go away.
 
 use std::collections::HashMap;
 
 use homelab_api::{
-    ApiKind,
+    ApiKind, ObjectName,
     labels::{OWNER_KIND, SELECTED_NODE},
-    summary::{Place, State, Summary, Tier},
+    summary::{State, Summary, Tier},
 };
 use k8s_openapi::{
     api::{
@@ -16,15 +16,30 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 
-/// The classes, volumes and Events that explain the state of claims.
+use super::{
+    Trouble,
+    health::{self, Volume},
+    nodes::Nodes,
+    pods::{self, User},
+    usage::Readings,
+};
+
+/// The finalizer that keeps a claim while a snapshot of it is not ready.
+const SNAPSHOT_SOURCE: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
+
+/// Everything that explains the state of claims.
 #[derive(Default)]
 pub struct Storage {
     pub driver: String,
     pub classes: HashMap<String, StorageClass>,
-    /// Where each of the driver's PersistentVolumes is, by its name.
-    pub places: HashMap<String, Place>,
+    /// The PersistentVolumes by name. Those of other drivers are `None`.
+    pub volumes: HashMap<String, Option<Volume>>,
     /// The Events of each claim, by its UID.
     pub remarks: HashMap<String, Vec<Remark>>,
+    /// The pods of each claim. Unless the claim is being deleted, these are only the ones that have not started.
+    pub users: HashMap<ObjectName, Vec<User>>,
+    pub nodes: Nodes,
+    pub readings: Readings,
 }
 
 /// What the status needs of an Event.
@@ -51,95 +66,83 @@ impl Remark {
 impl Storage {
     /// Summarizes a claim. It returns `None` for one that has nothing to do with the driver or the operator.
     pub fn claim(&self, claim: &PersistentVolumeClaim) -> Option<Summary> {
-        let spec = claim.spec.as_ref()?;
+        let (name, spec) = (ObjectName::of(claim), claim.spec.as_ref()?);
         let class_name = spec.storage_class_name.as_ref().filter(|name| !name.is_empty());
         let class = class_name.and_then(|name| self.classes.get(name));
-        let place = spec.volume_name.as_ref().and_then(|name| self.places.get(name));
+        let listed = spec.volume_name.as_ref().and_then(|name| self.volumes.get(name));
+        let volume = listed.and_then(Option::as_ref);
         let phase = claim.status.as_ref().and_then(|status| status.phase.as_deref());
         // A class that does not exist may be a misspelling of ours, or that of an Environment to come.
         let lacks_class = phase == Some("Pending") && class_name.is_some() && class.is_none();
-        let ours = place.is_some() || class.is_some_and(|class| class.provisioner == self.driver);
+        let ours = volume.is_some() || class.is_some_and(|class| class.provisioner == self.driver);
         if !(ours || lacks_class || claim.labels().contains_key(OWNER_KIND)) {
             return None;
         }
-        let (state, message) = match phase {
-            Some("Bound") => (State::Ready, ""),
-            Some("Lost") => (State::Stalled, "its PersistentVolume no longer exists"),
-            _ => self.why_pending(claim, class),
+        let doubt = match (phase, volume) {
+            (Some("Bound"), Some(volume)) => health::of_volume(&name, volume, &self.readings, &self.nodes),
+            (Some("Bound"), None) if listed.is_none() => {
+                Some((State::Unknown, "its PersistentVolume has only just been made or removed".into()))
+            }
+            (Some("Lost"), _) => Some(why_lost(claim, ours && listed.is_none())),
+            _ => None,
         };
-        let node = place.map(|place| format!(" on {}", place.node)).unwrap_or_default();
+        let users = self.users.get(&name).map_or(&[][..], Vec::as_slice);
+        let data_in_doubt = doubt.is_some();
+        let trouble = match phase {
+            _ if claim.metadata.deletion_timestamp.is_some() => why_staying(claim, users).or(doubt),
+            Some("Bound" | "Lost") => doubt.or_else(|| pods::cordoned(&volume?.place.node, users, &self.nodes)),
+            _ => Some(self.why_pending(claim, class, users)),
+        };
+        let (state, message) = trouble.unwrap_or((State::Ready, String::new()));
+        let node = volume.map(|volume| format!(" on {}", volume.place.node)).unwrap_or_default();
+        let kind = ApiKind::of::<PersistentVolumeClaim>();
         Some(Summary {
             detail: format!("{}{node}", class_name.map_or("no class", String::as_str)),
             class: class_name.cloned(),
-            place: place.cloned(),
-            ..Summary::new(
-                ApiKind::of::<PersistentVolumeClaim>(),
-                Tier::Claim,
-                &claim.metadata,
-                state,
-                vec![message.into()],
-            )
+            place: volume.map(|volume| volume.place.clone()),
+            data_in_doubt,
+            ..Summary::new(kind, Tier::Claim, &claim.metadata, state, vec![message.into()])
         })
     }
 
-    fn why_pending(&self, claim: &PersistentVolumeClaim, class: Option<&StorageClass>) -> (State, &str) {
+    fn why_pending(&self, claim: &PersistentVolumeClaim, class: Option<&StorageClass>, users: &[User]) -> Trouble {
         let remarks = || claim.metadata.uid.iter().filter_map(|uid| self.remarks.get(uid)).flatten();
         let latest = remarks().max_by_key(|remark| (remark.time, remark.reason != "WaitForFirstConsumer"));
-        if class.is_some_and(|class| class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"))
-            && !claim.annotations().contains_key(SELECTED_NODE)
-            && latest.is_none_or(|remark| remark.reason == "WaitForFirstConsumer")
-        {
-            return (State::Unused, "");
-        }
         // Kubernetes repeats that it waits for the provisioner every 15 s, which would hide the provisioner's answer.
         let telling = remarks().max_by_key(|remark| (remark.warning, remark.time));
-        (State::Waiting, telling.map_or("it has no volume yet", |remark| &remark.message))
+        let selected = claim.annotations().get(SELECTED_NODE);
+        let awaits_pod = class.is_some_and(|it| it.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"));
+        let by_pods = match selected {
+            _ if telling.is_some_and(|remark| remark.warning) && (selected.is_some() || !users.is_empty()) => None,
+            Some(node) => pods::cordoned(node, users, &self.nodes),
+            None if !awaits_pod => None,
+            None if users.is_empty() && latest.is_none_or(|remark| remark.reason == "WaitForFirstConsumer") => {
+                Some((State::Unused, String::new()))
+            }
+            None => pods::unscheduled(users),
+        };
+        let unplaced = || pods::unplaced(&ObjectName::of(claim), users, &self.nodes);
+        let by_events = || (State::Waiting, telling.map_or("it has no volume yet", |remark| &remark.message).into());
+        (awaits_pod && selected.is_none()).then(unplaced).flatten().or(by_pods).unwrap_or_else(by_events)
     }
+}
+
+fn why_lost(claim: &PersistentVolumeClaim, can_forget: bool) -> Trouble {
+    let name = ObjectName::of(claim);
+    let cure = match claim.annotations().get(SELECTED_NODE).filter(|_| can_forget) {
+        Some(node) => format!("To make the claim again, run {}", health::make_again(node, &name)),
+        None => format!("Run kubectl -n {} delete pvc {}, and apply it again", name.namespace, name.name),
+    };
+    (State::Stalled, format!("its PersistentVolume no longer exists. {cure}"))
+}
+
+fn why_staying(claim: &PersistentVolumeClaim, users: &[User]) -> Option<Trouble> {
+    let name = ObjectName::of(claim);
+    pods::holding(&name, users).or_else(|| {
+        let why = format!("a snapshot of it is not ready; see kubectl -n {} get volumesnapshots", name.namespace);
+        claim.finalizers().iter().any(|it| it == SNAPSHOT_SOURCE).then_some((State::Waiting, why))
+    })
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::{from_value, json};
-
-    use super::*;
-
-    fn storage(events: &[(&str, &str, u8)]) -> Storage {
-        let class = |provisioner| json!({"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"});
-        let remarks = events.iter().map(|(kind, reason, second)| {
-            let event = json!({
-                "metadata": {}, "involvedObject": {"uid": "u"}, "type": kind, "reason": reason,
-                "message": format!("{reason} at {second}"), "lastTimestamp": format!("2026-01-01T00:00:{second:02}Z"),
-            });
-            Remark::of(from_value(event).unwrap()).unwrap().1
-        });
-        Storage {
-            driver: "ours".into(),
-            classes: from_value(json!({"homelab": class("ours"), "nfs": class("theirs")})).unwrap(),
-            places: HashMap::new(),
-            remarks: [("u".into(), remarks.collect())].into(),
-        }
-    }
-
-    fn seen(storage: &Storage, class: &str, phase: &str) -> Option<(State, String)> {
-        let claim = json!({"metadata": {"uid": "u"}, "spec": {"storageClassName": class}, "status": {"phase": phase}});
-        storage.claim(&from_value(claim).unwrap()).map(|item| (item.state, homelab_api::cause::message(&item.causes)))
-    }
-
-    #[test]
-    fn a_pending_claim_gives_its_latest_warning_unless_it_only_lacks_a_pod() {
-        let pending = |events| seen(&storage(events), "homelab", "Pending").unwrap();
-        let failed = [("Warning", "Failed", 1), ("Warning", "Failed", 2), ("Normal", "ExternalProvisioning", 3)];
-        assert_eq!(pending(&failed), (State::Waiting, "Failed at 2".into()));
-        assert_eq!(pending(&[("Normal", "WaitForPodScheduled", 1)]).1, "WaitForPodScheduled at 1");
-        assert_eq!(pending(&[("Warning", "Failed", 1), ("Normal", "WaitForFirstConsumer", 2)]).0, State::Unused);
-        assert_eq!(pending(&[]).0, State::Unused);
-    }
-
-    #[test]
-    fn the_claims_of_other_drivers_are_left_out() {
-        let state = |class, phase| seen(&storage(&[]), class, phase).map(|(state, _)| state);
-        assert_eq!([state("nfs", "Pending"), state("nfs", "Bound"), state("manual", "Bound")], [None; 3]);
-        assert_eq!(state("homlab", "Pending"), Some(State::Waiting));
-        assert_eq!(state("homelab", "Lost"), Some(State::Stalled));
-    }
-}
+mod tests;

@@ -1,7 +1,8 @@
 //! The cluster as a tree, for the status commands and for the page.
 //!
 //! ```text
-//! observe ─ lists the cluster into summaries; `claims` explains the claims, and `usage` asks the drivers
+//! observe ─ lists the cluster into summaries, and has `usage` ask the drivers
+//! claims  ─ explains each claim, from its `health`, its `pods` and their `nodes`; `snapshots` does so for snapshots
 //! tree    ─ turns the summaries into a `report`, without I/O
 //! text    ─ shows a report in a terminal, and `page` shows it in a browser
 //! ```
@@ -9,9 +10,13 @@
 //! Nothing here knows a particular kind. Each says in `homelab_api::kinds` how it is shown.
 
 mod claims;
+mod health;
+mod nodes;
 mod observe;
 pub mod page;
+mod pods;
 mod report;
+mod snapshots;
 mod text;
 mod tree;
 mod usage;
@@ -28,6 +33,9 @@ pub use tree::View;
 pub use usage::Route;
 
 use crate::exit;
+
+/// A state that is not Ready, with its cause and its cure in words.
+type Trouble = (homelab_api::summary::State, String);
 
 /// How reports are printed.
 #[derive(Clone, Copy)]

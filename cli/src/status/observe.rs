@@ -1,12 +1,17 @@
 //! Reading the cluster. It lists and does not watch, so nothing is held between looks, and a failure cannot leave a
 //! stale picture that seems live.
 
-use std::{fmt::Debug, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    fmt::Debug,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow};
 use futures::future::try_join_all;
 use homelab_api::{
-    driver,
+    ObjectName,
+    driver::{self, SNAPSHOT_CONTENT, SnapshotContent, VOLUME_SNAPSHOT},
     kinds::{self, AnyKind},
     labels::LEASE,
     summary::{Place, Summary},
@@ -14,7 +19,7 @@ use homelab_api::{
 use k8s_openapi::{
     api::{
         coordination::v1::Lease,
-        core::v1::{Event, PersistentVolume, PersistentVolumeClaim},
+        core::v1::{Event, Node, PersistentVolume, PersistentVolumeClaim, Pod},
         storage::v1::StorageClass,
     },
     jiff::{SignedDuration, Timestamp},
@@ -28,7 +33,11 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     claims::{Remark, Storage},
+    health::Volume,
+    nodes::{NodeFacts, Nodes},
+    pods::User,
     report::Report,
+    snapshots::Snapshots,
     tree::{self, Facts, View},
     usage::{self, Readings, Route, explain},
 };
@@ -68,7 +77,8 @@ pub struct Observer {
     pub view: View,
     /// How long one look at the cluster may take.
     pub patience: Duration,
-    readings: Option<(Instant, Readings)>,
+    /// The last readings, with their time and the names of the PersistentVolumes that existed before them.
+    readings: Option<(Instant, HashSet<String>, Readings)>,
     pause: Duration,
 }
 
@@ -99,20 +109,35 @@ impl Observer {
         let started = Instant::now();
         let kinds = kinds::all();
         let objects = try_join_all(kinds.iter().map(|kind| self.objects(kind)));
-        let (objects, claims, operator_is_active) = tokio::join!(objects, self.claims(), self.operator_is_active());
-        // The pause grows with the time that a look takes, so that the status never becomes the API server's main work.
-        self.pause = (started.elapsed() * 4).clamp(PAUSE, PATIENCE);
+        let (objects, storage, operator_is_active) = tokio::join!(objects, self.storage(), self.operator_is_active());
         let mut items: Vec<_> = objects?.into_iter().flatten().collect();
         let unattended = !items.is_empty() && operator_is_active == Some(false);
         let problems = unattended.then(|| "No operator is active, so these states may be out of date".into());
-        items.extend(claims?);
 
-        let (time, readings) = match self.readings.take().filter(|(time, _)| time.elapsed() < USAGE_LIFETIME) {
+        let (mut storage, listed) = (storage?, started.elapsed());
+        storage.readings = self.readings(&storage).await;
+        let resumed = Instant::now();
+        let claims = self.claims(&mut storage).await?;
+        match self.snapshots(&claims, &storage.nodes).await {
+            Ok(snapshots) => items.extend(snapshots),
+            Err(error) => storage.readings.notes.push(format!("No snapshots: {error}")),
+        }
+        items.extend(claims);
+        // The pause grows with the time that a look takes, so that the status never becomes the API server's main work.
+        self.pause = ((listed + resumed.elapsed()) * 4).clamp(PAUSE, PATIENCE);
+        Ok(Facts { items, readings: storage.readings, problems: problems.into_iter().collect() })
+    }
+
+    /// Asks the drivers, unless they have lately been asked. An answer from before a volume was made cannot judge it.
+    async fn readings(&mut self, Storage { volumes, nodes, .. }: &Storage) -> Readings {
+        let recent = self.readings.take().filter(|(time, known, _)| {
+            time.elapsed() < USAGE_LIFETIME && volumes.keys().all(|name| known.contains(name))
+        });
+        let latest = match recent {
             Some(recent) => recent,
-            None => (Instant::now(), usage::read(&self.source).await),
+            None => (Instant::now(), volumes.keys().cloned().collect(), usage::read(&self.source, nodes).await),
         };
-        self.readings = Some((time, readings.clone()));
-        Ok(Facts { items, readings, problems: problems.into_iter().collect() })
+        self.readings.insert(latest).2.clone()
     }
 
     async fn objects(&self, AnyKind { kind, summarize, .. }: &AnyKind) -> Result<Vec<Summary>> {
@@ -120,26 +145,63 @@ impl Observer {
         list(api, &kind.kind, None, |object| Some(summarize(&object.metadata, &object.data))).await
     }
 
-    async fn claims(&self) -> Result<Vec<Summary>> {
-        let client = || self.source.client.clone();
-        let (classes, places, remarks) = tokio::try_join!(
+    /// Reads what explains the claims, except for what the drivers say.
+    async fn storage(&self) -> Result<Storage> {
+        let (client, driver) = (|| self.source.client.clone(), &self.source.names.driver_name);
+        let describe = |volume: PersistentVolume| {
+            let (name, handle) =
+                (volume.name_any(), volume.spec.as_ref()?.csi.as_ref().map(|it| it.volume_handle.clone()));
+            Some((name, Place::of(volume, driver).zip(handle).map(|((_, place), handle)| Volume { handle, place })))
+        };
+        let (classes, volumes, remarks) = tokio::try_join!(
             list(Api::all(client()), "StorageClass", None, |class: StorageClass| Some((class.name_any(), class))),
-            list(Api::all(client()), "PersistentVolume", None, |volume: PersistentVolume| {
-                Place::of(volume, &self.source.names.driver_name)
-            }),
+            list(Api::all(client()), "PersistentVolume", None, describe),
             list(Api::<Event>::all(client()), "Event", Some("involvedObject.kind=PersistentVolumeClaim"), Remark::of),
         )?;
-        let mut storage = Storage {
-            driver: self.source.names.driver_name.clone(),
+        // Nodes and pods only explain, so whoever may not list them still gets a status.
+        let (nodes, users) = tokio::join!(
+            list(Api::<Node>::all(client()), "Node", None, NodeFacts::of),
+            list(Api::<Pod>::all(client()), "Pod", Some("status.phase=Pending"), User::of),
+        );
+        Ok(Storage {
+            driver: driver.clone(),
             classes: classes.into_iter().collect(),
-            places: places.into_iter().collect(),
-            ..Storage::default()
+            volumes: volumes.into_iter().collect(),
+            remarks: grouped(remarks),
+            users: grouped(users.into_iter().flatten().flatten()),
+            nodes: Nodes(nodes.ok().map(|nodes| nodes.into_iter().collect())),
+            readings: Readings::default(),
+        })
+    }
+
+    async fn claims(&self, storage: &mut Storage) -> Result<Vec<Summary>> {
+        let (client, mut deleted) = (|| self.source.client.clone(), Vec::new());
+        let summarize = |claim: PersistentVolumeClaim| {
+            let summary = storage.claim(&claim)?;
+            if claim.metadata.deletion_timestamp.is_none() {
+                return Some(summary);
+            }
+            deleted.push(claim);
+            None
         };
-        for (claim, remark) in remarks {
-            storage.remarks.entry(claim).or_default().push(remark);
+        let mut claims = list(Api::all(client()), "PersistentVolumeClaim", None, summarize).await?;
+        // Any pod can hold a claim that is being deleted, so all the pods of its namespace are read.
+        for namespace in deleted.iter().filter_map(ResourceExt::namespace).collect::<BTreeSet<_>>() {
+            let users = list(Api::<Pod>::namespaced(client(), &namespace), "Pod", None, User::of).await;
+            storage.users.extend(grouped(users.into_iter().flatten().flatten()));
         }
-        let claims = Api::<PersistentVolumeClaim>::all(client());
-        list(claims, "PersistentVolumeClaim", None, |claim| storage.claim(&claim)).await
+        claims.extend(deleted.iter().filter_map(|claim| storage.claim(claim)));
+        Ok(claims)
+    }
+
+    async fn snapshots(&self, claims: &[Summary], nodes: &Nodes) -> Result<Vec<Summary>> {
+        let api =
+            |kind: &homelab_api::ApiKind| Api::<DynamicObject>::all_with(self.source.client.clone(), &kind.resource());
+        let ours = |object: DynamicObject| SnapshotContent::of(&object, &self.source.names.driver_name);
+        let contents = list(api(&SNAPSHOT_CONTENT), "VolumeSnapshotContent", None, ours).await?;
+        let contents: HashMap<ObjectName, _> = contents.into_iter().map(|it| (it.snapshot.clone(), it)).collect();
+        let snapshots = Snapshots { contents, claims, nodes };
+        list(api(&VOLUME_SNAPSHOT), "VolumeSnapshot", None, |snapshot| snapshots.summarize(&snapshot)).await
     }
 
     /// Whether an operator has lately renewed the Lease. It is `None` if the Lease cannot be read.
@@ -151,6 +213,12 @@ impl Observer {
         let renewed = lease.spec.and_then(|spec| spec.renew_time);
         Some(renewed.is_some_and(|time| Timestamp::now().duration_since(time.0) < SILENCE))
     }
+}
+
+fn grouped<K: Eq + std::hash::Hash, V>(pairs: impl IntoIterator<Item = (K, V)>) -> HashMap<K, Vec<V>> {
+    let mut groups = HashMap::<_, Vec<_>>::new();
+    pairs.into_iter().for_each(|(key, value)| groups.entry(key).or_default().push(value));
+    groups
 }
 
 async fn list<K: Clone + Debug + DeserializeOwned, T>(

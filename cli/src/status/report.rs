@@ -71,4 +71,6 @@ pub struct Pool {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     pub trash_bytes: u64,
+    /// Whether the pool can be used. Unlike `up`, this is not Ready for one that is read-only.
+    pub state: State,
 }

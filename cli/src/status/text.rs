@@ -45,6 +45,7 @@ fn look(state: State) -> (Style, &'static str) {
         State::Unused => (Style::Dim, "○ "),
         State::Waiting => (Style::Yellow, "… "),
         State::Stalled => (Style::Red, "✗ "),
+        State::Unknown => (Style::Yellow, "? "),
     }
 }
 
@@ -108,9 +109,8 @@ impl Screen {
     }
 
     fn pool(&mut self, pool: &Pool) {
-        let state = if pool.up { State::Ready } else { State::Stalled };
         let trash = (pool.trash_bytes > 0).then(|| format!("{} in the trash", size(pool.trash_bytes)));
-        self.heading(Some(state), "Pool", &pool.path, [Some(pool.node.clone()), pool.usage.map(share), trash]);
+        self.heading(Some(pool.state), "Pool", &pool.path, [Some(pool.node.clone()), pool.usage.map(share), trash]);
     }
 }
 

@@ -1,12 +1,15 @@
 //! Where each object goes in the tree, and where its trouble starts.
 
+mod inherit;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use homelab_api::{
-    Address, ObjectId, ObjectName, Reason,
+    Address, ApiKind, ObjectId, ObjectName, Reason,
     cause::{self, Cause},
     summary::{State, Summary, Tier},
 };
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
 use super::{
     report::{Node, Report, RootCause},
@@ -15,6 +18,8 @@ use super::{
 
 /// How far causes are followed. It is more than any real chain needs, and ends a loop in statuses that were edited.
 const LONGEST_CHAIN: usize = 8;
+/// The claim of the keyring, which is in the chart's namespace and belongs to no object of ours.
+const KEYRING_CLAIM: &str = "data-homelab-keyring-0";
 
 /// Everything that was found out in one look at the cluster.
 #[derive(Default)]
@@ -45,7 +50,8 @@ struct Index<'a> {
 }
 
 pub fn build(facts: &Facts, view: &View) -> Report {
-    let mut items: Vec<_> = facts.items.iter().collect();
+    let inherited = inherit::from_volumes(facts);
+    let mut items: Vec<_> = facts.items.iter().map(|item| inherited.get(&item.address).unwrap_or(item)).collect();
     items.sort_by_key(|item| (item.tier, &item.address.kind.kind, item.name()));
     let index = Index::new(facts, &items, view.wide);
     let is_shown = |item: &Summary| view.namespace.as_ref().is_none_or(|only| *only == item.name().namespace);
@@ -83,18 +89,23 @@ pub fn build(facts: &Facts, view: &View) -> Report {
         (is_shown(item) || !node.children.is_empty()).then_some(node)
     });
 
-    let pools = &facts.readings.pools;
-    let down = pools.iter().filter(|pool| !pool.up).map(|pool| format!("Pool {} on {} is down", pool.path, pool.node));
-    let problems: Vec<_> = facts.problems.iter().chain(&facts.readings.problems).cloned().chain(down).collect();
+    let keyring = ObjectName::new(&facts.readings.namespace, KEYRING_CLAIM);
+    let keyring =
+        items.iter().find(|item| item.data_in_doubt && item.state == State::Stalled && *item.name() == keyring);
+    let keyring =
+        keyring.map(|claim| format!("The keyring cannot keep credentials: {}", cause::message(&claim.causes)));
+    let problems: Vec<_> = facts.problems.iter().chain(&facts.readings.problems).cloned().chain(keyring).collect();
     let backup_fails = |item: &Summary| item.backup.as_ref().is_some_and(|backup| backup.message.is_some());
     let counted = || items.iter().filter(|item| is_shown(item));
     let troubled = counted().filter(|item| !item.state.is_fine() || backup_fails(item)).count();
+    let is_only_unknown = counted().filter(|item| item.state == State::Unknown).count() == troubled;
     Report {
         healthy: troubled == 0 && problems.is_empty(),
         summary: match (troubled, counted().count()) {
             (0, _) if !problems.is_empty() => "The platform needs attention".into(),
             (0, 0) => "There are no objects or volumes yet".into(),
             (0, _) => "All is well".into(),
+            (some, all) if is_only_unknown => format!("The state of {some} of {all} is unknown"),
             (1, all) => format!("1 of {all} needs attention"),
             (some, all) => format!("{some} of {all} need attention"),
         },
@@ -102,7 +113,7 @@ pub fn build(facts: &Facts, view: &View) -> Report {
         notes: facts.readings.notes.clone(),
         environments: environments.collect(),
         other,
-        pools: pools.clone(),
+        pools: facts.readings.pools.clone(),
     }
 }
 
@@ -118,7 +129,8 @@ impl<'a> Index<'a> {
                 name: name.clone(),
                 ..item.address.id()
             });
-            let by_name = data_claims.get(item.name()).filter(|_| item.tier == Tier::Claim);
+            let by_name =
+                data_claims.get(item.name()).filter(|_| item.address.kind == ApiKind::of::<PersistentVolumeClaim>());
             if let Some(maker) = labelled.and_then(|it| items.get(&it)).or(by_name).filter(|it| it.tier < item.tier) {
                 makers.insert(&item.address, *maker);
                 parts.entry(&maker.address).or_default().push(*item);
@@ -133,12 +145,17 @@ impl<'a> Index<'a> {
         self.parts.get(&item.address).into_iter().flatten().copied()
     }
 
+    /// The server or the Environment that an object names.
+    fn provider(&self, item: &Summary) -> Option<&'a Summary> {
+        item.via.iter().find_map(|address| self.items.get(&address.id())).copied().filter(|it| it.tier < item.tier)
+    }
+
     /// The Environment that an object names, either itself or through its server or its class.
     fn environment(&self, item: &'a Summary) -> Option<&'a ObjectName> {
         if item.tier == Tier::Environment {
             return Some(item.name());
         }
-        match item.via.iter().find_map(|address| self.items.get(&address.id())).filter(|it| it.tier < item.tier) {
+        match self.provider(item) {
             Some(next) => self.environment(next),
             None => self.classes.get(item.class.as_deref()?).copied(),
         }
@@ -151,9 +168,18 @@ impl<'a> Index<'a> {
 
     fn blocker(&self, item: &'a Summary) -> Option<&'a Summary> {
         // A pod that waits for its volume does not know why there is none.
-        let claim = self.parts(item).find(|part| part.tier == Tier::Claim && !part.state.is_fine());
+        let explains = |claim: &Summary| match claim.state {
+            State::Stalled
+                if claim.data_in_doubt && item.unlabelled_claim.as_ref().is_none_or(|it| it == claim.name()) =>
+            {
+                true
+            }
+            State::Stalled | State::Waiting => item.reason == Some(Reason::Starting),
+            _ => false,
+        };
+        let claim = self.parts(item).find(|part| part.tier == Tier::Claim && explains(part));
         let awaited = item.causes.first().and_then(|cause| self.awaited(cause));
-        awaited.or(claim.filter(|_| item.reason == Some(Reason::Starting)))
+        awaited.or(claim)
     }
 
     fn cause(&self, item: &'a Summary) -> RootCause {
@@ -176,15 +202,17 @@ impl<'a> Index<'a> {
     }
 
     fn node(&self, item: &'a Summary) -> Node {
+        // What is at the path of a volume that has lost its data is not that volume's.
+        let place = item.place.as_ref().filter(|_| !(item.data_in_doubt && item.state == State::Stalled));
         Node {
             kind: item.address.kind.kind.to_string(),
             namespace: item.name().namespace.clone(),
             name: item.name().name.clone(),
             state: Some(item.state),
             detail: self.detail(item),
-            cause: matches!(item.state, State::Waiting | State::Stalled).then(|| self.cause(item)),
+            cause: (!item.state.is_fine()).then(|| self.cause(item)),
             backup: item.backup.clone(),
-            usage: item.place.as_ref().and_then(|place| self.facts.readings.volumes.get(place)).copied(),
+            usage: place.and_then(|place| self.facts.readings.volumes.get(place)).copied(),
             children: self.parts(item).map(|part| self.node(part)).collect(),
         }
     }

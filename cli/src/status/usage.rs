@@ -1,7 +1,7 @@
-//! How full the volumes and pools are, as each of the driver's pods reports it.
+//! What each of the driver's pods has just seen of its pools and volumes, and how full they are.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     net::{IpAddr, SocketAddr},
     time::Duration,
 };
@@ -10,18 +10,21 @@ use anyhow::{Context, Result, anyhow};
 use axum::http::{Request, StatusCode};
 use futures::future::join_all;
 use homelab_api::{
-    driver::{HTTP_PORT, NodeUsage, POD_SELECTOR, USAGE_PATH},
-    summary::Place,
+    driver::{HTTP_PORT, NodeUsage, POD_SELECTOR, POOL_REPORT_LABEL, PoolHealth, USAGE_PATH},
+    summary::{Place, State},
 };
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
 use super::{
-    Source,
+    Source, health,
+    nodes::Nodes,
     report::{Pool, Usage},
 };
+use crate::cluster::pool_reports;
 
-const PATIENCE: Duration = Duration::from_secs(3);
+/// It is longer than a driver waits for a disk that hangs.
+const PATIENCE: Duration = Duration::from_secs(6);
 
 /// How to reach a pod.
 #[derive(Clone)]
@@ -34,40 +37,92 @@ pub enum Route {
 
 #[derive(Clone, Default)]
 pub struct Readings {
+    /// The namespace of the driver's pods.
+    pub namespace: String,
+    /// What the driver of each node said.
+    pub answers: BTreeMap<String, Answer>,
+    /// Why the driver's pods could not be listed, if they could not.
+    pub unlisted: Option<String>,
     pub volumes: HashMap<Place, Usage>,
     pub pools: Vec<Pool>,
     /// Says which readings are missing, and why.
     pub notes: Vec<String>,
-    /// The drivers that do not answer.
+    /// What is wrong with nodes, drivers and pools, each with its cure.
     pub problems: Vec<String>,
 }
 
-/// Asks every driver for its usage. Only pods in the driver's namespace count, because anyone can give a pod the label.
-pub async fn read(Source { client, route, driver_namespace: namespace, .. }: &Source) -> Readings {
-    let mut readings = Readings::default();
+#[derive(Clone)]
+pub enum Answer {
+    Checked(Vec<PoolHealth>),
+    /// The driver is of a release that does not check its volumes.
+    Older,
+    /// There is no answer, for this reason.
+    Silent(String),
+}
+
+/// Asks every driver. Only pods in the driver's namespace count, because anyone can give a pod the label.
+pub async fn read(Source { client, route, driver_namespace: namespace, names }: &Source, nodes: &Nodes) -> Readings {
+    let mut readings = Readings { namespace: namespace.clone(), ..Readings::default() };
+    // The reports are read first, so that a pool which is new meanwhile is not taken for one that its node has lost.
+    let params = ListParams::default().labels(&format!("{POOL_REPORT_LABEL}={}", names.driver_name));
+    let reports = Api::<ConfigMap>::namespaced(client.clone(), namespace).list(&params).await;
+    let reports = reports.map(|reports| reports.items).unwrap_or_else(|error| {
+        readings.notes.push(format!("The pools' reports cannot be read: {}", explain(error.into())));
+        Vec::new()
+    });
     let params = ListParams::default().labels(POD_SELECTOR);
     let mut pods = match Api::<Pod>::namespaced(client.clone(), namespace).list(&params).await {
         Ok(pods) => pods.items,
-        Err(error) => return Readings { notes: vec![format!("No usage: {}", explain(error.into()))], ..readings },
+        Err(error) => {
+            let why = explain(error.into());
+            readings.notes.push(format!("No usage: {why}"));
+            return Readings { unlisted: Some(format!("the drivers cannot be asked: {why}")), ..readings };
+        }
     };
     if pods.is_empty() {
         readings.notes.push(format!("No usage: no driver runs in the namespace {namespace}"));
     }
     let node = |pod: &Pod| pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default();
-    pods.sort_by_key(node);
-    let answers = join_all(pods.iter().map(|pod| tokio::time::timeout(PATIENCE, ask(client, route, pod)))).await;
-    for (node, answer) in pods.iter().map(node).zip(answers) {
-        match answer.unwrap_or_else(|_| Err(anyhow!("it took too long"))) {
-            Ok(Some(usage)) => readings.add(&node, usage),
-            Ok(None) => readings
-                .notes
-                .push(format!("No usage from {node}: its driver is of an older release, which does not report it")),
-            Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403) => {
-                readings.notes.push(format!("No usage from {node}: {}", explain(error)));
-            }
-            Err(error) => readings.problems.push(format!("The driver on {node} does not answer: {}", explain(error))),
+    // An update leaves two pods on a node for a moment, and a node that was deleted leaves one for a minute.
+    pods.sort_by_key(|pod| (node(pod), pod.metadata.deletion_timestamp.is_some()));
+    pods.dedup_by_key(|pod| node(pod));
+    pods.retain(|pod| !nodes.is_gone(&node(pod)));
+    let answers = join_all(pods.iter().map(async |pod| {
+        if nodes.is_down(&node(pod)) {
+            return None;
         }
+        let answer = tokio::time::timeout(PATIENCE, ask(client, route, pod)).await;
+        Some(answer.unwrap_or_else(|_| Err(anyhow!("it took too long"))))
+    }));
+    for (pod, answer) in pods.iter().zip(answers.await) {
+        let node = node(pod);
+        let answer = match answer {
+            None => {
+                let why = format!("{node} is not Ready. {}", health::cure_of_node(&node));
+                readings.problems.push(format!("Node {why}"));
+                Answer::Silent(format!("its node {why}"))
+            }
+            Some(Ok(Some(usage))) => readings.add(&node, usage),
+            Some(Ok(None)) => {
+                let why = "its driver is of an older release, which does not report it";
+                readings.notes.push(format!("No usage from {node}: {why}"));
+                Answer::Older
+            }
+            Some(Err(error)) if matches!(error.downcast_ref(), Some(kube::Error::Api(it)) if it.code == 403) => {
+                let why = explain(error);
+                readings.notes.push(format!("No usage from {node}: {why}"));
+                Answer::Silent(format!("the driver on {node} cannot be asked: {why}"))
+            }
+            Some(Err(error)) => {
+                let cure = format!("Run kubectl -n {namespace} describe pod {}", pod.name_any());
+                let why = format!("driver on {node} does not answer: {}. {cure}", explain(error));
+                readings.problems.push(format!("The {why}"));
+                Answer::Silent(format!("the {why}"))
+            }
+        };
+        readings.answers.insert(node, answer);
     }
+    readings.add_reports(&reports);
     readings
 }
 
@@ -101,7 +156,28 @@ async fn ask(client: &Client, route: &Route, pod: &Pod) -> Result<Option<NodeUsa
 }
 
 impl Readings {
-    fn add(&mut self, node: &str, NodeUsage { mut pools, .. }: NodeUsage) {
+    /// A node whose pools have data under this handle.
+    pub fn holder_of(&self, handle: &str) -> Option<&str> {
+        let holds = |answer: &Answer| matches!(answer, Answer::Checked(pools) if pools.iter().any(|pool| pool.volumes.contains_key(handle)));
+        self.answers.iter().find(|(_, answer)| holds(answer)).map(|(node, _)| &**node)
+    }
+
+    /// Adds what the pools report of themselves, and the pools that have reported and that no node has now.
+    fn add_reports(&mut self, reports: &[ConfigMap]) {
+        self.problems.extend(pool_reports::problems(reports));
+        for node in pool_reports::nodes_out_of_reach(reports, |node| self.answers.contains_key(node)) {
+            self.problems
+                .push(format!("Node {node} had a pool, but no driver runs there. {}", health::cure_of_node(&node)));
+        }
+        for (node, answer) in &self.answers {
+            let Answer::Checked(pools) = answer else { continue };
+            let Some(ids) = pools.iter().map(|pool| pool.id.as_deref()).collect::<Option<Vec<_>>>() else { continue };
+            let lost = pool_reports::lost_on(reports, node, &ids);
+            self.problems.extend(lost.into_iter().map(|problem| format!("Node {node} {problem}")));
+        }
+    }
+
+    pub(super) fn add(&mut self, node: &str, NodeUsage { mut pools, health, .. }: NodeUsage) -> Answer {
         pools.sort_by(|a, b| a.path.cmp(&b.path));
         for pool in pools {
             self.volumes.extend(pool.volumes.into_iter().filter_map(|volume| {
@@ -109,7 +185,13 @@ impl Readings {
                 Some((Place { node: node.into(), path: volume.path }, usage))
             }));
             let sizes = pool.size.zip(pool.available);
+            let found = health.iter().flatten().find(|health| health.path == pool.path);
+            let problem = found.and_then(|it| Some(health::of_pool(node, it, it.fault.as_ref()?, &self.namespace)));
+            let down = format!("{} on {node} is down. Run kubectl homelab doctor --node {node}", pool.path.display());
+            let problem = problem.or((!pool.up).then_some(down));
+            self.problems.extend(problem.iter().map(|problem| format!("Pool {problem}")));
             self.pools.push(Pool {
+                state: if problem.is_some() { State::Stalled } else { State::Ready },
                 node: node.into(),
                 path: pool.path.display().to_string(),
                 up: pool.up,
@@ -117,6 +199,7 @@ impl Readings {
                 trash_bytes: pool.trash_bytes.unwrap_or(0),
             });
         }
+        health.map_or(Answer::Older, Answer::Checked)
     }
 }
 
@@ -138,5 +221,24 @@ mod tests {
         let pools: Vec<_> = readings.pools.iter().map(|pool| (&*pool.path, pool.up, pool.usage)).collect();
         let usage = Usage { used_bytes: 600, capacity_bytes: 1000 };
         assert_eq!(pools, [("/a \"b\",}", true, Some(usage)), ("/gone", false, None)]);
+    }
+
+    #[test]
+    fn the_reports_add_their_problems_and_the_pools_that_no_node_has() {
+        let mut readings = Readings::default();
+        let health = serde_json::from_value(json!([{"path": "/p", "id": "new"}])).unwrap();
+        readings.answers.insert("one".into(), Answer::Checked(health));
+        let reports = [
+            json!({"id": "new", "node": "one", "path": "/p", "problems": ["Two nodes have one id."]}),
+            json!({"id": "old", "node": "one", "path": "/p"}),
+            json!({"id": "far", "node": "two", "path": "/p"}),
+            json!({"id": "older", "node": "one", "forgotten": true, "problems": ["Outdated."]}),
+        ];
+        let map = |report| serde_json::from_value(json!({"data": {"pool.json": format!("{report}")}})).unwrap();
+        readings.add_reports(&reports.map(map));
+        let [own, gone, lost] = &readings.problems[..] else { panic!("{:?}", readings.problems) };
+        assert_eq!(own, "Two nodes have one id.");
+        assert!(gone.ends_with("kubectl homelab forget two --delete-claims"), "{gone}");
+        assert!(lost.starts_with("Node one no longer has the pool old that it had at /p"), "{lost}");
     }
 }

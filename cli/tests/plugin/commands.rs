@@ -35,6 +35,32 @@ fn forgetting_is_asked_about_and_names_stay_text() {
 }
 
 #[test]
+fn forgetting_runs_on_the_node_that_lost_data_and_names_the_claims_first() {
+    let cluster = Cluster::start(|exec| match (&*exec.node, &*exec.command) {
+        ("b", "forget b --dry-run --json") => {
+            exec.print_json(json!([{"kind": "volume", "name": "pv", "node": "b", "claim": "photos/library"}]));
+        }
+        ("b", "pools --json") => exec.print_json(json!([{"path": "/pool", "id": "alive"}])),
+        _ => exec.as_usual(),
+    });
+    assert_ends(cluster.shell("$H forget b"), 1, &["the volume of claim photos/library", "--yes"]);
+    assert_ends(cluster.shell("$H forget alive --yes"), 1, &["is not lost: node b has it"]);
+    assert_ends(cluster.shell("$H forget b --yes"), 0, &["kubectl homelab forget b --delete-claims"]);
+    assert_eq!(cluster.changes(), ["b: forget b"]);
+}
+
+#[test]
+fn a_driver_of_the_first_release_still_forgets_but_cannot_name_claims() {
+    let cluster = Cluster::start(|exec| match &*exec.command {
+        "forget c --dry-run --json" => exec.fail("unexpected argument"),
+        _ => exec.as_usual(),
+    });
+    assert_ends(cluster.shell("$H forget c --delete-claims --yes"), 1, &["too old"]);
+    assert_ends(cluster.shell("$H forget c --yes"), 0, &["Done."]);
+    assert_eq!(cluster.changes().last().unwrap(), "a: forget c");
+}
+
+#[test]
 fn the_operators_answers_are_shown() {
     let cluster = Cluster::start(|exec| match &*exec.command {
         "ca" => exec.print("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"),

@@ -3,6 +3,7 @@
 mod args;
 mod completions;
 mod doctor;
+mod faults;
 mod files;
 mod find;
 mod forget;
@@ -64,6 +65,11 @@ pub fn main() -> ExitCode {
 }
 
 impl Pools {
+    /// The directory with the node's notes of its pools, if there is one.
+    fn notes(&self) -> Result<Option<sys::Dir>> {
+        Ok(self.state_dir.as_deref().map(sys::Dir::open).transpose()?.flatten())
+    }
+
     fn open(&self) -> Result<Vec<Pool>> {
         sys::raise_descriptor_limit();
         let mut pools: Vec<Pool> = Vec::new();

@@ -5,7 +5,7 @@ use homelab_proto::csi::{
     controller_service_capability::{Rpc, Type, rpc},
     *,
 };
-use tonic::{Request, Response};
+use tonic::{Code, Request, Response, Status};
 
 use super::{Driver, Reply, parse, topology, wire};
 use crate::{
@@ -143,7 +143,8 @@ impl Controller for Driver {
         let (route, request) = (self.store.route_to_snapshot(&name, source), format!("snapshot {name}"));
         let snapshot = self
             .with_store_for_copy(route, request, move |store| store.create_snapshot(&name, source, parameters.atomic))
-            .await?;
+            .await
+            .map_err(|error| self.snapshot_refusal(error.into()))?;
         Ok(Response::new(CreateSnapshotResponse { snapshot: wire::snapshot(&snapshot) }))
     }
 
@@ -204,6 +205,15 @@ impl Controller for Driver {
 }
 
 impl Driver {
+    /// Makes a lack of room a final error in a cluster. CSI prescribes RESOURCE_EXHAUSTED, but csi-snapshotter takes
+    /// that to mean that the snapshot may still come about, and then never lets it be deleted.
+    fn snapshot_refusal(&self, status: Status) -> Status {
+        match status.code() {
+            Code::ResourceExhausted if self.steering.is_some() => Status::failed_precondition(status.message()),
+            _ => status,
+        }
+    }
+
     /// Fails if the claim's data is on another node, or may be.
     async fn steer(&self, new: &NewVolume) -> Result<()> {
         let (Some(steering), Some(claim)) = (&self.steering, &new.parameters.claim) else { return Ok(()) };

@@ -23,7 +23,15 @@ impl Node for Driver {
         let mut access = parse::access(&capability)?;
         access.flags.read_only |= request.readonly;
         let id = parse::volume_id(&request.volume_id)?;
-        self.with_volume(id, move |store| store.publish(id, &target, &access)).await?;
+        self.with_volume(id, move |store| {
+            store.publish(id, &target, &access).map_err(|error| match store.why_absent(id) {
+                // Upon a final error, kubelet would remove its own record of the mount that it had before the node
+                // restarted, and could then never finish deleting the pod.
+                Some(cause) if store.is_left_over(&target) => Error::Unavailable(cause.to_string()),
+                cause => cause.unwrap_or(error),
+            })
+        })
+        .await?;
         Ok(Response::new(NodePublishVolumeResponse {}))
     }
 

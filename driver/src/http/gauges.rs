@@ -1,10 +1,12 @@
 //! The gauges of pools and volumes. They are written straight from each reading, so a deleted volume disappears from
 //! them at once.
 
-use std::fmt;
+use std::{fmt, path::Path, sync::Arc};
 
-use homelab_api::driver::{PoolUsage, VolumeUsage};
+use homelab_api::driver::{FaultKind, PoolHealth, PoolUsage, Verdict, VolumeUsage};
 use prometheus_client::{collector::Collector, encoding::DescriptorEncoder, metrics::MetricType};
+
+use super::claims::Claimed;
 
 /// A gauge's name, its help text, and a function that gives its value if that is known.
 type Gauge<T> = (&'static str, &'static str, fn(&T) -> Option<u64>);
@@ -23,33 +25,65 @@ const OF_VOLUMES: [Gauge<VolumeUsage>; 2] = [
 ];
 
 #[derive(Debug)]
-pub struct Gauges(pub Vec<PoolUsage>);
+pub struct Gauges {
+    pub usage: Vec<PoolUsage>,
+    pub health: Vec<PoolHealth>,
+    /// The volumes that have a claim. Without a cluster to ask, every recorded volume counts as one.
+    pub claimed: Option<Arc<[Claimed]>>,
+}
 
 impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         for (name, help, value) in OF_POOLS {
             let mut gauge = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            for (pool, value) in self.0.iter().filter_map(|pool| Some((pool, value(pool)?))) {
+            for (pool, value) in self.usage.iter().filter_map(|pool| Some((pool, value(pool)?))) {
                 gauge.encode_family(&[("pool", &*pool.path.to_string_lossy())])?.encode_gauge(&signed(value))?;
             }
         }
         for (name, help, value) in OF_VOLUMES {
             let mut gauge = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            for (pool, volume) in self.0.iter().flat_map(|pool| pool.volumes.iter().map(move |volume| (pool, volume))) {
+            for (pool, volume) in
+                self.usage.iter().flat_map(|pool| pool.volumes.iter().map(move |volume| (pool, volume)))
+            {
                 let Some(value) = value(volume) else { continue };
-                let (namespace, name) =
-                    volume.claim.as_ref().and_then(|claim| claim.split_once('/')).unwrap_or_default();
-                let labels = [
-                    ("claim_namespace", namespace),
-                    ("claim", name),
-                    ("pool", &pool.path.to_string_lossy()),
-                    ("path", &volume.path.to_string_lossy()),
-                ];
+                let labels = volume_labels(volume.claim.as_deref(), &pool.path, &volume.path);
                 gauge.encode_family(&labels)?.encode_gauge(&signed(value))?;
+            }
+        }
+        self.encode_health(&mut encoder)
+    }
+}
+
+impl Gauges {
+    fn encode_health(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let help = "Whether the pool's filesystem refuses writes.";
+        let mut gauge = encoder.encode_descriptor("homelab_csi_pool_read_only", help, None, MetricType::Gauge)?;
+        for pool in &self.health {
+            let is_read_only = pool.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::ReadOnly);
+            gauge.encode_family(&[("pool", &*pool.path.to_string_lossy())])?.encode_gauge(&i64::from(is_read_only))?;
+        }
+
+        let help = "Whether the driver has just seen the data of the claim's volume.";
+        let mut gauge = encoder.encode_descriptor("homelab_csi_volume_healthy", help, None, MetricType::Gauge)?;
+        let recorded = self.health.iter().filter(|_| self.claimed.is_none()).flat_map(|pool| &pool.volumes);
+        let recorded = recorded.map(|(handle, volume)| (volume.claim.as_deref(), handle, &volume.path));
+        let claimed = self.claimed.iter().flat_map(|all| all.iter()).map(|it| (Some(&*it.claim), &it.handle, &it.path));
+        for (claim, handle, path) in claimed.chain(recorded) {
+            let verdict = Verdict::of(&self.health, handle, path);
+            if verdict != Verdict::Unchecked {
+                let pool = self.health.iter().map(|pool| &*pool.path).find(|pool| path.starts_with(pool));
+                let labels = volume_labels(claim, pool.unwrap_or(Path::new("")), path);
+                gauge.encode_family(&labels)?.encode_gauge(&i64::from(verdict == Verdict::Seen))?;
             }
         }
         Ok(())
     }
+}
+
+fn volume_labels(claim: Option<&str>, pool: &Path, path: &Path) -> [(&'static str, String); 4] {
+    let (namespace, name) = claim.and_then(|claim| claim.split_once('/')).unwrap_or_default();
+    let [pool, path] = [pool, path].map(|path| path.display().to_string());
+    [("claim_namespace", namespace.into()), ("claim", name.into()), ("pool", pool), ("path", path)]
 }
 
 /// Caps a value at the largest signed number, because a larger one would fail the whole scrape.

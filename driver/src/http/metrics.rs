@@ -1,6 +1,6 @@
-//! `/metrics` for Prometheus, and the same figures of pools and volumes as JSON for the status.
+//! `/metrics` for Prometheus, and the same facts of pools and volumes as JSON for the status.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -9,65 +9,83 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use homelab_api::driver::{NodeUsage, PoolUsage, USAGE_PATH};
+use homelab_api::driver::{Fault, FaultKind, NodeUsage, PoolHealth, PoolUsage, USAGE_PATH};
 use prometheus_client::{encoding::text, registry::Registry};
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, task::spawn_blocking, time::timeout};
 
-use super::{Calls, gauges::Gauges};
-use crate::store::{Meter, Store};
+use super::{Calls, Claims, gauges::Gauges};
+use crate::store::{Meter, Reading, Store};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-/// How long a reading may take. It is half of Prometheus's default timeout, so that the calls are still reported while
-/// a disk hangs.
-const TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a reading may take. It is less than the status and Prometheus wait, so that a disk which hangs is reported
+/// as such, and not as a driver that does not answer.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(4);
 
 struct Metrics {
     calls: Calls,
-    store: Arc<Store>,
-    /// The meter is locked for as long as a reading takes, so that requests cannot pile up as threads.
-    meter: Arc<Mutex<Meter>>,
+    claims: Option<Claims>,
+    /// A meter is locked for as long as its reading takes, so that requests cannot pile up as threads.
+    meters: Vec<(PathBuf, Arc<Mutex<Meter>>)>,
 }
 
-pub fn router(calls: Calls, store: Arc<Store>) -> Router {
-    let metrics = Arc::new(Metrics { calls, store, meter: Arc::default() });
+pub fn router(calls: Calls, store: &Arc<Store>, claims: Option<Claims>) -> Router {
+    let meters = Meter::all(store).map(|(path, meter)| (path, Arc::new(Mutex::new(meter)))).collect();
+    let metrics = Arc::new(Metrics { calls, claims, meters });
     Router::new().route("/metrics", get(scrape)).route(USAGE_PATH, get(usage)).with_state(metrics)
 }
 
 async fn scrape(State(metrics): State<Arc<Metrics>>) -> Response {
-    reply(OPEN_METRICS, metrics.read(Metrics::encode).await.ok())
+    // The claims are listed first, so that a volume which is made meanwhile is not taken for one without data.
+    let claimed = match &metrics.claims {
+        Some(claims) => claims.list().await,
+        None => None,
+    };
+    let (usage, health) = metrics.read().await;
+    reply(OPEN_METRICS, move || metrics.encode(Gauges { usage, health, claimed }).ok()).await
 }
 
 async fn usage(State(metrics): State<Arc<Metrics>>) -> Response {
-    let version = env!("CARGO_PKG_VERSION");
-    let encoded = metrics.read(move |_, pools| serde_json::to_string(&NodeUsage { version: version.into(), pools }));
-    reply("application/json", encoded.await.ok())
+    let (pools, health) = metrics.read().await;
+    let usage = NodeUsage { version: env!("CARGO_PKG_VERSION").into(), pools, health: Some(health) };
+    reply("application/json", move || serde_json::to_string(&usage).ok()).await
 }
 
-fn reply(content_type: &'static str, text: Option<String>) -> Response {
-    match text {
-        Some(text) => ([(CONTENT_TYPE, content_type)], text).into_response(),
-        None => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+/// Encodes on a blocking thread, because thousands of volumes would hold up the CSI calls.
+async fn reply(content_type: &'static str, encode: impl FnOnce() -> Option<String> + Send + 'static) -> Response {
+    match spawn_blocking(encode).await {
+        Ok(Some(text)) => ([(CONTENT_TYPE, content_type)], text).into_response(),
+        _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
 
 impl Metrics {
-    /// Measures the pools and encodes the result, on a blocking thread. If that takes too long, every pool is down.
-    async fn read<T: Send + 'static>(
-        self: Arc<Self>,
-        encode: impl Fn(&Self, Vec<PoolUsage>) -> T + Copy + Send + Sync + 'static,
-    ) -> T {
-        let full = async {
-            let (mut meter, metrics) = (self.meter.clone().lock_owned().await, self.clone());
-            tokio::task::spawn_blocking(move || encode(&metrics, meter.read(&metrics.store))).await.ok()
+    /// Reads all pools at once, each on a thread of its own.
+    async fn read(&self) -> (Vec<PoolUsage>, Vec<PoolHealth>) {
+        let start = |meter: Arc<Mutex<Meter>>| {
+            tokio::spawn(timeout(TIMEOUT, async move {
+                let mut meter = meter.lock_owned().await;
+                spawn_blocking(move || meter.read()).await
+            }))
         };
-        let encoded = tokio::time::timeout(TIMEOUT, full).await.ok().flatten();
-        encoded.unwrap_or_else(|| encode(&self, Meter::all_down(&self.store)))
+        let tasks: Vec<_> = self.meters.iter().map(|(path, meter)| (path, start(meter.clone()))).collect();
+        let mut readings = Vec::new();
+        for (path, task) in tasks {
+            readings.push(match task.await {
+                Ok(Ok(Ok(reading))) => reading,
+                Ok(Err(_)) => {
+                    let why = format!("its disk has not answered for {} s", TIMEOUT.as_secs());
+                    Reading::down(path, Fault::new(FaultKind::Hung, why))
+                }
+                Ok(Ok(Err(cause))) | Err(cause) => Reading::down(path, Fault::new(FaultKind::Other, cause)),
+            });
+        }
+        readings.into_iter().map(|reading| (reading.usage, reading.health)).unzip()
     }
 
-    fn encode(&self, readings: Vec<PoolUsage>) -> Result<String, fmt::Error> {
+    fn encode(&self, gauges: Gauges) -> Result<String, fmt::Error> {
         let (mut registry, mut encoded) = (Registry::default(), String::new());
         self.calls.register(&mut registry);
-        registry.register_collector(Box::new(Gauges(readings)));
+        registry.register_collector(Box::new(gauges));
         text::encode(&mut encoded, &registry).map(|()| encoded)
     }
 }

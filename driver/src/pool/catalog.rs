@@ -79,7 +79,7 @@ pub(super) fn read(dir: &Dir, key: Key) -> Result<Option<Record>> {
     }
 }
 
-fn recorded_in(dir: &Dir) -> Result<HashSet<Key>> {
+pub(super) fn recorded_in(dir: &Dir) -> Result<HashSet<Key>> {
     Ok(dir.names()?.iter().filter_map(|name| name.to_str()?.strip_suffix(".json")?.parse().ok()).collect())
 }
 

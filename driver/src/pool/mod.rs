@@ -17,6 +17,7 @@ pub mod deleting;
 mod draft;
 pub mod format;
 mod inventory;
+mod listing;
 mod lock;
 mod peers;
 mod pending;

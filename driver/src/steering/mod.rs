@@ -10,9 +10,11 @@
 
 mod choice;
 mod cluster;
+mod lost_claims;
 mod ownership;
 mod report;
 mod reporter;
+mod snapshots;
 
 use std::{collections::BTreeSet, sync::Arc};
 

@@ -6,10 +6,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Config, watchdog::Watchdog};
+use super::{Config, Note, watchdog::Watchdog};
 use crate::{
     backend::Counter,
     error::{Error, Result},
@@ -45,14 +44,6 @@ struct State {
     real_path: Option<PathBuf>,
     /// The claims for which data waited when the pool was last looked at.
     awaited: Vec<Claim>,
-}
-
-/// The note of which pool was at a path. It is kept outside the pool, because that is the only way to tell a disk that
-/// is not mounted from a new one.
-#[derive(Serialize, Deserialize)]
-struct Note {
-    path: PathBuf,
-    id: Uuid,
 }
 
 impl ConfiguredPool {
@@ -103,6 +94,10 @@ impl ConfiguredPool {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn notes(&self) -> Option<&Dir> {
+        self.notes.as_deref()
     }
 
     /// The pool that is at the path right now. A disk that is mounted late is picked up here.
@@ -160,8 +155,7 @@ impl ConfiguredPool {
     }
 
     fn open(&self, seen: Option<Uuid>) -> Result<ServedPool> {
-        let name =
-            format!("pool-{}.json", Uuid::new_v5(&Uuid::NAMESPACE_URL, self.path.as_os_str().as_encoded_bytes()));
+        let name = Note::file_name(&self.path);
         let expected = match &self.notes {
             Some(notes) => format::load::<Note>(notes, &name)?.map(|note| note.id),
             None => seen,
@@ -177,7 +171,8 @@ impl ConfiguredPool {
                 return Err(Error::Refused(format!(
                     "pool {} is not available: its {RESERVED} directory {problem}. Is the disk mounted? \
                      If it was mounted late, restart the driver's pod. \
-                     To use what is there as a new pool, {cure}",
+                     If it is gone for good, mount its replacement and run kubectl homelab forget {expected}. \
+                     Without a cluster, {cure}",
                     self.path.display()
                 )));
             }

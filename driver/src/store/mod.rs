@@ -64,9 +64,11 @@ mod delete;
 mod deliver;
 mod discard;
 mod dispatch;
+pub mod health;
 mod install;
 mod maintenance;
 mod mounted;
+mod note;
 mod provision;
 mod publish;
 mod query;
@@ -89,9 +91,10 @@ pub use deliver::{Content, check_can_receive, deliver, deliver_copy, restore_fro
 pub use discard::{trash_kept, trash_waiting};
 pub use dispatch::Route;
 pub use mounted::Stats;
+pub use note::Note;
 pub use query::Volume;
 pub use state::state_of;
-pub use usage::Meter;
+pub use usage::{Meter, Reading};
 
 use self::{configured_pool::ConfiguredPool, dispatch::Threads};
 use crate::{

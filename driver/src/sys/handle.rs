@@ -34,6 +34,12 @@ pub struct Identity {
     subvolume: Option<u64>,
 }
 
+impl Identity {
+    pub fn born(&self) -> Option<(i64, u32)> {
+        self.born
+    }
+}
+
 /// The size and use of a filesystem or a volume, in bytes or in inodes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Space {
@@ -159,6 +165,10 @@ impl Handle {
             Space { total: bytes(stat.f_blocks), used: bytes(used), available: bytes(stat.f_bavail) },
             Space { total: stat.f_files, used: stat.f_files.saturating_sub(stat.f_ffree), available: stat.f_ffree },
         ])
+    }
+
+    pub fn is_mounted_read_only(&self) -> Result<bool> {
+        Ok(self.statvfs()?.f_flag.contains(fs::StatVfsMountFlags::RDONLY))
     }
 
     pub(super) fn statvfs(&self) -> Result<fs::StatVfs> {

@@ -45,10 +45,10 @@ function describe({ kind, name, state, detail, usage, cause, backup, children })
 const list = (nodes) => element("ul", "", nodes.map((node) => element("li", "", describe(node))));
 const section = (title, nodes) => nodes.length > 0 && element("section", "", element("h2", "", title), list(nodes));
 
-const pool = ({ node, path, up, usage, trashBytes }) => ({
+const pool = ({ node, path, state, usage, trashBytes }) => ({
   kind: node,
   name: path,
-  state: up ? "Ready" : "Stalled",
+  state,
   detail: trashBytes > 0 && `${size(trashBytes)} in the trash`,
   usage,
 });

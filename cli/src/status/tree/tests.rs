@@ -1,13 +1,11 @@
 use homelab_api::{
-    ApiKind,
     kinds::{
         Kind, authentik_client::AuthentikClient, authentik_server::AuthentikServer, environment::Environment,
         generate_secret::GenerateSecret, http_service::HttpService, postgres_cluster::PostgresCluster,
-        postgres_database::PostgresDatabase,
+        postgres_database::PostgresDatabase, redis_server::RedisServer,
     },
     summary::Place,
 };
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::{Value, from_value, json};
 
 use super::*;
@@ -202,4 +200,44 @@ fn a_namespace_is_shown_alone_with_causes_from_anywhere() {
     assert_eq!(text::render(&narrowed("photos"), false), expected);
     assert!(narrowed("films").healthy && !narrowed("home").healthy);
     assert!(narrowed("empty").environments.is_empty());
+}
+
+#[test]
+fn what_stands_on_a_volume_in_doubt_is_not_ticked() {
+    let with = |name: &str, state| {
+        let mut items = vec![
+            home(),
+            cluster(json!({})),
+            claim("home/pg-pg-0", "home-retain"),
+            made_by("PostgresCluster", "pg", claim("home/pg-backups", "home-retain")),
+            made_by("Environment", "home", object::<RedisServer>("home/redis", json!({}))),
+            made_by("RedisServer", "redis", claim("home/redis-data", "home-retain")),
+            claim("homelab/data-homelab-keyring-0", "homelab-keyring"),
+            object::<PostgresDatabase>("photos/db", json!({"cluster": "home/pg"})),
+            object::<HttpService>("photos/web", json!({"environment": "home/home"})),
+        ];
+        let claim = items.iter_mut().find(|item| item.name().name == name).unwrap();
+        (claim.state, claim.data_in_doubt, claim.causes) = (state, true, vec!["no data".into()]);
+        let readings = Readings { namespace: "homelab".into(), ..Readings::default() };
+        build(&Facts { items, readings, problems: vec![] }, &View::default())
+    };
+    fn unticked(nodes: &[Node], state: State) -> Vec<&str> {
+        let is_hit = |node: &Node| node.state == Some(state) && node.cause.as_ref().unwrap().message == "no data";
+        let each = nodes
+            .iter()
+            .map(|node| is_hit(node).then_some(&*node.name).into_iter().chain(unticked(&node.children, state)));
+        each.flatten().collect()
+    }
+    for state in [State::Stalled, State::Unknown] {
+        assert_eq!(unticked(&with("pg-pg-0", state).environments, state), ["home", "pg", "pg-pg-0", "db"]);
+        assert_eq!(unticked(&with("pg-backups", state).environments, state), ["home", "pg", "pg-backups"]);
+        assert_eq!(unticked(&with("redis-data", state).environments, state), ["home", "redis", "redis-data"]);
+    }
+    let unknown = with("pg-pg-0", State::Unknown);
+    assert_eq!((unknown.healthy, &*unknown.summary), (false, "The state of 4 of 9 is unknown"));
+    assert!(text::render(&unknown, false).starts_with("? Environment home/home"));
+    assert_eq!(
+        with("data-homelab-keyring-0", State::Stalled).problems,
+        ["The keyring cannot keep credentials: no data"]
+    );
 }

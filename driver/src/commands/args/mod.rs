@@ -8,7 +8,7 @@ use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, builder::NonEmptyStri
 use homelab_api::driver::DEFAULT_NAME;
 pub use pools::*;
 
-use crate::model::Reserve;
+use crate::model::{Claim, Reserve};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -60,7 +60,7 @@ pub enum Command {
     Import(ImportArgs),
     /// Move or copy a directory into a pool, for the next claim of a name to adopt
     TakeIn(TakeInArgs),
-    /// Give up on a node or a pool that is gone for good. Run it in any of the driver's pods. Touches no data
+    /// Give up on a node or a pool that is gone for good. For a node that runs, run it in that node's pod. Touches no data
     Forget(ForgetArgs),
     /// Print a script that completes these commands in a shell
     Completions {
@@ -74,9 +74,26 @@ pub enum Command {
 
 #[derive(Debug, Args)]
 pub struct ForgetArgs {
-    /// A node, whose PersistentVolumes are removed too, or a pool's id as an Event gives it
+    /// A node that is gone or has lost data, or the id of a pool
     #[arg(value_name = "NODE|POOL-ID", value_parser = node_or_pool)]
     pub what: String,
+    /// Give up only the node's pool at this path
+    #[arg(long, value_name = "DIR")]
+    pub only_pool: Option<PathBuf>,
+    /// Give up only this claim's volume
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pub claim: Option<Claim>,
+    /// Only list what would be given up
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Print that list as JSON
+    #[arg(long, requires = "dry_run")]
+    pub json: bool,
+    #[command(flatten)]
+    pub pools: Pools,
+    /// The name of the node that this runs on
+    #[arg(long, value_name = "NAME", env = "HOMELAB_NODE")]
+    pub node_id: Option<String>,
     /// The provisioner name that StorageClasses use
     #[arg(long, value_name = "NAME", env = "HOMELAB_DRIVER_NAME", default_value = DEFAULT_NAME, value_parser = driver_name)]
     pub driver_name: String,

@@ -22,6 +22,9 @@ pub struct Pools {
         global = true
     )]
     pub pools: Vec<PathBuf>,
+    /// Where the driver keeps its note of each pool, by which a pool that is away is told from a new one
+    #[arg(long, value_name = "DIR", env = "HOMELAB_STATE_DIR", global = true)]
+    pub state_dir: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
@@ -47,6 +50,9 @@ pub struct DoctorArgs {
 pub struct PoolsArgs {
     #[command(flatten)]
     pub pools: Pools,
+    /// Also look whether each claim's data is there, and add what is wrong to the JSON
+    #[arg(long, requires = "json")]
+    pub check: bool,
     /// Print JSON, with sizes in bytes
     #[arg(long)]
     pub json: bool,

@@ -1,0 +1,236 @@
+//! Deletes the claims that have lost their volumes, with their pods, and makes the claims again.
+//!
+//! Their PersistentVolumes are gone by then, so deleting them reaches no disk, whatever their class.
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use anyhow::{Result, bail};
+use homelab_api::labels::OWNER_KIND;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{DeleteParams, ListParams, ObjectMeta, PostParams, Preconditions},
+};
+use tokio::time::{Instant, sleep};
+
+use crate::{names::FullName, session::Session, terminal};
+
+const POLL: Duration = Duration::from_millis(500);
+/// How long a pod may outlast its grace period before it is deleted by force. Its containers have been killed by then.
+const SLACK: Duration = Duration::from_secs(10);
+/// How long a claim may outlast its last pod.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A claim that is to be deleted.
+pub struct Doomed {
+    name: FullName,
+    claim: PersistentVolumeClaim,
+    pods: Vec<String>,
+}
+
+/// What becomes of a claim's name once the claim is deleted.
+#[derive(Debug, PartialEq)]
+enum Successor {
+    Copy(Box<PersistentVolumeClaim>),
+    /// Whatever made the claim makes it again.
+    ByOwner,
+    /// It is not made again, for this reason.
+    None(&'static str),
+}
+
+impl fmt::Display for Doomed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.name)?;
+        if !self.pods.is_empty() {
+            write!(f, ", with pod {}", self.pods.join(", "))?;
+        }
+        if let Successor::None(why) = successor(&self.claim) { write!(f, " (not made again: {why})") } else { Ok(()) }
+    }
+}
+
+/// Reads the claims that are still bound to these volumes. A newer claim of the same name is left alone.
+pub async fn find(session: &Session, lost: &[(FullName, &str, &str)]) -> Result<Vec<Doomed>> {
+    let mut found = Vec::new();
+    for (name, volume, _) in lost {
+        let claim = session.installation.request(claims(session, name).get_opt(&name.name)).await?;
+        let has_volume = |claim: &PersistentVolumeClaim| {
+            claim.spec.as_ref().is_some_and(|spec| spec.volume_name.as_deref() == Some(volume))
+        };
+        if let Some(claim) = claim.filter(has_volume) {
+            let pods = holders(session, name).await?.iter().map(ResourceExt::name_any).collect();
+            found.push(Doomed { name: name.clone(), claim, pods });
+        }
+    }
+    found.sort_by_key(|doomed| doomed.name.to_string());
+    Ok(found)
+}
+
+/// `answers` says whether a node is there to stop its pods.
+pub async fn make_again(session: &Session, doomed: &[Doomed], answers: impl Fn(&str) -> bool) -> Result<()> {
+    // All claims go first. No pod can be placed on a claim that is being deleted.
+    for Doomed { name, claim, .. } in doomed {
+        delete(session, &claims(session, name), claim, DeleteParams::default()).await?;
+    }
+    let (mut left, mut deadlines, mut last_pod) = (Vec::from_iter(doomed), BTreeMap::new(), Instant::now());
+    while !left.is_empty() {
+        for doomed in std::mem::take(&mut left) {
+            let Doomed { name, claim, .. } = doomed;
+            // The pods are listed before the claim is read, so that none of them can be a pod of its successor.
+            let pods = holders(session, name).await?;
+            let live = session.installation.request(claims(session, name).get_opt(&name.name)).await?;
+            if live.is_none_or(|live| live.uid() != claim.uid()) {
+                succeed(session, doomed).await?;
+                continue;
+            }
+            left.push(doomed);
+            for pod in pods {
+                let (api, spec) =
+                    (Api::namespaced(session.client.clone(), &name.namespace), pod.spec.clone().unwrap_or_default());
+                let is_up = spec.node_name.as_deref().is_some_and(&answers);
+                let grace = spec.termination_grace_period_seconds.and_then(|it| it.try_into().ok()).unwrap_or(30u32);
+                if let Some(deadline) = deadlines.get(&pod.uid()) {
+                    if Instant::now() > *deadline {
+                        delete(session, &api, &pod, DeleteParams::default().grace_period(0)).await?;
+                    }
+                } else {
+                    let wait = if is_up { Duration::from_secs(grace.into()) + SLACK } else { Duration::ZERO };
+                    deadlines.insert(pod.uid(), Instant::now() + wait);
+                    last_pod = last_pod.max(Instant::now() + wait);
+                    delete(session, &api, &pod, DeleteParams::default()).await?;
+                    let again = if pod.owner_references().is_empty() { " Nothing makes it again." } else { "" };
+                    terminal::say(format_args!("Deleted pod {}/{}.{again}", name.namespace, pod.name_any()))?;
+                }
+            }
+        }
+        if !left.is_empty() && Instant::now() > last_pod + PATIENCE {
+            let names = left.iter().map(|doomed| doomed.name.to_string()).collect::<Vec<_>>().join(", ");
+            bail!("these claims do not go away: {names}. kubectl homelab status says why. Apply them once they have");
+        }
+        sleep(POLL).await;
+    }
+    if doomed.is_empty() {
+        return Ok(());
+    }
+    terminal::say("A claim whose data is gone may wait for your choice. kubectl homelab status shows which do.")
+}
+
+async fn succeed(session: &Session, Doomed { name, claim, .. }: &Doomed) -> Result<()> {
+    match successor(claim) {
+        Successor::Copy(copy) => {
+            let create = async {
+                match claims(session, name).create(&PostParams::default(), &copy).await {
+                    // A StatefulSet was quicker.
+                    Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+                    made => made.map(drop),
+                }
+            };
+            match session.installation.request(create).await {
+                Ok(()) => terminal::say(format_args!("Made claim {name} again.")),
+                Err(why) => {
+                    terminal::say(format_args!("Deleted claim {name}. Apply it again, since that failed: {why}"))
+                }
+            }
+        }
+        Successor::ByOwner => terminal::say(format_args!("Deleted claim {name}. Its owner makes it again.")),
+        Successor::None(why) => terminal::say(format_args!("Deleted claim {name}. It was not made again: {why}.")),
+    }
+}
+
+fn successor(claim: &PersistentVolumeClaim) -> Successor {
+    let spec = claim.spec.clone().unwrap_or_default();
+    if claim.metadata.deletion_timestamp.is_some() {
+        return Successor::None("it was being deleted already");
+    } else if !claim.owner_references().is_empty() || claim.labels().contains_key(OWNER_KIND) {
+        return Successor::ByOwner;
+    } else if spec.data_source.is_some() || spec.data_source_ref.is_some() {
+        return Successor::None("its dataSource would fill it with older data");
+    } else if spec.selector.is_some() || !claim.annotations().contains_key("pv.kubernetes.io/bound-by-controller") {
+        return Successor::None("it asks for a particular PersistentVolume");
+    }
+    // What Kubernetes noted of the old volume must not pass to the new claim, and nor must an earlier choice of data.
+    let mut annotations = claim.annotations().clone();
+    annotations.retain(|key, _| match key.split_once('/') {
+        Some(("pv.kubernetes.io" | "volume.kubernetes.io", _)) => false,
+        Some(("volume.beta.kubernetes.io", name)) => name == "storage-class",
+        Some(("homelab.mortenolsen.pro", name)) => name.starts_with("backup"),
+        _ => true,
+    });
+    let ObjectMeta { name, namespace, labels, .. } = claim.metadata.clone();
+    Successor::Copy(Box::new(PersistentVolumeClaim {
+        metadata: ObjectMeta { name, namespace, labels, annotations: Some(annotations), ..ObjectMeta::default() },
+        spec: Some(PersistentVolumeClaimSpec { volume_name: None, ..spec }),
+        status: None,
+    }))
+}
+
+fn claims(session: &Session, name: &FullName) -> Api<PersistentVolumeClaim> {
+    Api::namespaced(session.client.clone(), &name.namespace)
+}
+
+/// The pods that keep a claim from going. A pod without a node does not, and will use the new claim.
+async fn holders(session: &Session, claim: &FullName) -> Result<Vec<Pod>> {
+    let api = Api::<Pod>::namespaced(session.client.clone(), &claim.namespace);
+    let mut pods = session.installation.request(api.list(&ListParams::default())).await?.items;
+    pods.retain(|pod| {
+        let mut volumes =
+            pod.spec.iter().filter(|spec| spec.node_name.is_some()).flat_map(|spec| &spec.volumes).flatten();
+        volumes.any(|volume| match &volume.persistent_volume_claim {
+            Some(source) => source.claim_name == claim.name,
+            None => volume.ephemeral.is_some() && format!("{}-{}", pod.name_any(), volume.name) == claim.name,
+        })
+    });
+    Ok(pods)
+}
+
+/// Deletes this very object, if it is still there.
+async fn delete<K>(session: &Session, api: &Api<K>, object: &K, params: DeleteParams) -> Result<()>
+where
+    K: Resource + Clone + fmt::Debug + serde::de::DeserializeOwned,
+{
+    let params = params.preconditions(Preconditions { uid: object.uid(), resource_version: None });
+    let request = async {
+        match api.delete(&object.name_any(), &params).await {
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(()),
+            deleted => deleted.map(drop),
+        }
+    };
+    session.installation.request(request).await
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn of(change: impl FnOnce(&mut Value)) -> Successor {
+        let annotations = json!({
+            "pv.kubernetes.io/bound-by-controller": "yes", "volume.kubernetes.io/selected-node": "a", "mine": "1",
+            "homelab.mortenolsen.pro/node": "a", "homelab.mortenolsen.pro/backup": "false",
+        });
+        let meta = json!({"name": "c", "uid": "u", "labels": {"app": "x"}, "annotations": annotations});
+        let mut claim = json!({"metadata": meta, "spec": {"storageClassName": "homelab", "volumeName": "pv"}});
+        change(&mut claim);
+        successor(&from_value(claim).unwrap())
+    }
+
+    #[test]
+    fn a_new_claim_keeps_what_its_author_wrote_and_nothing_of_the_old_volume() {
+        let annotations = json!({"mine": "1", "homelab.mortenolsen.pro/backup": "false"});
+        let meta = json!({"name": "c", "labels": {"app": "x"}, "annotations": annotations});
+        let expected = from_value(json!({"metadata": meta, "spec": {"storageClassName": "homelab"}})).unwrap();
+        assert_eq!(of(|_| ()), Successor::Copy(expected));
+    }
+
+    #[test]
+    fn a_claim_is_not_copied_where_that_would_be_wrong() {
+        assert_eq!(of(|it| it["metadata"]["labels"][OWNER_KIND] = json!("RedisServer")), Successor::ByOwner);
+        for refused in [
+            of(|it| it["spec"]["dataSource"] = json!({"kind": "VolumeSnapshot", "name": "old"})),
+            of(|it| it["metadata"]["annotations"] = json!({})),
+            of(|it| it["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z")),
+        ] {
+            assert!(matches!(refused, Successor::None(_)), "{refused:?}");
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! What the driver says of a pool or a volume that has lost its data.
+
+use std::net::TcpListener;
+
+use homelab_api::driver::{FaultKind, NodeUsage, PoolHealth, USAGE_PATH, Verdict};
+
+use crate::prelude::*;
+
+fn watched(mut driver: Driver) -> Driver {
+    driver.serve_http();
+    driver.start();
+    driver
+}
+
+fn health(driver: &Driver) -> Vec<PoolHealth> {
+    let reply = driver.get(USAGE_PATH);
+    serde_json::from_str::<NodeUsage>(reply.split_once("\r\n\r\n").unwrap().1).unwrap().health.unwrap()
+}
+
+/// The verdict on a volume, in one word.
+fn verdict(driver: &Driver, volume: &Volume) -> String {
+    match Verdict::of(&health(driver), &volume.volume_id, &data(volume)) {
+        Verdict::Pool(_, fault) | Verdict::Volume(fault) => format!("{:?}", fault.kind),
+        other => format!("{other:?}"),
+    }
+}
+
+fn doctor(driver: &Driver) -> String {
+    driver.ask(&format!("doctor --state-dir {}", driver.path("state").display())).unwrap()
+}
+
+#[tokio::test]
+async fn each_way_of_losing_one_volume_is_told_apart() {
+    let driver = watched(Driver::prepare());
+    let mut volumes = Vec::new();
+    for name in ["well", "removed", "replaced", "damaged", "adopted"] {
+        volumes.push(with_note(&driver, claim(name, &format!("a/{name}"))).await);
+    }
+    let verdicts = || volumes.iter().map(|volume| verdict(&driver, volume)).collect::<Vec<_>>();
+    assert_eq!(verdicts(), ["Seen"; 5]);
+    assert!(!doctor(&driver).contains("problem"));
+
+    fs::remove_dir_all(data(&volumes[1])).unwrap();
+    fs::rename(data(&volumes[2]), driver.path("original")).unwrap();
+    fs::create_dir(data(&volumes[2])).unwrap();
+    fs::write(record_of(&driver, &volumes[3]), "{").unwrap();
+    let successor = driver.create(claim("successor", "a/adopted")).await.unwrap();
+    assert_eq!(verdicts(), ["Seen", "Missing", "Replaced", "Damaged", "NotHeld"]);
+    assert_eq!(verdict(&driver, &successor), "Seen");
+
+    let (metrics, report) = (driver.get("/metrics"), doctor(&driver));
+    for (name, value) in [("well", 1), ("removed", 0), ("replaced", 0)] {
+        let labels = format!(r#"claim="{name}",pool="{0}",path="{0}/a/{name}""#, driver.pool.display());
+        assert_has(&metrics, &format!("homelab_csi_volume_healthy{{claim_namespace=\"a\",{labels}}} {value}\n"));
+    }
+    ["a/removed is missing", "a/replaced was replaced", "is damaged"].iter().for_each(|part| assert_has(&report, part));
+
+    fs::rename(driver.path("original"), data(&volumes[2])).unwrap();
+    assert_eq!(verdict(&driver, &volumes[2]), "Seen");
+}
+
+#[tokio::test]
+async fn a_pool_that_was_copied_to_a_new_disk_is_well_and_one_that_was_erased_is_not() {
+    let mut driver = watched(Driver::prepare());
+    let volume = with_note(&driver, claim("r", "a/b")).await;
+    let id = health(&driver)[0].id.clone().unwrap();
+    driver.stop(Signal::SIGTERM);
+    // Files have the time of the kernel's last tick, and the copy must be younger than its original.
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    fs::rename(&driver.pool, driver.path("old")).unwrap();
+    run(Command::new("cp").arg("-a").arg(driver.path("old")).arg(&driver.pool));
+    driver.start();
+    assert_eq!(verdict(&driver, &volume), "Seen");
+
+    fs::rename(&driver.pool, driver.path("copy")).unwrap();
+    fs::create_dir(&driver.pool).unwrap();
+    assert_eq!(verdict(&driver, &volume), "Away");
+    assert_has(&doctor(&driver), &format!("kubectl homelab forget {id}"));
+    assert_has(&driver.ask("doctor").unwrap(), "is not a pool");
+    assert_eq!(driver.rows(&format!("pools --state-dir {}", driver.path("state").display()))[0]["id"], id);
+    assert_fails(driver.create(claim("r2", "a/c")).await, Code::FailedPrecondition, &format!("forget {id}"));
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn a_pool_that_takes_no_writes_says_so() {
+    let (mut driver, _disk) = Driver::on_disk();
+    driver.stop(Signal::SIGTERM);
+    let driver = watched(driver);
+    let volume = driver.create(claim("r", "a/b")).await.unwrap();
+    for options in ["remount,ro", "remount,bind,ro"] {
+        eventually(|| attempt(Command::new("mount").args(["-o", options]).arg(&driver.pool), ""));
+        assert_eq!(health(&driver)[0].fault.as_ref().unwrap().kind, FaultKind::ReadOnly);
+        assert_eq!(verdict(&driver, &volume), "ReadOnly");
+        let gauge = format!("homelab_csi_pool_read_only{{pool=\"{}\"}} 1\n", driver.pool.display());
+        assert_has(&driver.get("/metrics"), &gauge);
+        assert_has(&doctor(&driver), "its filesystem is read-only");
+        run(Command::new("mount").args(["-o", "remount,rw"]).arg(&driver.pool));
+        assert_eq!(verdict(&driver, &volume), "Seen");
+    }
+}
+
+#[tokio::test]
+async fn a_mount_does_not_blame_another_pool_and_lets_kubelet_keep_its_record() {
+    let mut driver = Driver::prepare();
+    let second = driver.path("second");
+    driver.extra_args.push(format!("--pool={}", second.display()));
+    driver.start();
+    let volume = driver.create(claim("r", "a/b")).await.unwrap();
+    let superseded = driver.create(claim("first", "a/c")).await.unwrap();
+    driver.create(claim("later", "a/c")).await.unwrap();
+    let publish = async |volume: &Volume| driver.publish(volume, "target").await;
+    fs::rename(&second, driver.path("second-away")).unwrap();
+    assert_fails(publish(&superseded).await, Code::FailedPrecondition, &format!("is not in {}", driver.pool.display()));
+    fs::rename(&driver.pool, driver.path("away")).unwrap();
+    let own = format!("pool {} is not available", driver.pool.display());
+    assert_fails(publish(&volume).await, Code::FailedPrecondition, &own);
+
+    // This is what a restart of the node leaves of a mount.
+    fs::create_dir(driver.path("target")).unwrap();
+    assert_fails(publish(&volume).await, Code::Unavailable, &own);
+    driver.unpublish(&volume, "target").await.unwrap();
+    assert!(!driver.path("target").exists());
+}
+
+#[tokio::test]
+async fn in_a_cluster_a_snapshot_without_room_is_refused_for_good() {
+    let mut driver = Driver::plain();
+    let volume = with_note(&driver, claim("r", "a/b")).await;
+    driver.stop(Signal::SIGTERM);
+    // A stand-in for an API server, which never answers.
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let kubeconfig = serde_json::json!({
+        "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test"}}],
+        "clusters": [{"name": "test", "cluster": {"server": format!("http://{}", server.local_addr().unwrap())}}],
+    });
+    fs::write(driver.path("kubeconfig"), kubeconfig.to_string()).unwrap();
+    let mut command = driver.command();
+    command.args(["--steer-claims", "--reserve=900Ti"]).env_clear().env("KUBECONFIG", driver.path("kubeconfig"));
+    driver.start_as(&mut command);
+    assert_fails(driver.snapshot("s", &volume).await, Code::FailedPrecondition, "must keep");
+}

@@ -1,0 +1,206 @@
+//! The status names what is wrong with a claim, a snapshot or a disk, and the command that it gives cures that.
+
+use std::{fs, process::Command};
+
+use crate::prelude::*;
+
+const DRIVER: &str = "homelab-operator-local-path";
+const SPARE: &str = "/data/spare";
+
+/// The exit status and all the output of a command line, which has no terminal to ask on.
+fn shell(line: &str) -> (i32, String) {
+    let path = format!("{}:{}", program("kubectl-homelab").parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let mut command = Command::new("setsid");
+    let output =
+        command.args(["--wait", "bash", "-c", &format!("exec 2>&1; {line}")]).env("PATH", path).output().unwrap();
+    (output.status.code().unwrap(), String::from_utf8_lossy(&output.stdout).into())
+}
+
+#[track_caller]
+fn assert_ends(line: &str, status: i32, parts: &[&str]) {
+    let (found, output) = shell(line);
+    parts.iter().for_each(|part| assert_has(&output, part));
+    assert_eq!(found, status, "{line}: {output}");
+}
+
+fn find(node: &Value, name: &str) -> Option<Value> {
+    let mut below = ["environments", "other", "children"].into_iter().filter_map(|key| node[key].as_array()).flatten();
+    (node["name"] == name).then(|| node.clone()).or_else(|| below.find_map(|child| find(child, name)))
+}
+
+/// Waits for the status to show an object in this state and with this in its cause. Returns the command that the
+/// cause ends with, if there is one.
+#[track_caller]
+fn await_shown(namespace: &Namespace, name: &str, state: &str, part: &str) -> String {
+    eventually(|| {
+        let (_, output) = shell(&format!("kubectl homelab status -o json --request-timeout=2m -n {}", namespace.name));
+        let shown = serde_json::from_str(&output).ok().and_then(|report| find(&report, name)).ok_or(output)?;
+        let cause = shown["cause"]["message"].as_str().unwrap_or_default();
+        let cure = cause.rfind("kubectl ").map_or("", |start| &cause[start..]);
+        if shown["state"] == state && cause.contains(part) { Ok(cure.into()) } else { Err(shown.to_string()) }
+    })
+}
+
+fn snapshot(namespace: &Namespace, name: &str, source: Value) -> String {
+    namespace.apply(&json!({
+        "apiVersion": "snapshot.storage.k8s.io/v1", "kind": "VolumeSnapshot", "metadata": {"name": name},
+        "spec": {"source": source},
+    }));
+    format!("volumesnapshot/{name}")
+}
+
+/// Writes both objects of a snapshot by hand. `node` is what its content is labelled with.
+fn snapshot_by_hand(namespace: &Namespace, name: &str, handle: &str, node: Option<&str>) -> String {
+    let content = format!("{}-{name}", namespace.name);
+    let labels = node.map(|node| json!({homelab_api::driver::SNAPSHOT_NODE_LABEL: node}));
+    namespace.apply(&json!({
+        "apiVersion": "snapshot.storage.k8s.io/v1", "kind": "VolumeSnapshotContent", "metadata": {"name": content, "labels": labels},
+        "spec": {
+            "driver": DRIVER, "deletionPolicy": "Delete", "source": {"snapshotHandle": handle},
+            "volumeSnapshotRef": {"namespace": namespace.name, "name": name},
+        },
+    }));
+    snapshot(namespace, name, json!({"volumeSnapshotContentName": content}))
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn stuck_claims_and_snapshots_are_shown_with_cures_that_work() {
+    let namespace = Namespace::create("stuck");
+    let mut pod = idle_pod("once", "busybox:1", Some("data"));
+    (pod["spec"]["nodeName"], pod["spec"]["restartPolicy"]) = (json!("node1"), json!("Never"));
+    pod["spec"]["containers"][0]["command"] = json!(["true"]);
+    namespace.apply(&claim("data", "homelab", "32Mi"));
+    namespace.apply(&pod);
+    assert_ends(&await_shown(&namespace, "data", "Stalled", "pod once has a nodeName"), 0, &[]);
+    await_shown(&namespace, "data", "Ready", "");
+
+    let taken = snapshot(&namespace, "taken", json!({"persistentVolumeClaimName": "data"}));
+    becomes(true, || namespace.field(&taken, "/status/readyToUse"));
+    let content =
+        format!("volumesnapshotcontent/{}", text(&namespace.field(&taken, "/status/boundVolumeSnapshotContentName")));
+    let (handle, unknown) = (namespace.field(&content, "/status/snapshotHandle"), format!("snap-{}", "0".repeat(32)));
+    let unlabelled = snapshot_by_hand(&namespace, "unlabelled", text(&handle), None);
+    let renamed = snapshot_by_hand(&namespace, "renamed", text(&handle), Some("a-former-name"));
+    let mistyped = snapshot_by_hand(&namespace, "mistyped", &unknown, None);
+    let orphan = snapshot_by_hand(&namespace, "orphan", &unknown, Some("a-lost-node"));
+    let cure = await_shown(&namespace, "mistyped", "Waiting", "no node has been found that has snapshot");
+    assert_ends(&format!("{cure} --wait=false"), 0, &[]);
+    for object in [&*orphan, "volumesnapshotcontent/stuck-orphan"] {
+        becomes(true, || namespace.field(object, "/metadata/finalizers").to_string().contains("bound-protection"));
+    }
+    namespace.kubectl(&["delete", &orphan, "--wait=false"]);
+    await_shown(&namespace, "orphan", "Stalled", "kubectl homelab forget a-lost-node");
+    assert_ends(
+        "kubectl homelab forget a-lost-node --yes --request-timeout=2m",
+        0,
+        &["Removed VolumeSnapshot stuck/orphan"],
+    );
+    [orphan, mistyped].iter().for_each(|snapshot| namespace.await_gone(snapshot));
+    for snapshot in [unlabelled, renamed] {
+        becomes(true, || namespace.field(&snapshot, "/status/readyToUse"));
+    }
+
+    becomes("Succeeded", || namespace.field("pod/once", "/status/phase"));
+    namespace.kubectl(&["delete", "pvc/data", "--wait=false"]);
+    assert_ends(&await_shown(&namespace, "data", "Stalled", "pod once has ended, but still holds it"), 0, &[]);
+    namespace.await_gone("pvc/data");
+}
+
+fn on_node1(line: &str) -> String {
+    script("cluster", "node", &["1", "sh", "-ec", line])
+}
+
+/// The disk is a second pool, so that the other tests' data is left alone.
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn alone_a_disk_that_fills_and_is_erased_is_shown_and_replaced_by_one_command() {
+    let (home, namespace) = (Namespace::existing("homelab"), Namespace::create("erased"));
+    on_node1(&format!(
+        "mkdir {SPARE}; truncate -s 64M {SPARE}.img; mkfs.ext4 -q -I 256 {SPARE}.img; mount -o loop {SPARE}.img {SPARE}"
+    ));
+    set_values(&format!("storage.extraPools={{{SPARE}}},storage.poolReserves.{SPARE}=1Mi"));
+    let node1 = json!([{"matchLabelExpressions": [{"key": homelab_api::driver::TOPOLOGY_LABEL, "values": ["node1"]}]}]);
+    namespace.apply(&json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "erased"}, "provisioner": DRIVER,
+        "parameters": {"storageLocation": SPARE}, "volumeBindingMode": "WaitForFirstConsumer", "allowedTopologies": node1,
+    }));
+    namespace.apply(&resource("RedisServer", "cache", json!({"persistence": {"storageClass": "erased"}})));
+    let pod = |name| preferring("node1", idle_pod(name, "busybox:1", Some(name)));
+    for (name, class) in [("files", "erased"), ("other", "erased"), ("safe", "homelab")] {
+        namespace.apply(&claim(name, class, "48Mi"));
+        namespace.apply(&pod(name));
+    }
+    namespace.kubectl(&["wait", "pod/files", "pod/other", "pod/safe", "--for=condition=Ready", "--timeout=2m"]);
+    await_shown(&namespace, "cache", "Ready", "");
+
+    let kept = snapshot(&namespace, "kept", json!({"persistentVolumeClaimName": "other"}));
+    becomes(true, || namespace.field(&kept, "/status/readyToUse"));
+    namespace.exec("files", &["dd", "if=/dev/zero", "of=/data/big", "bs=1M", "count=32", "conv=fsync"]).unwrap();
+    let refused = snapshot(&namespace, "refused", json!({"persistentVolumeClaimName": "files"}));
+    assert_ends(&format!("{} --wait=false", await_shown(&namespace, "refused", "Waiting", "must keep")), 0, &[]);
+    namespace.await_gone(&refused);
+
+    namespace.delete("pod/other");
+    namespace.kubectl(&["cordon", "node1"]);
+    namespace.apply(&pod("other"));
+    assert_ends(&await_shown(&namespace, "other", "Stalled", "node1, which is cordoned"), 0, &[]);
+    namespace.await_ready("pod/other");
+
+    let marker = on_node1(&format!("cat {SPARE}/.homelab/pool.json"));
+    let id = serde_json::from_str::<Value>(&marker).unwrap()["id"].clone();
+    assert_ends(&format!("kubectl homelab forget {} --yes", text(&id)), 1, &["is not lost"]);
+    assert_ends(&format!("kubectl homelab forget node1 --pool {SPARE} --yes"), 1, &["has lost nothing"]);
+    on_node1(&format!("rm -r {SPARE}/erased/files"));
+    await_shown(&namespace, "files", "Stalled", "/erased/files is missing");
+    await_shown(&namespace, "other", "Ready", "");
+    assert_ends("kubectl homelab doctor --node node1", 3, &["/erased/files is missing"]);
+
+    on_node1(&format!("find {SPARE} -mindepth 1 -maxdepth 1 -exec mv -t {} {{}} +", old_disk().display()));
+    let cure = await_shown(&namespace, "cache", "Stalled", "its pool /data/spare on node1 cannot be used");
+    await_shown(&namespace, "safe", "Ready", "");
+    for command in ["doctor", "volumes -A"] {
+        assert_ends(&format!("kubectl homelab {command}"), 3, &[SPARE, "is away", &cure]);
+    }
+    let driver = ["get", "pods", "-l", homelab_api::driver::POD_SELECTOR, "--field-selector=spec.nodeName=node1"];
+    let driver = home.kubectl(&[&driver[..], &["--output=jsonpath={.items[0].metadata.name}"]].concat());
+    let metrics =
+        home.kubectl(&["get", "--raw", &format!("/api/v1/namespaces/homelab/pods/{driver}:9808/proxy/metrics")]);
+    let labels = format!(r#"claim_namespace="erased",claim="other",pool="{SPARE}",path="{SPARE}/erased/other""#);
+    assert_has(&metrics, &format!("homelab_csi_volume_healthy{{{labels}}} 0"));
+
+    let (old, safe) = (namespace.uid("pvc/other"), namespace.uid("pod/safe"));
+    assert_ends(
+        &cure,
+        1,
+        &[text(&id), "claim erased/cache-redis", "erased/other, with pod other", "erased/kept", "--yes"],
+    );
+    assert_eq!(namespace.field("pvc/other", "/status/phase"), "Bound");
+    assert_ends(&format!("{cure} --yes"), 0, &["Made claim erased/other again", "Deleted pod erased/other"]);
+    assert_ne!(namespace.uid("pvc/other"), old);
+    assert_eq!(namespace.uid("pod/safe"), safe);
+    namespace.await_gone(&kept);
+    namespace.apply(&claim("new", "erased", "8Mi"));
+    start(&namespace, &pod("new"));
+    await_shown(&namespace, "new", "Ready", "");
+
+    // The old disk turns up. It is not taken for the new one, and nothing on it is deleted.
+    namespace.kubectl(&["delete", "redisserver/cache", "pod/new", "pod/safe"]);
+    on_node1(&format!("mv {SPARE}/.homelab {SPARE}/.new; cp -a {}/. {SPARE}", old_disk().display()));
+    await_shown(&namespace, "new", "Stalled", "a different pool is in its place");
+    namespace.kubectl(&["delete", "pvc", "--all", "--wait=false"]);
+
+    // A pool that leaves the chart's values is lost to its node in the same way, and only its report still names it.
+    set_values(&format!("storage.extraPools=null,storage.poolReserves.{SPARE}=null"));
+    for node in ["node1", "node2"] {
+        assert_ends("kubectl homelab status", 3, &[&format!("Node {node} no longer has the pool")]);
+        assert_ends(&format!("kubectl homelab forget {node} --pool {SPARE} --yes"), 0, &["Forgot pool"]);
+    }
+    on_node1(&format!("test -d {SPARE}/erased/other; umount -l {SPARE}"));
+}
+
+fn old_disk() -> std::path::PathBuf {
+    let path = directory().join("old-disk");
+    fs::create_dir_all(&path).unwrap();
+    path
+}
