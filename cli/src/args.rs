@@ -3,7 +3,7 @@
 use clap::{Parser, Subcommand};
 
 use crate::{
-    commands::{dumps, export, forget, import, keyring, snapshots, status, trash, volumes},
+    commands::{choose, dumps, export, forget, import, keyring, new_pool_id, snapshots, status, trash, volumes},
     migrate::MigrateArgs,
     session::{Listing, OnNode, Options},
 };
@@ -49,6 +49,10 @@ pub enum Command {
     Doctor(OnNode),
     /// Give up on a node or a disk that is gone for good, and make its claims again. No data is touched
     Forget(forget::Args),
+    /// Say which copy of its data a waiting claim is to get, or that it is to start empty
+    Choose(choose::Args),
+    /// Give a pool that is a copy of another, such as a cloned disk, an id of its own
+    NewPoolId(new_pool_id::Args),
     /// List, export, import and forget the credentials that outlive the cluster
     Keyring(keyring::Args),
     /// Take over the volumes, objects and Secrets of the original operator, or claims of k3s's local-path

@@ -10,6 +10,7 @@ mod rows;
 mod size;
 mod snapshot;
 mod usage;
+mod word;
 
 pub use health::{Fault, FaultKind, PoolHealth, Verdict, VolumeHealth};
 pub use loss::Loss;
@@ -18,3 +19,4 @@ pub use rows::{FileKind, FileRow, PoolRow, SnapshotRow, TrashRow, VolumeRow, Vol
 pub use size::{SIZE_UNITS, format_size};
 pub use snapshot::{SNAPSHOT_CONTENT, SNAPSHOT_NODE_LABEL, SnapshotContent, VOLUME_SNAPSHOT};
 pub use usage::{NodeUsage, PoolUsage, VolumeUsage};
+pub use word::{WORD_ANNOTATION, Word};

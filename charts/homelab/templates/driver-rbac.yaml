@@ -11,6 +11,8 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, update, patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  # All claims of one pod must go to one node.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [events], verbs: [create, update, patch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [get, list, watch]}
   {{- if .Values.snapshots.enabled }}
@@ -31,7 +33,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "homelab.labels" $id | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [configmaps], verbs: [list, create, patch, delete]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,6 +1,7 @@
 //! The commands, each with its arguments.
 
 mod ca;
+pub mod choose;
 pub mod completions;
 mod doctor;
 pub mod dumps;
@@ -10,6 +11,7 @@ pub mod forget;
 pub mod import;
 pub mod keyring;
 mod migrate;
+pub mod new_pool_id;
 pub mod snapshots;
 pub mod status;
 pub mod trash;
@@ -37,6 +39,8 @@ pub async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
         Command::Dumps(args) => dumps::run(&session().await?, args).await,
         Command::Doctor(args) => doctor::run(&session().await?, args).await,
         Command::Forget(args) => forget::run(&session().await?, args).await,
+        Command::Choose(args) => choose::run(&session().await?, args).await,
+        Command::NewPoolId(args) => new_pool_id::run(&session().await?, args).await,
         Command::Keyring(args) => keyring::run(&session().await?, args).await,
         Command::Migrate(args) => migrate::run(&options, args).await,
         Command::Ca => ca::run(&session().await?).await,

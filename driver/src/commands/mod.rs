@@ -8,6 +8,7 @@ mod files;
 mod find;
 mod forget;
 mod logging;
+mod new_pool_id;
 mod output;
 mod pools;
 mod progress;
@@ -30,12 +31,7 @@ use self::{
     args::{Command, LogFormat, Pools},
     selector::Selector,
 };
-use crate::{
-    model::Claim,
-    pool::Pool,
-    steering::{Cluster, Report},
-    store, sys,
-};
+use crate::{model::Claim, pool::Pool, steering::Cluster, store, sys};
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
@@ -53,6 +49,7 @@ pub fn main() -> ExitCode {
         Command::Import(args) => transfer::import(&args),
         Command::TakeIn(args) => take_in::run(&args),
         Command::Forget(args) => forget::run(&args),
+        Command::NewPoolId(args) => new_pool_id::run(&args),
         Command::Completions { shell } => completions::run(shell),
         Command::ThawGuard => sys::freeze::guard().map_err(Into::into),
     };
@@ -110,8 +107,7 @@ fn in_cluster<T>(driver_name: &str, work: impl AsyncFnOnce(&Cluster) -> Result<T
 /// another node.
 fn tell_cluster(pool: &Pool) {
     let (Ok(node), Ok(driver_name)) = (env::var("HOMELAB_NODE"), env::var("HOMELAB_DRIVER_NAME")) else { return };
-    let publish = |report| in_cluster(&driver_name, async |cluster| Ok(cluster.publish(&report).await?));
-    if let Err(error) = Report::of(pool, &node).map_err(Into::into).and_then(publish) {
+    if let Err(error) = in_cluster(&driver_name, async |cluster| Ok(cluster.report_now(pool, &node).await?)) {
         tracing::warn!("other nodes do not know of this yet: {error:#}");
     }
 }

@@ -59,10 +59,13 @@ async fn serve(args: ServeArgs) -> Result<()> {
     let steering = if args.steer_claims {
         let client = kube::Client::try_default().await.context("--steer-claims needs a Kubernetes cluster")?;
         let cluster = Cluster { client, driver_name: args.driver_name.clone() };
-        let steering = Arc::new(Steering::new(cluster, args.node_id.clone()));
-        tokio::spawn(steering.clone().keep_reporting(store.clone()));
-        tokio::spawn(steering.clone().keep_snapshots_placed(store.clone()));
-        Some(steering)
+        let location = args.default_location.as_ref().or(config.pools.first()).context("no pool is given")?;
+        Some(Steering::start(
+            cluster,
+            args.node_id.clone(),
+            std::path::absolute(location)?.components().collect(),
+            &store,
+        ))
     } else {
         None
     };

@@ -12,7 +12,7 @@ use crate::{
     error::{Error, Result},
     model::{Parameters, SnapshotParameters, Source},
     pool,
-    store::{self, NewVolume},
+    store::{self, Decision, NewVolume, Store},
 };
 
 #[tonic::async_trait]
@@ -28,13 +28,13 @@ impl Controller for Driver {
         if !new.parameters.ignored.is_empty() {
             tracing::info!(keys = ?new.parameters.ignored, "ignoring unknown class parameters");
         }
-        self.steer(&new).await?;
+        new.decision = self.steer(&new).await?;
         let (claim, source) = (new.parameters.claim.clone(), new.source);
         let route = self.store.route_to_create(&new)?;
         let created =
             self.with_store_for_copy(route, format!("volume {}", new.request), move |store| store.create(&new)).await;
-        // The source may be on another node. A refusal counts too, because a node with a pool away or hung cannot say that it
-        // lacks the source.
+        // The source may be on another node. A refusal counts too, because a node with a pool away or hung cannot
+        // say that it lacks the source.
         if let (
             Err(Error::NotFound(_) | Error::Refused(_) | Error::Unavailable(_)),
             Some(steering),
@@ -214,13 +214,14 @@ impl Driver {
         }
     }
 
-    /// Fails if the claim's data is on another node, or may be.
-    async fn steer(&self, new: &NewVolume) -> Result<()> {
-        let (Some(steering), Some(claim)) = (&self.steering, &new.parameters.claim) else { return Ok(()) };
-        let (route, request) = (self.store.route_to_location(new.parameters.location.as_deref())?, new.clone());
-        match self.store.run(route, move |store| store.local_data(&request)).await? {
-            Some(local) => steering.check(self.store.clone(), claim, &local).await,
-            None => Ok(()),
+    /// Says which data the claim gets. Fails if that is on another node, or is in doubt.
+    async fn steer(&self, new: &NewVolume) -> Result<Decision> {
+        let (Some(steering), Some(claim)) = (&self.steering, &new.parameters.claim) else {
+            return Ok(Decision::default());
+        };
+        match self.store.for_request(new, Store::local_data).await? {
+            Some(local) => steering.decide(&self.store, new, claim, &local).await,
+            None => Ok(Decision::default()),
         }
     }
 }

@@ -23,6 +23,12 @@ impl Node for Driver {
         let mut access = parse::access(&capability)?;
         access.flags.read_only |= request.readonly;
         let id = parse::volume_id(&request.volume_id)?;
+        // If the volume cannot be found, mounting it says why.
+        if let Some(steering) = &self.steering
+            && let Ok((pool, lineage)) = self.with_volume(id, move |store| store.lineage(id)).await
+        {
+            steering.before_mount(pool, lineage.as_ref()).await?;
+        }
         self.with_volume(id, move |store| {
             store.publish(id, &target, &access).map_err(|error| match store.why_absent(id) {
                 // Upon a final error, kubelet would remove its own record of the mount that it had before the node

@@ -3,6 +3,7 @@
 mod access;
 mod id;
 mod layout;
+mod lineage;
 mod parameters;
 mod path;
 mod size;
@@ -11,6 +12,7 @@ pub use access::{Access, Atime, MountFlags, Shape};
 pub use homelab_api::driver::format_size;
 pub use id::{Key, SnapshotId, Source, TrashId, VolumeId};
 pub use layout::{Backend, Enforce, Layout, Limit};
+pub use lineage::{CopyId, Lineage, Mark};
 pub use parameters::{Claim, Parameters, SnapshotParameters};
 pub use path::{PoolPath, RESERVED, Segment, absolute};
 pub use size::{Reserve, SizeRange};

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Backend, Enforce, Segment, absolute};
 use crate::error::{Error, Result};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Claim {
     pub namespace: Segment,
     pub name: Segment,

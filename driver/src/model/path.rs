@@ -17,7 +17,7 @@ const SIBLING_MARK: char = '+';
 const NAME_MAX: usize = 255;
 
 /// A name from a request that is safe as one directory name.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Segment(String);
 

@@ -161,6 +161,10 @@ impl Catalog {
         read(&self.records_dir, key)
     }
 
+    pub fn all(&self) -> Vec<Arc<Record>> {
+        self.index.lock().records.values().cloned().collect()
+    }
+
     pub fn promised(&self) -> u128 {
         self.index.lock().promised
     }

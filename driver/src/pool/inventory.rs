@@ -17,8 +17,8 @@ const DEPTH: usize = 3;
 const MOST_UNRECORDED: usize = 20_000;
 
 impl Pool {
-    /// Calls `found` with each path at which a claim would find data.
-    pub fn inventory(&self, mut found: impl FnMut(PathBuf)) -> Result<()> {
+    /// Calls `found` with each path at which a claim would find data. Returns the keys that have a record.
+    pub(super) fn inventory(&self, mut found: impl FnMut(PathBuf)) -> Result<HashSet<Key>> {
         let (recorded, locations) = Catalog::read_outline(&self.reserved)?;
         let (mut allowance, mut seen) = (MOST_UNRECORDED, HashSet::new());
         // The search goes level by level, so that the allowance is not spent deep inside one volume.
@@ -40,7 +40,7 @@ impl Pool {
                 }
             }
         }
-        Ok(())
+        Ok(recorded)
     }
 
     /// Lists the data that has no record, such as an earlier provisioner's, each with the claim that would adopt it.

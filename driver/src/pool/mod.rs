@@ -5,7 +5,7 @@
 //!       ├─ Snapshots ── Snapshot
 //!       ├─ Trash ── Record
 //!       ├─ Waiting ── WaitingRecord
-//!       └─ PeerRecord
+//!       └─ PeerRecord ── Report  What it remembers of the other pools
 //! ```
 //!
 //! [`Pool`] is the one way in, for the driver and for commands. It caches nothing, so any number of processes can
@@ -13,6 +13,7 @@
 
 mod capabilities;
 mod catalog;
+mod copies;
 pub mod deleting;
 mod draft;
 pub mod format;
@@ -23,6 +24,7 @@ mod peers;
 mod pending;
 mod record;
 mod recover;
+mod report;
 mod served;
 mod serving_node;
 mod snapshots;
@@ -33,10 +35,12 @@ use std::path::{Path, PathBuf};
 
 pub use capabilities::{Capabilities, Feature};
 pub use catalog::{Catalog, Overlap, Reservation};
+pub use copies::measure;
 pub use draft::Draft;
 pub use inventory::has_content;
 pub use peers::{PeerRecord, Peers};
 pub use record::{Holder, Origin, Record};
+pub use report::{CopyKind, DataCopy, Edition, Measure, Report};
 use serde::{Deserialize, Serialize};
 pub use served::ServedPool;
 pub use serving_node::{check_node, reserve_for_node};
@@ -58,6 +62,9 @@ const MARKER: &str = "pool.json";
 #[derive(Serialize, Deserialize)]
 struct Marker {
     id: Uuid,
+    /// The ids that the pool had before. A node that expects one of them accepts the pool.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former: Vec<Uuid>,
 }
 
 pub struct Pool {
@@ -75,6 +82,20 @@ impl Pool {
         let Some(root) = Dir::open(path)? else { return Ok(None) };
         let Some(reserved) = root.child(RESERVED)? else { return Ok(None) };
         Ok(format::load::<Marker>(&reserved, MARKER)?.map(|marker| marker.id))
+    }
+
+    /// Whether the pool at `path` had this id before it was given a new one.
+    pub fn had_id(path: &Path, id: Uuid) -> Result<bool> {
+        let marker = format::load::<Marker>(&Self::open(path)?.reserved, MARKER)?;
+        Ok(marker.is_some_and(|marker| marker.former.contains(&id)))
+    }
+
+    /// Gives the pool a new id, which a running driver notices at its next round.
+    pub fn renew_id(&self) -> Result<Uuid> {
+        let mut former = format::load::<Marker>(&self.reserved, MARKER)?.map(|it| it.former).unwrap_or_default();
+        former.push(self.id);
+        let id = Uuid::new_v4();
+        format::save(&self.reserved, MARKER, &Marker { id, former }).map(|()| id)
     }
 
     /// Opens an existing pool, whether or not a driver is serving it. This changes nothing on disk.

@@ -1,12 +1,15 @@
-//! The other pools that a pool has known. After a rebuild, this tells the driver which nodes to wait for.
+//! What a pool remembers of itself and of the other pools. This outlives both the cluster and the other pools' disks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Pool, format};
-use crate::error::Result;
+use super::{Edition, Pool, Report, format};
+use crate::{
+    error::Result,
+    model::{CopyId, Mark},
+};
 
 const PEERS: &str = "peers.json";
 
@@ -16,9 +19,19 @@ pub type Peers = BTreeMap<Uuid, String>;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PeerRecord {
     pub peers: Peers,
-    /// For each other pool, the hashes of the paths at which both it and this pool have data.
+    /// For each other pool, the paths at which both it and this pool have data. Only the first release wrote this.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub shared: BTreeMap<Uuid, BTreeSet<u64>>,
+    pub shared: BTreeMap<Uuid, BTreeSet<Mark>>,
+    /// What this pool last reported as, and a hash of the volumes that it had then.
+    #[serde(default)]
+    pub own: Option<(Edition, Uuid)>,
+    #[serde(default)]
+    pub formerly: Vec<Edition>,
+    #[serde(default)]
+    pub superseded: BTreeSet<CopyId>,
+    /// The last report of each other pool.
+    #[serde(default)]
+    pub reports: Vec<Report>,
 }
 
 impl Pool {
@@ -40,7 +53,11 @@ mod tests {
     fn the_peers_of_format_1_are_read() {
         let pool = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/driver/format-1-trash");
         let id = "5b0c1f0e-6a53-4a0d-9a57-0f1d3c2b4a69".parse().unwrap();
-        let expected = PeerRecord { peers: [(id, "node2".into())].into(), shared: [(id, [u64::MAX].into())].into() };
+        let expected = PeerRecord {
+            peers: [(id, "node2".into())].into(),
+            shared: [(id, [Mark(u64::MAX)].into())].into(),
+            ..PeerRecord::default()
+        };
         assert_eq!(Pool::open(pool.as_ref()).unwrap().peer_record().unwrap(), expected);
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Claim, Key, Layout, Limit, PoolPath, Source, VolumeId},
+    model::{Claim, Key, Layout, Limit, Lineage, PoolPath, Source, VolumeId},
     sys::Identity,
 };
 
@@ -30,6 +30,13 @@ pub struct Record {
     /// The holders that lost the data to adoption. They are listed so that a late retry of theirs cannot take it back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former: Vec<Former>,
+    /// It is `None` for data that no claim has taken since the first release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lineage: Option<Lineage>,
+    /// The claim that the PersistentVolume was last bound to, if that is not `claim`. A volume populator binds it
+    /// anew, and so can an administrator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bound_to: Option<Claim>,
 }
 
 /// Whether the driver made the data or found it. DeleteVolume removes only what the driver made.

@@ -50,7 +50,7 @@ impl ServedPool {
             Some(marker) => marker.id,
             None => {
                 let id = Uuid::new_v4();
-                format::save(&reserved, MARKER, &Marker { id })?;
+                format::save(&reserved, MARKER, &Marker { id, former: Vec::new() })?;
                 id
             }
         };

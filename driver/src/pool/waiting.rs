@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Origin, Record, format};
 use crate::{
     error::{Error, Result},
-    model::{Claim, Key, Layout, PoolPath, VolumeId},
+    model::{Claim, Key, Layout, Lineage, PoolPath, VolumeId},
     sys::{Dir, Handle, Identity, Lock},
 };
 
@@ -35,6 +35,9 @@ pub struct WaitingRecord {
     /// recognises the first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub taken_from: Option<(PathBuf, Identity)>,
+    /// The lineage of the volume that the data came from, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lineage: Option<Lineage>,
 }
 
 /// The data that waits for one claim. The `waiting` folder is locked while this value exists.

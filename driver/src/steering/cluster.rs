@@ -2,21 +2,25 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use homelab_api::driver::{NODE_ATTRIBUTE, PATH_ATTRIBUTE, POD_SELECTOR, POOL_REPORT_LABEL};
-use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolume, PersistentVolumeClaim, Pod};
+use homelab_api::{
+    driver::{NODE_ATTRIBUTE, PATH_ATTRIBUTE, POD_SELECTOR, POOL_REPORT_LABEL},
+    labels::SELECTED_NODE,
+};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolume, PersistentVolumeClaim, Pod, TypedObjectReference};
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams, PostParams},
 };
 use serde_json::json;
+use uuid::Uuid;
 
-use super::report::Report;
+use super::{nodes::is_ready, report};
 use crate::{
     error::{Error, Result},
-    model::{Claim, VolumeId},
+    model::{Claim, Segment, VolumeId},
+    pool::Report,
 };
 
-const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// The snapshot controller puts the volume's node in this label.
 const SNAPSHOT_NODE: &str = "snapshot.storage.kubernetes.io/managed-by";
 /// How many objects are listed at a time. This bounds the memory that a listing takes.
@@ -36,7 +40,6 @@ pub struct Volume {
     pub path: Option<String>,
     /// Its claim, as `NAMESPACE/NAME`. It is `None` once the volume is Released.
     pub claim: Option<String>,
-    pub created: Option<k8s_openapi::jiff::Timestamp>,
 }
 
 impl Cluster {
@@ -49,6 +52,42 @@ impl Cluster {
     /// Those of the driver's PersistentVolumes that are `wanted`.
     pub async fn volumes(&self, wanted: impl Fn(&Volume) -> bool) -> Result<Vec<Volume>> {
         self.scan_volumes(|volume| self.describe(volume).filter(&wanted)).await
+    }
+
+    /// The PersistentVolume of this name, if it is one of the driver's.
+    pub(super) async fn volume(&self, name: &str) -> Result<Option<Volume>> {
+        let volume = Api::<PersistentVolume>::all(self.client.clone()).get_opt(name).await.map_err(unavailable)?;
+        Ok(volume.and_then(|volume| self.describe(volume)))
+    }
+
+    /// The node of the claim's volume, if it has one of the driver's.
+    pub(super) async fn node_of_claim(&self, claim: &PersistentVolumeClaim) -> Result<Option<String>> {
+        let Some(name) = claim.spec.as_ref().and_then(|spec| spec.volume_name.as_ref()) else { return Ok(None) };
+        Ok(self.volume(name).await?.and_then(|volume| volume.node))
+    }
+
+    /// The node of the claim or the snapshot that `claim` is to be a copy of.
+    pub(super) async fn node_of_source(&self, claim: &Claim, source: &TypedObjectReference) -> Result<Option<String>> {
+        let Ok(name) = Segment::parse("source", &source.name) else { return Ok(None) };
+        let source_claim = Claim { namespace: claim.namespace.clone(), name };
+        if source.kind == "PersistentVolumeClaim"
+            && let Some(object) = self.claim(&source_claim).await?
+        {
+            return self.node_of_claim(&object).await;
+        } else if source.kind != "VolumeSnapshot" {
+            return Ok(None);
+        }
+        let kind = |kind| ApiResource::from_gvk(&GroupVersionKind::gvk("snapshot.storage.k8s.io", "v1", kind));
+        let snapshots = Api::<DynamicObject>::namespaced_with(
+            self.client.clone(),
+            claim.namespace.as_str(),
+            &kind("VolumeSnapshot"),
+        );
+        let snapshot = snapshots.get_opt(&source.name).await.map_err(unavailable)?;
+        let content = snapshot.as_ref().and_then(|it| it.data["status"]["boundVolumeSnapshotContentName"].as_str());
+        let Some(content) = content else { return Ok(None) };
+        let contents = Api::<DynamicObject>::all_with(self.client.clone(), &kind("VolumeSnapshotContent"));
+        Ok(contents.get_opt(content).await.map_err(unavailable)?.and_then(|it| it.labels().get(SNAPSHOT_NODE).cloned()))
     }
 
     /// Collects what `select` makes of each PersistentVolume in the cluster, whatever its driver.
@@ -76,7 +115,6 @@ impl Cluster {
             node: attributes.remove(NODE_ATTRIBUTE),
             path: attributes.remove(PATH_ATTRIBUTE),
             claim: (!released).then(|| [claim.namespace, claim.name].map(Option::unwrap_or_default).join("/")),
-            created: volume.metadata.creation_timestamp.map(|time| time.0),
         })
     }
 
@@ -106,10 +144,7 @@ impl Cluster {
     /// Whether the node is Ready, or `None` if the cluster has no such node.
     pub async fn node(&self, name: &str) -> Result<Option<bool>> {
         let node = Api::<Node>::all(self.client.clone()).get_opt(name).await.map_err(unavailable)?;
-        Ok(node.map(|node| {
-            let mut conditions = node.status.and_then(|status| status.conditions).into_iter().flatten();
-            conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
-        }))
+        Ok(node.as_ref().map(is_ready))
     }
 
     /// The nodes that are to run the driver, whether or not it has started there.
@@ -119,8 +154,8 @@ impl Cluster {
         Ok(pods.into_iter().filter_map(|pod| pod.spec?.node_name).collect())
     }
 
-    pub async fn annotation(&self, claim: &Claim, key: &str) -> Result<Option<String>> {
-        Ok(self.claim_metadata(claim).await?.and_then(|metadata| metadata.annotations?.remove(key)))
+    pub(super) async fn claim(&self, claim: &Claim) -> Result<Option<PersistentVolumeClaim>> {
+        self.claims(claim).get_opt(claim.name.as_str()).await.map_err(unavailable)
     }
 
     /// The metadata of the claim that has this name now, if there is one.
@@ -129,32 +164,74 @@ impl Cluster {
         Ok(live.map(|live| live.metadata))
     }
 
-    /// Changes the claim's selected node, which moves both the claim and its pod.
-    pub async fn select_node(&self, claim: &Claim, node: &str) -> Result<()> {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {SELECTED_NODE: node}}}));
-        let patched = self.claims(claim).patch_metadata(claim.name.as_str(), &PatchParams::default(), &patch).await;
-        patched.map(drop).map_err(unavailable)
+    /// Changes or removes the claim's selected node, which moves both the claim and its pod. With a `version`, it
+    /// fails if the claim has changed since.
+    pub(super) async fn select_node(&self, claim: &Claim, node: Option<&str>, version: Option<&str>) -> Result<()> {
+        let mut patch = json!({"metadata": {"annotations": {SELECTED_NODE: node}}});
+        if let Some(version) = version {
+            patch["metadata"]["resourceVersion"] = version.into();
+        }
+        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        self.claims(claim).patch_metadata(claim.name.as_str(), &params, &patch).await.map(drop).map_err(unavailable)
+    }
+
+    /// Gives a claim a Warning Event. Each claim has one such Event, which every node's driver renews.
+    pub(super) async fn warn(&self, claim: &PersistentVolumeClaim, message: &str) -> Result<()> {
+        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Event"));
+        let (namespace, uid) = (claim.namespace().unwrap_or_default(), claim.uid().unwrap_or_default());
+        let event = json!({
+            "apiVersion": "v1", "kind": "Event", "type": "Warning", "reason": "NoNode", "message": message,
+            "involvedObject": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": namespace, "name": claim.name_any(), "uid": uid},
+            "source": {"component": self.driver_name},
+            "lastTimestamp": humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
+        });
+        let events = Api::<DynamicObject>::namespaced_with(self.client.clone(), &namespace, &kind);
+        let params = PatchParams::apply("homelab-csi").force();
+        events.patch(&format!("placement.{uid}"), &params, &Patch::Apply(event)).await.map(drop).map_err(unavailable)
     }
 
     fn claims(&self, claim: &Claim) -> Api<PersistentVolumeClaim> {
         Api::namespaced(self.client.clone(), claim.namespace.as_str())
     }
 
+    pub(super) fn report_selector(&self) -> String {
+        format!("{POOL_REPORT_LABEL}={}", self.driver_name)
+    }
+
     pub async fn reports(&self) -> Result<Vec<Report>> {
-        let params = ListParams::default().labels(&format!("{POOL_REPORT_LABEL}={}", self.driver_name));
-        Ok(self.maps().list(&params).await.map_err(unavailable)?.iter().filter_map(Report::decode).collect())
+        let params = ListParams::default().labels(&self.report_selector());
+        Ok(self.maps().list(&params).await.map_err(unavailable)?.iter().filter_map(report::decode).collect())
     }
 
-    pub async fn publish(&self, report: &Report) -> Result<()> {
-        let (params, map) = (PatchParams::apply("homelab-csi").force(), report.encode(&self.driver_name));
-        self.maps().patch_metadata(&report.name(), &params, &Patch::Apply(map)).await.map(drop).map_err(unavailable)
+    pub(super) async fn publish(&self, report: &Report) -> Result<()> {
+        let (params, map) = (PatchParams::apply("homelab-csi").force(), report::encode(report, &self.driver_name));
+        self.maps()
+            .patch_metadata(&report::name(report), &params, &Patch::Apply(map))
+            .await
+            .map(drop)
+            .map_err(unavailable)
     }
 
-    pub async fn withdraw(&self, report: &Report) -> Result<()> {
-        or_gone(self.maps().delete(&report.name(), &Default::default()).await)
+    /// Publishes a report from memory, unless the pool itself has just reported.
+    pub(super) async fn publish_if_absent(&self, report: &Report) -> Result<()> {
+        match self.maps().create(&PostParams::default(), &report::encode(report, &self.driver_name)).await {
+            Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
+            outcome => outcome.map(drop).map_err(unavailable),
+        }
     }
 
-    fn maps(&self) -> Api<ConfigMap> {
+    /// Gives up on a pool. Its report keeps its copies, so that their claims do not start empty or on older data.
+    pub async fn forget(&self, id: Uuid, node: &str) -> Result<()> {
+        let blank = Report { id, node: node.into(), ..Report::default() };
+        let last = self.reports().await?.into_iter().find(|report| report.is_same_pool(&blank)).unwrap_or(blank);
+        self.publish(&Report { forgotten: true, problems: Vec::new(), ..last }).await
+    }
+
+    pub(super) async fn withdraw(&self, report: &Report) -> Result<()> {
+        or_gone(self.maps().delete(&report::name(report), &Default::default()).await)
+    }
+
+    pub(super) fn maps(&self) -> Api<ConfigMap> {
         Api::default_namespaced(self.client.clone())
     }
 }
@@ -166,7 +243,7 @@ fn or_gone<T>(outcome: kube::Result<T>) -> Result<()> {
     }
 }
 
-fn unavailable(cause: kube::Error) -> Error {
+pub(super) fn unavailable(cause: kube::Error) -> Error {
     let cause = anyhow::Error::from(cause);
     Error::Unavailable(format!("cannot ask the API server about other nodes' data: {cause:#}"))
 }

@@ -1,120 +1,109 @@
-//! What a pool tells the cluster, as one ConfigMap. It stays there while the pool's node is down.
+//! A pool's report as a ConfigMap, which stays in the cluster while the pool's node is down.
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
 use homelab_api::driver::POOL_REPORT_LABEL;
 use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
 use kube::api::ObjectMeta;
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    error::Result,
-    model::Claim,
-    pool::{PeerRecord, Peers, Pool},
+    model::{CopyId, Mark},
+    pool::{CopyKind, DataCopy, Peers, Report},
 };
 
 const HEAD: &str = "pool.json";
+/// The mark of each copy that is there, in 8 bytes. A driver of the first release reads only these.
 const MARKS: &str = "marks";
+/// The mark, id and kind of each copy that has a lineage, in 17 bytes. With both lists, 40,000 fit in a ConfigMap.
+const COPIES: &str = "copies";
 
-/// A hash that stands for a path with data, or for a claim for which data waits. 100,000 of them fit in a ConfigMap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mark(pub u64);
-
-impl Mark {
-    pub fn data_at(path: &Path) -> Self {
-        Self::of(path.as_os_str().as_encoded_bytes())
-    }
-
-    /// The mark of a claim. It differs from that of any path, because a claim does not start with a slash.
-    pub fn waiting_for(claim: &Claim) -> Self {
-        Self::of(claim.to_string().as_bytes())
-    }
-
-    fn of(text: &[u8]) -> Self {
-        Self(Uuid::new_v5(&Uuid::NAMESPACE_URL, text).as_u64_pair().0)
-    }
+/// The ConfigMap's name. It includes the node, because a copy of a pool has the same id.
+pub fn name(report: &Report) -> String {
+    let node = Uuid::new_v5(&Uuid::NAMESPACE_DNS, report.node.as_bytes()).as_fields().0;
+    format!("homelab-pool-{}-{node:08x}", report.id.simple())
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Report {
-    pub id: Uuid,
-    pub node: String,
-    pub path: String,
-    /// The pools that this one remembers. They are reported so that a node which is new since a rebuild waits for them
-    /// too.
-    pub peers: Peers,
-    /// Whether an administrator has said that the pool is gone for good. If it does come back, its own report replaces
-    /// this one.
-    pub forgotten: bool,
-    /// The marks of the pool's data, sorted.
-    #[serde(skip)]
-    pub marks: Vec<Mark>,
-}
-
-impl Report {
-    /// Builds a pool's report. This reads the disk, so it blocks.
-    pub fn of(pool: &Pool, node: &str) -> Result<Self> {
-        let mut marks: Vec<_> = pool.waiting().claims()?.iter().map(Mark::waiting_for).collect();
-        pool.inventory(|path| marks.push(Mark::data_at(&path)))?;
-        marks.sort_unstable();
-        marks.dedup();
-        let (path, peers) = (pool.root.path().display().to_string(), pool.peer_record().unwrap_or_default().peers);
-        Ok(Self { id: pool.id, node: node.into(), path, peers, forgotten: false, marks })
-    }
-
-    pub fn has(&self, mark: Mark) -> bool {
-        self.marks.binary_search(&mark).is_ok()
-    }
-
-    /// Works out what this report's pool should remember about other pools from now on.
-    pub fn next_peer_record(&self, reports: &[Self], mut before: PeerRecord) -> PeerRecord {
-        let mut peers = known_pools(reports, &before.peers);
-        peers.remove(&self.id);
-        for other in reports.iter().filter(|other| peers.contains_key(&other.id)) {
-            let both = self.marks.iter().filter(|mark| other.has(**mark));
-            before.shared.insert(other.id, both.map(|mark| mark.0).collect());
+pub fn encode(report: &Report, driver_name: &str) -> ConfigMap {
+    let labels = BTreeMap::from([(POOL_REPORT_LABEL.into(), driver_name.into())]);
+    let (mut marks, mut copies) = (Vec::new(), Vec::new());
+    for copy in &report.copies {
+        if copy.kind != CopyKind::Missing {
+            marks.extend(copy.mark.0.to_be_bytes());
         }
-        before.shared.retain(|id, marks| peers.contains_key(id) && !marks.is_empty());
-        PeerRecord { peers, shared: before.shared }
-    }
-
-    /// The ConfigMap's name. It includes the node, because a copy of a pool has the same id.
-    pub fn name(&self) -> String {
-        let node = Uuid::new_v5(&Uuid::NAMESPACE_DNS, self.node.as_bytes()).as_fields().0;
-        format!("homelab-pool-{}-{node:08x}", self.id.simple())
-    }
-
-    pub fn encode(&self, driver_name: &str) -> ConfigMap {
-        let labels = BTreeMap::from([(POOL_REPORT_LABEL.into(), driver_name.into())]);
-        let marks = ByteString(self.marks.iter().flat_map(|mark| mark.0.to_be_bytes()).collect());
-        ConfigMap {
-            metadata: ObjectMeta { name: Some(self.name()), labels: Some(labels), ..ObjectMeta::default() },
-            data: Some([(HEAD.into(), serde_json::json!(self).to_string())].into()),
-            binary_data: Some([(MARKS.into(), marks)].into()),
-            immutable: None,
+        if *copy != DataCopy::unknown(report.id, copy.mark) {
+            copies.extend([&copy.mark.0.to_be_bytes()[..], &copy.id.0.to_be_bytes(), &[copy.kind as u8]].concat());
         }
     }
-
-    /// Reads a report from its ConfigMap. A pool whose report cannot be read counts as not having reported, and so is
-    /// waited for.
-    pub fn decode(map: &ConfigMap) -> Option<Self> {
-        let mut report: Self = serde_json::from_str(map.data.as_ref()?.get(HEAD)?).ok()?;
-        let marks = map.binary_data.as_ref().and_then(|data| data.get(MARKS)).map_or(&[][..], |marks| &marks.0);
-        report.marks = marks.as_chunks().0.iter().map(|bytes| Mark(u64::from_be_bytes(*bytes))).collect();
-        (map.metadata.name == Some(report.name())).then_some(report)
+    let head = serde_json::json!(Report { copies: Vec::new(), ..report.clone() });
+    ConfigMap {
+        metadata: ObjectMeta { name: Some(name(report)), labels: Some(labels), ..ObjectMeta::default() },
+        data: Some([(HEAD.into(), head.to_string())].into()),
+        binary_data: Some([(MARKS.into(), ByteString(marks)), (COPIES.into(), ByteString(copies))].into()),
+        immutable: None,
     }
 }
 
-/// Lists every pool that is part of this cluster or was part of the one before, unless it was forgotten.
-pub fn known_pools(reports: &[Report], remembered: &Peers) -> Peers {
-    let (forgotten, current): (Vec<_>, Vec<_>) = reports.iter().partition(|report| report.forgotten);
-    let mut pools = remembered.clone();
-    for (id, node) in current.iter().flat_map(|report| &report.peers) {
-        pools.entry(*id).or_insert_with(|| node.clone());
+/// Reads a report from its ConfigMap. A pool whose report cannot be read counts as not having reported, and so is
+/// waited for.
+pub fn decode(map: &ConfigMap) -> Option<Report> {
+    use CopyKind::*;
+    let mut report: Report = serde_json::from_str(map.data.as_ref()?.get(HEAD)?).ok()?;
+    let list = |key| map.binary_data.as_ref().and_then(|data| data.get(key)).map_or(&[][..], |bytes| &bytes.0);
+    let mut marks = BTreeMap::<Mark, usize>::new();
+    list(MARKS).as_chunks().0.iter().for_each(|bytes| *marks.entry(Mark(u64::from_be_bytes(*bytes))).or_default() += 1);
+    for bytes in list(COPIES).as_chunks::<17>().0 {
+        let ([mark, id], [kind]) = bytes.as_chunks() else { return None };
+        let kind = [Unknown, Kept, Scratch, Rebound, Waiting, Missing].into_iter().find(|it| *it as u8 == *kind)?;
+        let copy = DataCopy { mark: Mark(u64::from_be_bytes(*mark)), id: CopyId(u64::from_be_bytes(*id)), kind };
+        marks.entry(copy.mark).and_modify(|count| *count = count.saturating_sub(usize::from(kind != Missing)));
+        report.copies.push(copy);
     }
-    pools.retain(|id, _| forgotten.iter().all(|report| report.id != *id));
-    pools.extend(current.iter().map(|report| (report.id, report.node.clone())));
-    pools
+    let unknown = marks.into_iter().filter(|(_, count)| *count > 0);
+    report.copies.extend(unknown.map(|(mark, _)| DataCopy::unknown(report.id, mark)));
+    report.copies.sort_unstable();
+    (map.metadata.name == Some(name(&report))).then_some(report)
+}
+
+/// Completes a list of reports, and leaves out those that a newer one replaces. A pool that is only named in another's
+/// report, as a driver of the first release does it, gets a remembered report of its own.
+pub fn known_reports(mut reports: Vec<Report>) -> Vec<Report> {
+    let named: Peers = reports.iter().filter(|it| !it.forgotten).flat_map(|it| it.peers.clone()).collect();
+    for (id, node) in named {
+        if reports.iter().all(|report| report.id != id) {
+            reports.push(Report { id, node, remembered: true, ..Report::default() });
+        }
+    }
+    let is_replaced: Vec<_> = reports.iter().map(|old| reports.iter().any(|new| new.replaces(old))).collect();
+    reports.into_iter().zip(is_replaced).filter_map(|(report, is_replaced)| (!is_replaced).then_some(report)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_kind_of_copy_survives_the_config_map() {
+        use CopyKind::*;
+        let id = Uuid::from_u128(1);
+        let kinds = [Unknown, Kept, Scratch, Rebound, Waiting, Missing].into_iter().zip(1..);
+        let mut copies: Vec<_> = kinds.map(|(kind, n)| DataCopy { mark: Mark(n), id: CopyId(n), kind }).collect();
+        copies.extend([4, 6, 7].map(|mark| DataCopy::unknown(id, Mark(mark))));
+        copies.sort();
+        let report = Report { id, node: "a".into(), copies, superseded: [CopyId(9)].into(), ..Report::default() };
+        assert_eq!(decode(&encode(&report, "driver")), Some(report));
+    }
+
+    #[test]
+    fn a_report_of_the_first_release_is_read() {
+        let (one, two) = (Uuid::from_u128(1), Uuid::from_u128(2));
+        let head = json!({"id": one, "node": "a", "path": "/p", "peers": {two.to_string(): "b"}, "forgotten": false});
+        let name = name(&Report { id: one, node: "a".into(), ..Report::default() });
+        let map = json!({"metadata": {"name": name}, "data": {HEAD: head.to_string()}, "binaryData": {MARKS: "AAAAAAAAAAc="}});
+        let known = known_reports(vec![decode(&serde_json::from_value(map).unwrap()).unwrap()]);
+        assert_eq!(known[0].copies, [DataCopy::unknown(one, Mark(7))]);
+        assert_eq!((known[0].is_live(), known[1].id, known[1].remembered), (true, two, true));
+    }
 }

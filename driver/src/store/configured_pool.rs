@@ -147,8 +147,12 @@ impl ConfiguredPool {
         }
     }
 
-    /// Reads again what is remembered for the time when the pool does not answer.
+    /// Reads again what is remembered for the time when the pool does not answer. A pool that has been given a new id
+    /// is closed, so that the next call opens it under that id.
     pub fn refresh(&self, pool: &ServedPool) -> Result<()> {
+        if Pool::id_at(&self.path)?.is_some_and(|id| id != pool.id) {
+            self.state.lock().open = None;
+        }
         let awaited = pool.waiting().claims()?;
         self.state.lock().awaited = awaited;
         pool.note_snapshots()
@@ -162,7 +166,7 @@ impl ConfiguredPool {
         };
         if let Some(expected) = expected {
             let found = Pool::id_at(&self.path)?;
-            if found != Some(expected) {
+            if found != Some(expected) && !(found.is_some() && Pool::had_id(&self.path, expected)?) {
                 let problem = if found.is_some() { "belongs to another pool" } else { "is missing" };
                 let cure = match &self.notes {
                     Some(notes) => format!("remove {}", notes.path().join(&name).display()),
@@ -182,7 +186,7 @@ impl ConfiguredPool {
         // If these fail, the maintenance thread tries again and logs the reason.
         let _ = self.budget.policy.save(&pool);
         let _ = emergency_space::refill(&pool.reserved);
-        if let (Some(notes), None) = (&self.notes, expected) {
+        if let Some(notes) = self.notes.as_ref().filter(|_| expected != Some(pool.id)) {
             format::save(notes, &name, &Note { path: self.path.clone(), id: pool.id })?;
         }
         Ok(pool)

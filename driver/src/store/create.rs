@@ -2,11 +2,11 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{ConfiguredPool, LiveVolume, Store, Volume, provision::Target};
+use super::{ConfiguredPool, Decision, LiveVolume, Store, Take, Volume, provision::Target};
 use crate::{
     error::{Error, Result},
     model::{Key, Layout, Parameters, PoolPath, Segment, SizeRange, Source},
-    pool::{ServedPool, has_content},
+    pool::ServedPool,
     sys::{Guard, Lock},
 };
 
@@ -18,17 +18,7 @@ pub struct NewVolume {
     pub parameters: Parameters,
     pub layout: Layout,
     pub source: Option<Source>,
-}
-
-/// What this node has for a request to adopt. Steering compares it with the other nodes' reports.
-pub struct LocalData {
-    pub path: PathBuf,
-    /// Whether the request adopts kept data. If not, it starts empty unless data waits for it.
-    pub adopts: bool,
-    /// Whether there is data at the path.
-    pub has_data: bool,
-    /// Whether data waits for the claim in any pool of this node.
-    pub is_awaited: bool,
+    pub decision: Decision,
 }
 
 /// Where a request's class and claim put it: the pool, the `storageLocation` in it, and the volume's path.
@@ -46,7 +36,7 @@ impl Store {
         if let Some(earlier) = self.retry(new, &place)? {
             return Ok(earlier);
         }
-        if new.source.is_none() {
+        if new.source.is_none() && new.decision.take == Take::Any {
             self.check_nothing_waits_elsewhere(new, &place)?;
         }
         let volume = place.configured.budget.retry_after_purge(&pool, || match new.source {
@@ -113,27 +103,7 @@ impl Store {
         Err(Error::Refused(format!("no name is free beside {}", pool.absolute(&place.path).display())))
     }
 
-    /// Looks for data that the request could adopt. Returns `None` for a retry or a copy, which adopt nothing.
-    pub fn local_data(&self, new: &NewVolume) -> Result<Option<LocalData>> {
-        let place = self.place(new)?;
-        if new.source.is_some() || self.earlier(&new.request).is_some() {
-            return Ok(None);
-        }
-        let look = |pool: Arc<ServedPool>| {
-            let (parent, name) = place.path.split();
-            let Some(parent) = pool.root.child(parent)? else { return Ok(false) };
-            let is_recorded = !matches!(pool.catalog.get(Key::of(&place.path)), Ok(None));
-            if is_recorded { parent.has(name) } else { Ok(has_content(&parent, name)) }
-        };
-        Ok(Some(LocalData {
-            path: place.configured.path().join(&place.path),
-            adopts: new.parameters.reuse_existing,
-            has_data: place.configured.pool().and_then(look).unwrap_or(false),
-            is_awaited: self.waiting_for(new, &place)?.is_some(),
-        }))
-    }
-
-    fn place(&self, new: &NewVolume) -> Result<Placement<'_>> {
+    pub(super) fn place(&self, new: &NewVolume) -> Result<Placement<'_>> {
         let (configured, location) = self.locate(new.parameters.location.as_deref())?;
         let path = match &new.parameters.claim {
             Some(claim) => location.join(&claim.namespace).join(&claim.name),

@@ -44,6 +44,7 @@ pub fn deliver(pool: &Pool, parent: &Dir, name: &str, claim: &Claim, content: Co
     let data = parent.entry(name)?;
     let data = data.ok_or_else(|| Error::NotFound(format!("{} is gone", parent.path().join(name).display())))?;
     let directory = data.identity()?;
+    let lineage = if let Content::Deleted(record) = content { record.lineage.clone() } else { None };
     let (layout, made, deleted, taken_from) = match content {
         Content::Copy(layout) => (layout, true, None, None),
         Content::Deleted(record) => {
@@ -52,7 +53,7 @@ pub fn deliver(pool: &Pool, parent: &Dir, name: &str, claim: &Claim, content: Co
         Content::Foreign(path, identity) => (Layout::Directory, false, None, Some((path, identity))),
     };
     let origin = if made { Origin::Created } else { Origin::Found };
-    let record = WaitingRecord { claim: claim.clone(), layout, origin, directory, deleted, taken_from };
+    let record = WaitingRecord { claim: claim.clone(), layout, origin, directory, deleted, taken_from, lineage };
     emergency_space::with_room(&pool.reserved, || pool.waiting().put(&record, parent, name))
 }
 

@@ -59,6 +59,8 @@ pub fn trash_waiting(pool: &Pool, claim: &Claim) -> Result<TrashId> {
         holder: None,
         aside: false,
         former: Vec::new(),
+        lineage: waiting.record.lineage.clone(),
+        bound_to: None,
     };
     put(pool, &record, &waiting.dir, &waiting.name).inspect(|_| waiting.forget())
 }
@@ -109,7 +111,16 @@ mod tests {
     fn create(store: &Store, request: &str) -> Volume {
         let parameters = Parameters { claim: "a/b".parse().ok(), ..Parameters::parse(&Default::default()).unwrap() };
         let (size, layout) = (SizeRange::default(), Layout::Directory);
-        store.create(&NewVolume { request: request.into(), size, parameters, layout, source: None }).unwrap()
+        store
+            .create(&NewVolume {
+                request: request.into(),
+                size,
+                parameters,
+                layout,
+                source: None,
+                decision: Default::default(),
+            })
+            .unwrap()
     }
 
     fn only_record(pool: &Pool) -> Record {

@@ -133,6 +133,16 @@ impl Store {
         }
     }
 
+    /// Runs `work` for a request, on one of the threads of the pool that its class names.
+    pub async fn for_request<T: Send + 'static>(
+        self: &Arc<Self>,
+        new: &NewVolume,
+        work: impl FnOnce(&Self, &NewVolume) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (route, new) = (self.route_to_location(new.parameters.location.as_deref())?, new.clone());
+        self.run(route, move |store| work(store, &new)).await
+    }
+
     /// Runs `work` on the pool that `path` is in, on one of that pool's threads. It fails within seconds if the pool is
     /// hung, and at once if that is known already or the pool is away.
     pub async fn on_pool<T: Send + 'static>(

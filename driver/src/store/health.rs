@@ -17,7 +17,7 @@ use crate::{
 pub fn absence(notes: Option<&Dir>, path: &Path) -> Result<Option<PoolHealth>> {
     let Some(expected) = Note::expected(notes, path)? else { return Ok(None) };
     let why = match Pool::id_at(path)? {
-        Some(found) if found == expected => return Ok(None),
+        Some(found) if found == expected || Pool::had_id(path, expected)? => return Ok(None),
         Some(_) => "a different pool is in its place",
         None => "its disk is not mounted, or was erased or replaced",
     };

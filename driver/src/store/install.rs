@@ -21,7 +21,7 @@ impl Target<'_> {
         if self.new.source.is_some()
             && let Some(waiting) = self.waiting()?
         {
-            self.set_aside(&waiting.entry()?, waiting.record.layout, |parent, name| waiting.move_to(parent, name))?;
+            self.set_waiting_aside(&waiting)?;
         }
         self.put(record, "created", |parent, name| draft.move_to(parent, name))
     }
@@ -30,10 +30,15 @@ impl Target<'_> {
         self.new.parameters.claim.as_ref().map_or(Ok(None), |claim| self.pool.waiting().open(claim))
     }
 
+    pub(super) fn set_waiting_aside(&self, waiting: &WaitingEntry) -> Result<()> {
+        self.set_aside(&waiting.entry()?, waiting.record.layout, |parent, name| waiting.move_to(parent, name)).map(drop)
+    }
+
     pub(super) fn receive(&self, waiting: &WaitingEntry) -> Result<LiveVolume> {
         let (entry, note) = (waiting.entry()?, &waiting.record);
         let origin = if note.directory == entry.identity()? { note.origin } else { Origin::Found };
-        let record = self.adoption(&*backend::open(entry, note.layout, self.key())?, note.layout, origin)?;
+        let parent = note.lineage.clone().unwrap_or_else(|| self.pool.waiting_copy(note).id.into());
+        let record = self.adoption(&*backend::open(entry, note.layout, self.key())?, note.layout, origin, &parent)?;
         self.put(record, "adopted what waited for the claim", |parent, name| waiting.move_to(parent, name))
     }
 
@@ -78,7 +83,7 @@ impl Target<'_> {
 
     /// Moves data to a free name beside the path, and records it there. That name needs no lock, because no claim can
     /// have it.
-    fn set_aside(
+    pub(super) fn set_aside(
         &self,
         kept: &Handle,
         layout: Layout,
@@ -97,6 +102,8 @@ impl Target<'_> {
             holder: None,
             aside: true,
             former: Vec::new(),
+            lineage: None,
+            bound_to: None,
         })?;
         take(&self.pool.private_parent(&self.path.split().0)?, free.split().1)?;
         tracing::warn!(path = %self.pool.absolute(&free).display(), "set kept data aside");

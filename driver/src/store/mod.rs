@@ -66,6 +66,7 @@ mod discard;
 mod dispatch;
 pub mod health;
 mod install;
+mod local_data;
 mod maintenance;
 mod mounted;
 mod note;
@@ -86,10 +87,11 @@ use std::{
 };
 
 pub use blocking::blocking;
-pub use create::{LocalData, NewVolume};
+pub use create::NewVolume;
 pub use deliver::{Content, check_can_receive, deliver, deliver_copy, restore_from_trash};
 pub use discard::{trash_kept, trash_waiting};
 pub use dispatch::Route;
+pub use local_data::{Decision, LocalData, Take};
 pub use mounted::Stats;
 pub use note::Note;
 pub use query::Volume;

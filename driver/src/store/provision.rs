@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{LiveVolume, NewVolume, create::Placement};
+use super::{LiveVolume, NewVolume, Take, create::Placement};
 use crate::{
     backend::{self, Data, Quotas, image},
     error::{Error, Result},
-    model::{Enforce, Key, Layout, PoolPath, VolumeId},
+    model::{CopyId, Enforce, Key, Layout, Lineage, Mark, PoolPath, VolumeId},
     pool::{Draft, Holder, Origin, Overlap, Record, Reservation, ServedPool},
     sys::MountTable,
 };
@@ -61,10 +61,19 @@ impl<'a> Target<'a> {
     }
 
     pub(super) fn adopt_or_make(&self) -> Result<LiveVolume> {
-        if let Some(waiting) = self.waiting()? {
-            return self.receive(&waiting);
+        match self.waiting()? {
+            Some(waiting) if self.new.decision.take == Take::Any => return self.receive(&waiting),
+            Some(waiting) => self.set_waiting_aside(&waiting)?,
+            None => {}
         }
         match self.existing()? {
+            Some((data, layout)) if self.new.decision.take == Take::Nothing => {
+                let (parent, name) = self.path.split();
+                let parent = self.pool.private_parent(&parent)?;
+                data.release_limit()?;
+                self.set_aside(data.handle(), layout, |to, aside| parent.rename(name, to, aside))?;
+                self.make()
+            }
             Some((data, layout)) => self.adopt(&*data, layout),
             None => self.make(),
         }
@@ -73,14 +82,16 @@ impl<'a> Target<'a> {
     fn adopt(&self, data: &dyn Data, layout: Layout) -> Result<LiveVolume> {
         let identity = data.handle().identity()?;
         let made = self.previous.as_ref().is_some_and(|record| record.made(identity));
-        let record = self.adoption(data, layout, if made { Origin::Created } else { Origin::Found })?;
+        let unknown = || CopyId::of_unknown(self.pool.id, Mark::data_at(&self.pool.absolute(&self.path))).into();
+        let parent = self.previous.as_ref().map_or_else(unknown, |record| self.pool.lineage_of(record));
+        let record = self.adoption(data, layout, if made { Origin::Created } else { Origin::Found }, &parent)?;
         self.pool.catalog.remember_location(&self.place.location)?;
         self.save(record, "adopted")
     }
 
     /// Builds the record with which a claim adopts existing data. A lack of room never refuses this, because the data
     /// is there already.
-    pub(super) fn adoption(&self, data: &dyn Data, layout: Layout, origin: Origin) -> Result<Record> {
+    pub(super) fn adoption(&self, data: &dyn Data, layout: Layout, origin: Origin, parent: &Lineage) -> Result<Record> {
         if !layout.serves(self.new.layout) {
             return Err(Error::Refused(format!(
                 "the kept data at {} is {layout}, and the claim asks for {}; use a class that matches, or move the data away",
@@ -90,7 +101,8 @@ impl<'a> Target<'a> {
         }
         let capacity =
             self.new.size.at_least(data.min_capacity()?, "since the kept image has that and never shrinks")?;
-        self.record(data, layout, capacity, origin)
+        let lineage = Some(Lineage::next(Some(parent), &self.new.decision.supersedes));
+        Ok(Record { lineage, ..self.record(data, layout, capacity, origin)? })
     }
 
     fn make(&self) -> Result<LiveVolume> {
@@ -99,7 +111,7 @@ impl<'a> Target<'a> {
         check_enforceable(pool, self.new)?;
         self.place.configured.budget.check_room(pool, "image", image::overhead(layout, capacity))?;
         let _promise = self.place.configured.budget.promise(pool, key, capacity)?;
-        if self.previous.is_some() {
+        if self.previous.is_some() && self.new.decision.take != Take::Nothing {
             tracing::warn!(path = %pool.absolute(&self.path).display(), "starting empty: the former claim's data was removed");
         }
         if layout != Layout::Directory {
@@ -137,6 +149,8 @@ impl<'a> Target<'a> {
             holder: Some(holder),
             aside: false,
             former: self.previous.as_deref().map(Record::former_holders).unwrap_or_default(),
+            lineage: Some(Lineage::next(None, &self.new.decision.supersedes)),
+            bound_to: None,
         })
     }
 

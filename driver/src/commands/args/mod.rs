@@ -62,6 +62,8 @@ pub enum Command {
     TakeIn(TakeInArgs),
     /// Give up on a node or a pool that is gone for good. For a node that runs, run it in that node's pod. Touches no data
     Forget(ForgetArgs),
+    /// Give the first pool an id of its own, if it is a copy of another pool. Touches no data
+    NewPoolId(Pools),
     /// Print a script that completes these commands in a shell
     Completions {
         /// The shell that is to read it

@@ -11,7 +11,7 @@ use plan::{Disk, Facts, Request};
 use super::{args::ForgetArgs, in_cluster, output::print};
 use crate::{
     pool::Pool,
-    steering::{Cluster, Report},
+    steering::Cluster,
     store::{Note, health},
     sys::Dir,
 };
@@ -89,10 +89,10 @@ fn look_at(path: &Path, notes: Option<&Dir>) -> Result<Disk> {
 async fn give_up(cluster: &Cluster, loss: &Loss, facts: &Facts) -> Result<()> {
     match loss {
         Loss::Pool { id, node, .. } => {
-            let report = Report { id: id.parse()?, node: node.clone(), forgotten: true, ..Report::default() };
+            let id = id.parse()?;
             // A pool that is at another of this node's paths by now keeps its report.
-            if !(facts.own_node.as_ref() == Some(node) && facts.disks.iter().any(|it| it.found == Some(report.id))) {
-                cluster.publish(&report).await?;
+            if !(facts.own_node.as_ref() == Some(node) && facts.disks.iter().any(|it| it.found == Some(id))) {
+                cluster.forget(id, node).await?;
             }
             print(&format!("Forgot pool {id} of node {node}.\n"))
         }

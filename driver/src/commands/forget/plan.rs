@@ -12,10 +12,7 @@ use anyhow::{Result, bail, ensure};
 use homelab_api::driver::{FaultKind, Loss, PoolHealth, SnapshotContent, Verdict};
 use uuid::Uuid;
 
-use crate::{
-    pool::Peers,
-    steering::{Report, known_pools},
-};
+use crate::{pool::Report, steering::known_reports};
 
 pub struct Request<'a> {
     /// A node's name or a pool's id.
@@ -101,12 +98,13 @@ pub fn losses(request: &Request, facts: &Facts) -> Result<Vec<Loss>> {
 impl Facts {
     /// The pools that the cluster knows of and has not forgotten.
     fn known(&self) -> BTreeSet<LostPool> {
-        let reported = self.reports.iter().filter(|it| !it.forgotten).map(|it| (it.id, it.node.clone()));
-        let describe = |(id, node): (Uuid, String)| {
-            let report = self.reports.iter().find(|it| it.id == id && it.node == node && !it.path.is_empty());
-            LostPool { id, node, path: report.map(|it| it.path.clone().into()), replaced: false }
+        let describe = |Report { id, node, path, .. }| LostPool {
+            id,
+            node,
+            path: (!path.is_empty()).then(|| path.into()),
+            replaced: false,
         };
-        reported.chain(known_pools(&self.reports, &Peers::new())).map(describe).collect()
+        known_reports(self.reports.clone()).into_iter().filter(|it| !it.forgotten).map(describe).collect()
     }
 
     /// The pools that a node had and does not have.

@@ -1,0 +1,98 @@
+//! Says why a claim waits, and what the user can do. These texts become the claim's Events.
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use homelab_api::driver::Word;
+
+use super::{choice::Candidate, group::Group, nodes::Nodes};
+use crate::{
+    model::{Claim, format_size},
+    pool::{Measure, Report},
+};
+
+pub fn await_report(claim: &Claim, Report { id, node, .. }: &Report) -> String {
+    format!(
+        "{claim} would start empty, but a pool that was on node {node} has not reported since the cluster was \
+         rebuilt, and may have its data. Bring that node back or, if it is gone for good, run kubectl homelab forget {id}"
+    )
+}
+
+pub fn await_copy(claim: &Claim, Report { id, node, path, remembered, .. }: &Report) -> String {
+    let (state, cure) = match remembered {
+        true => ("has not reported since the cluster was rebuilt", "Bring that node back"),
+        false => ("cannot be used now", "Mount its disk"),
+    };
+    format!(
+        "{claim} has its data in {path}, and a pool that was on node {node} {state}. {cure} or, if it is gone for \
+         good, run kubectl homelab forget {id}"
+    )
+}
+
+pub fn ask(claim: &Claim, candidates: &[Candidate], now: SystemTime) -> String {
+    let current = || candidates.iter().filter(|it| !it.is_superseded);
+    let nodes: Vec<_> = current().map(|it| &*it.pool.node).collect::<BTreeSet<_>>().into_iter().collect();
+    let absent = current().find(|it| !it.is_present());
+    let why = match absent {
+        Some(it) if it.pool.forgotten => {
+            format!("the current data of {claim} was lost with a pool of node {}", it.pool.node)
+        }
+        Some(it) if it.is_lost() => format!("the current data of {claim} has vanished from node {}", it.pool.node),
+        Some(it) => format!("a copy of {claim} that may be the current one is out of reach on node {}", it.pool.node),
+        None if candidates.iter().any(|it| it.is_waiting && it.is_superseded && it.is_present()) => {
+            format!("{claim} was used after data had been restored or imported for it")
+        }
+        None if nodes.is_empty() => format!("the current data of {claim} was deleted, and an older copy is left"),
+        None => format!("nodes {} each have data for {claim}", nodes.join(" and ")),
+    };
+    let options = candidates.iter().filter(|it| it.is_present()).map(|it| {
+        let what = match (it.is_waiting, it.is_superseded) {
+            (true, _) => "restored or imported",
+            (false, true) => "outdated",
+            (false, false) => "kept",
+        };
+        let measure = it.measure().map_or("not measured yet".into(), |measure| describe(measure, now));
+        format!("{} ({what}, {measure})", it.word().flags())
+    });
+    let options: Vec<_> = options.chain([format!("{} (start with no data)", Word::Empty.flags())]).collect();
+    format!("{why}. No copy is deleted when you run kubectl homelab choose {claim} with one of: {}", options.join("; "))
+}
+
+pub fn split([(one, here), (other, there)]: [(&Claim, &str); 2]) -> String {
+    format!(
+        "one pod uses {one}, whose data is on node {here}, and {other}, whose data is on node {there}, so it can run \
+         on neither. Bring the data together with kubectl homelab export {one} | kubectl homelab import {one} --node \
+         {there}"
+    )
+}
+
+pub fn after(claim: &Claim, other: &Claim) -> String {
+    format!(
+        "{claim} shares a pod with {other}, and waits until that claim has a node. Its Events say what it waits for"
+    )
+}
+
+pub fn nowhere(claim: &Claim, nodes: &Nodes, group: &Group, reports: &[Report]) -> String {
+    let objection = |node| Some(format!("{node} {}", nodes.objection(node, &group.pods, &group.locations, reports)?));
+    let objections: Vec<_> = nodes.names().filter_map(objection).collect();
+    format!(
+        "no node can take {claim} together with its pod: {}. Change the pod's placement, or the chart's \
+         driver.nodeSelector or its pools",
+        objections.join("; ")
+    )
+}
+
+/// The age is coarse, so that a retry gives the same text and Kubernetes counts it as the same Event.
+fn describe(Measure { bytes, changed, partial }: Measure, now: SystemTime) -> String {
+    // No file can give a time that the formatter refuses, which is one after the year 9999.
+    let time = UNIX_EPOCH + Duration::from_secs(changed.min(253_402_300_799));
+    let age = match now.duration_since(time).unwrap_or_default().as_secs() / 3600 {
+        0 => "under an hour".into(),
+        hours @ 1..48 => format!("{hours} h"),
+        hours => format!("{} days", hours / 24),
+    };
+    let size = format!("{}{}", if partial { "at least " } else { "" }, format_size(bytes));
+    format!("{size}, last changed {age} ago at {}", humantime::format_rfc3339_seconds(time))
+}
