@@ -282,3 +282,27 @@ pub fn set_keys(keys: &[&str]) {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "my-key"}, "stringData": {"key": keys.join("\n")}});
     Namespace::create_lasting("homelab").apply(&secret);
 }
+
+/// A pod `app` that has each of these claims at a folder of its name.
+pub fn pod_with(claims: &[&str]) -> Value {
+    let mut pod = idle_pod("app", "busybox:1", None);
+    let volumes = claims.iter().map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
+    pod["spec"]["volumes"] = volumes.collect();
+    pod["spec"]["containers"][0]["volumeMounts"] =
+        claims.iter().map(|name| json!({"name": name, "mountPath": format!("/{name}")})).collect();
+    pod
+}
+
+pub fn on_node(node: &str, mut pod: Value) -> Value {
+    pod["spec"]["nodeSelector"] = json!({"kubernetes.io/hostname": node});
+    pod
+}
+
+/// Makes a claim on a node, runs a shell command in its folder, and deletes the claim again.
+#[track_caller]
+pub fn leave_data(namespace: &Namespace, name: &str, node: &str, command: &str) {
+    namespace.apply(&claim(name, "homelab", "1Gi"));
+    start(namespace, &on_node(node, idle_pod(name, "busybox:1", Some(name))));
+    namespace.exec(name, &["sh", "-c", &format!("cd /data && {command}")]).unwrap();
+    namespace.kubectl(&["delete", &format!("pod/{name}"), &format!("pvc/{name}")]);
+}

@@ -18,9 +18,11 @@ mod health;
 mod http_service;
 mod isolation;
 mod keyring;
+mod lineage;
 mod migration;
 mod node_pools;
 mod operator;
+mod placement;
 mod platform;
 mod plugin;
 mod postgres_cluster;
@@ -33,6 +35,7 @@ mod redis_server;
 mod status;
 mod steering;
 mod storage;
+mod user;
 mod volumes;
 
 mod prelude {
@@ -44,5 +47,5 @@ mod prelude {
     pub use homelab_tests::{gateway::*, lab::*, operator::*, stand_in::*, *};
     pub use serde_json::{Value, json};
 
-    pub use crate::fixtures::*;
+    pub use crate::{fixtures::*, user::User};
 }

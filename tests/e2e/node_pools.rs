@@ -86,7 +86,7 @@ fn alone_a_pool_that_is_given_to_one_node_is_made_and_served_only_there() {
         "parameters": {"storageLocation": "/data/media"},
     }));
     namespace.apply(&claim("films", "one-disk", "1Gi"));
-    assert_eq!(start(&namespace, &preferring("node2", idle_pod("app", "busybox:1", Some("films")))), "node2");
+    assert_eq!(start(&namespace, &preferring("node1", idle_pod("app", "busybox:1", Some("films")))), "node2");
     assert!(directory().join("node2/data/media/one-disk/films").exists());
     assert!(!directory().join("node1/data/media").exists());
 

@@ -1,48 +1,10 @@
-//! `kubectl homelab`, run through kubectl from a shell that has no terminal.
+//! The commands of `kubectl homelab`.
 
-use std::{fs, process::Command, time::Instant};
+use std::{fs, time::Instant};
 
 use crate::prelude::*;
 
-/// A namespace, and a working directory for the scripts that use it.
-struct User {
-    namespace: Namespace,
-    home: tempfile::TempDir,
-}
-
 impl User {
-    fn new(namespace: Namespace) -> Self {
-        Self { namespace, home: tempfile::tempdir().unwrap() }
-    }
-
-    /// Returns the status, the output and the error output. `homelab` is the plugin in this user's namespace, with a
-    /// time limit that suits a machine which is busy with other tests.
-    fn shell(&self, script: &str) -> (i32, String, String) {
-        let plugin = program("kubectl-homelab");
-        let path = format!("{}:{}", plugin.parent().unwrap().display(), std::env::var("PATH").unwrap());
-        let function =
-            format!(r#"homelab() {{ kubectl homelab -n {} --request-timeout=2m "$@"; }}"#, self.namespace.name);
-        let mut command = Command::new("setsid");
-        command.args(["--wait", "bash", "-eo", "pipefail", "-c", &format!("{function}; {script}")]);
-        let output = command.current_dir(self.home.path()).env("PATH", path).output().unwrap();
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
-        (output.status.code().unwrap(), text(&output.stdout), text(&output.stderr))
-    }
-
-    #[track_caller]
-    fn run(&self, script: &str) -> String {
-        let (status, output, errors) = self.shell(script);
-        assert_eq!(status, 0, "{script}: {output}\n{errors}");
-        output
-    }
-
-    #[track_caller]
-    fn refused(&self, script: &str, why: &str) {
-        let (status, _, errors) = self.shell(script);
-        assert_has(&errors, why);
-        assert_eq!(status, 1, "{script}");
-    }
-
     #[track_caller]
     fn items(&self, listing: &str) -> Vec<Value> {
         let answer: Value = serde_json::from_str(&self.run(&format!("homelab {listing} -o json"))).unwrap();

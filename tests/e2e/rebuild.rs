@@ -1,5 +1,7 @@
 //! Losing the cluster, and then a node. It leaves the lab in ruins, so `tests/run` runs it last and alone.
 
+mod history;
+
 use std::{collections::BTreeMap, fs, process::Command};
 
 use crate::prelude::*;
@@ -176,12 +178,18 @@ fn case_16_a_node_is_removed_for_good(namespace: &Namespace, survivor: &str, num
     assert_eq!(namespace.try_get(&volume), None);
     namespace.delete(&format!("pvc/{lost}"));
     apply_manifests(namespace);
-    assert_eq!(start(namespace, &app(lost, survivor)), survivor);
+    namespace.apply(&app(lost, survivor));
+    namespace.await_event(lost, &format!("the current data of phoenix/{lost} was lost with a pool of node reborn"));
+    User::new(namespace.clone()).run(&format!("homelab choose {lost} --empty --yes"));
+    assert_eq!(node_of(namespace, &format!("pod/{lost}")), survivor);
     assert_eq!(namespace.exec(lost, &["ls", "/data"]).unwrap(), "");
-    becomes(false, || fs::read_to_string(pool_path(survivor, ".homelab/peers.json")).unwrap().contains("reborn"));
+    let peers = || serde_json::from_slice::<Value>(&fs::read(pool_path(survivor, ".homelab/peers.json")).unwrap());
+    becomes(false, || peers().unwrap()["peers"].to_string().contains("reborn"));
 
     // The new keyring fills from the Secrets.
     home.kubectl(&["delete", "pvc/data-homelab-keyring-0", "pod/homelab-keyring-0", "--wait=false"]);
+    home.await_event("data-homelab-keyring-0", "was lost with a pool of node reborn");
+    User::new(home).run("homelab choose data-homelab-keyring-0 --empty --yes");
     becomes(true, || keyring(&["list"], "").is_ok_and(|entries| entries.contains("GenerateSecret/phoenix/app")));
     namespace.delete("secret/app");
     assert_eq!(namespace.secret("app"), secret);

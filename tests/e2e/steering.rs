@@ -80,13 +80,19 @@ fn alone_a_new_volume_waits_for_a_silent_node_and_for_a_remembered_pool_until_th
     // Without its marker the pool is away, and its driver cannot report it.
     fs::rename(pool_path("node2", ".homelab"), pool_path("node2", ".away")).unwrap();
     let reports = home.kubectl(&["get", "configmaps", "--output=name"]);
-    home.delete(reports.lines().find(|name| name.contains(&text(&id).replace('-', ""))).unwrap());
+    let name = reports.lines().find(|name| name.contains(&text(&id).replace('-', ""))).unwrap();
+    home.delete(name);
     wait_on_node1("first", &format!("kubectl homelab forget {}", text(&id)));
     assert_has(&homelab_csi("node1", &["forget", text(&id)]).unwrap(), "of node node2");
     namespace.await_ready("pod/first");
 
-    becomes(Value::Null, || read("node1", "peers.json")["peers"][text(&id)].clone());
-    home.delete(reports.lines().find(|name| name.contains(&text(&id).replace('-', ""))).unwrap());
+    // Now no pool has heard of node2's. A round that is under way may bring it up again.
+    eventually(|| {
+        fs::write(pool_path("node1", ".homelab/peers.json"), r#"{"format": 1, "peers": {}}"#).unwrap();
+        home.kubectl(&["delete", name, "--ignore-not-found"]);
+        std::thread::sleep(Duration::from_secs(2));
+        home.try_get(name).map_or(Ok(()), Err)
+    });
     wait_on_node1("second", "node node2 has not yet said what data it has");
     fs::rename(pool_path("node2", ".away"), pool_path("node2", ".homelab")).unwrap();
     namespace.await_ready("pod/second");

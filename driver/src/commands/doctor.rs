@@ -20,7 +20,8 @@ pub fn run(args: &DoctorArgs) -> Result<()> {
     for pool in &args.pools.pools {
         let rows = examine(pool, &args.root_disk).with_context(|| format!("cannot examine {}", pool.display()))?;
         writeln!(out, "{}", pool.display())?;
-        let problems = super::faults::all(args.notes()?.as_ref(), pool).into_iter().map(|fault| ("problem", fault));
+        let problems =
+            super::faults::all(args.pools.notes()?.as_ref(), pool).into_iter().map(|fault| ("problem", fault));
         for (topic, finding) in problems.chain(rows) {
             writeln!(out, "  {topic:<12}{finding}")?;
         }

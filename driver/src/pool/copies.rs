@@ -22,7 +22,7 @@ impl Pool {
     /// The pool's copies, sorted. `records` may still hold some that a command has just removed.
     pub fn copies<'a>(&self, records: impl Iterator<Item = &'a Record>) -> Result<Vec<DataCopy>> {
         let mut found = HashSet::new();
-        let recorded = self.inventory(|path| drop(found.insert(Mark::data_at(&path))))?;
+        let recorded = self.inventory(|path| found.extend([Mark::data_at(&path)]))?;
         let mut copies = Vec::new();
         for record in records.filter(|record| recorded.contains(&record.key())) {
             let was_found = found.remove(&Mark::data_at(&self.absolute(&record.path)));

@@ -40,7 +40,10 @@ pub fn ask(claim: &Claim, candidates: &[Candidate], now: SystemTime) -> String {
             format!("the current data of {claim} was lost with a pool of node {}", it.pool.node)
         }
         Some(it) if it.is_lost() => format!("the current data of {claim} has vanished from node {}", it.pool.node),
-        Some(it) => format!("a copy of {claim} that may be the current one is out of reach on node {}", it.pool.node),
+        Some(it) => format!(
+            "a copy of {claim} that may be the current one is out of reach on node {}. Bring it back if you can",
+            it.pool.node
+        ),
         None if candidates.iter().any(|it| it.is_waiting && it.is_superseded && it.is_present()) => {
             format!("{claim} was used after data had been restored or imported for it")
         }

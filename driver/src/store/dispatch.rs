@@ -156,8 +156,8 @@ impl Store {
 
     /// Fails with the reason if any pool is unusable.
     pub async fn check_pools(self: &Arc<Self>) -> Result<()> {
-        for configured in self.pools.iter().cloned() {
-            let route = self.route(Kind::Check, [&configured]);
+        for configured in &self.pools {
+            let (route, configured) = (self.route(Kind::Check, [configured]), configured.clone());
             // The space is read because a filesystem on a server may answer all else from its caches.
             self.run(route, move |_| configured.pool()?.root.space().map(drop)).await?;
         }
