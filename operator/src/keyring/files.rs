@@ -14,14 +14,13 @@ use super::{
     revision::Revision,
     shares::{Shares, Size},
 };
-use crate::runtime::secret::token;
 
 pub struct EntryFiles {
     directory: PathBuf,
     /// Lets one write run at a time, because a client that gave up may send an entry again while its first write goes
     /// on.
     state: Mutex<State>,
-    /// A copy of the revision, so that reads do not wait for a write.
+    /// A copy of the revision, so that reading an entry does not wait for a write.
     revision: Mutex<Revision>,
 }
 
@@ -88,7 +87,7 @@ impl EntryFiles {
         let recorded = String::from_utf8_lossy(&text).trim().split_once(' ').and_then(|(revision, entries)| {
             Revision::parse(revision).filter(|_| entries.parse().is_ok_and(|had: usize| had <= shares.0.len()))
         });
-        let revision = recorded.clone().unwrap_or_else(|| Revision { id: token(), changes: 0 });
+        let revision = recorded.clone().unwrap_or_else(|| Revision::anew(shares.0.len()));
         let state = State { file, shares };
         if recorded.is_none() {
             state.record(&revision, state.shares.0.len())?;
@@ -102,7 +101,23 @@ impl EntryFiles {
     }
 
     pub fn read(&self, id: &str) -> io::Result<Option<Vec<u8>>> {
-        self.unless_missing(fs::read(self.path(id)))
+        let content = self.unless_missing(fs::read(self.path(id)))?;
+        if content.is_none() {
+            self.notice_loss(id)?;
+        }
+        Ok(content)
+    }
+
+    /// Gives the keyring a new id if this entry's file was taken away behind the server's back.
+    fn notice_loss(&self, id: &str) -> io::Result<()> {
+        let mut state = self.state.lock();
+        if !state.shares.0.contains_key(id) || self.path(id).exists() {
+            return Ok(());
+        }
+        let left = state.shares.0.keys().filter(|id| self.path(id).exists()).count();
+        self.set_revision(&state, Revision::anew(left), left)?;
+        state.shares.0.retain(|id, _| self.path(id).exists());
+        Ok(())
     }
 
     /// Reads all entries, and puts each on one line. It returns `None` if one went away meanwhile.
@@ -126,24 +141,28 @@ impl EntryFiles {
         fs::rename(draft, self.path(id))?;
         state.shares.0.insert(id.into(), size);
         sync(&self.directory)?;
-        self.count_change(&state).map(|()| Written::Done)
+        self.count_change(&state, state.shares.0.len()).map(|()| Written::Done)
     }
 
     /// Removes an entry, and returns whether there was one.
     pub fn remove(&self, id: &str) -> io::Result<bool> {
         let mut state = self.state.lock();
         // The count is lowered first, so that a crash in between does not look like a loss.
-        if state.shares.0.remove(id).is_some() {
-            self.count_change(&state)?;
+        if state.shares.0.contains_key(id) {
+            self.count_change(&state, state.shares.0.len() - 1)?;
+            state.shares.0.remove(id);
         }
         Ok(self.unless_missing(fs::remove_file(self.path(id)).and_then(|()| sync(&self.directory)))?.is_some())
     }
 
-    fn count_change(&self, state: &State) -> io::Result<()> {
-        let mut next = self.revision();
-        next.changes += 1;
-        state.record(&next, state.shares.0.len())?;
-        *self.revision.lock() = next;
+    fn count_change(&self, state: &State, entries: usize) -> io::Result<()> {
+        let Revision { id, changes } = self.revision();
+        self.set_revision(state, Revision { id, changes: changes.saturating_add(1) }, entries)
+    }
+
+    fn set_revision(&self, state: &State, revision: Revision, entries: usize) -> io::Result<()> {
+        state.record(&revision, entries)?;
+        *self.revision.lock() = revision;
         Ok(())
     }
 
@@ -206,5 +225,27 @@ mod tests {
         assert_eq!(open().revision().loss_since(&newest), Some(Loss::Older));
         fs::remove_file(volume.path().join("entries/a.json")).unwrap();
         assert_eq!(open().revision().loss_since(&newest), Some(Loss::Replaced));
+
+        // A copy from before there was a file `state` has another id, but its entries may be just as outdated.
+        assert!(write(&open(), "a", true));
+        fs::remove_file(&state).unwrap();
+        assert_eq!(open().revision().loss_since(&newest), Some(Loss::Older));
+    }
+
+    #[test]
+    fn entries_that_go_while_the_server_runs_show_in_the_revision() {
+        let volume = tempfile::tempdir().unwrap();
+        let files = EntryFiles::open(volume.path()).unwrap();
+        assert!(["a", "b", "forgotten"].iter().all(|id| write(&files, id, true)) && files.remove("forgotten").unwrap());
+        let loss_on_missing = |id| {
+            let before = files.revision();
+            assert_eq!(files.read(id).unwrap(), None);
+            files.revision().loss_since(&before)
+        };
+        assert_eq!(loss_on_missing("forgotten"), None);
+        for (id, loss) in [("a", Loss::Older), ("b", Loss::Replaced)] {
+            fs::remove_file(files.path(id)).unwrap();
+            assert_eq!([loss_on_missing(id), loss_on_missing(id)], [Some(loss), None]);
+        }
     }
 }

@@ -149,6 +149,8 @@ impl Keyring {
                     _ => {}
                 }
                 next_call = Instant::now() + if answering { FRESH * 3 } else { REST };
+                // The token's Secret may have been made anew, without the revision.
+                noted = None;
             }
             let seen = self.seen.lock().clone();
             if let Some(revision) = seen.filter(|seen| noted.as_ref() != Some(seen))

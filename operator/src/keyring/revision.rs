@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::runtime::secret::token;
+
 /// Which keyring this is, and how many changes it has had.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Revision {
@@ -11,13 +13,19 @@ pub struct Revision {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Loss {
-    /// It is another keyring, or one that was emptied.
+    /// It is a new keyring, or one that was emptied.
     Replaced,
-    /// It is an earlier copy of the same one, so even the entries that it has may be outdated.
+    /// It is an earlier or incomplete copy, or another keyring, so even the entries that it has may be outdated.
     Older,
 }
 
 impl Revision {
+    /// The revision of a keyring whose past is unknown. Its entries count as changes, so that only an empty one has
+    /// none.
+    pub fn anew(entries: usize) -> Self {
+        Self { id: token(), changes: entries as u64 }
+    }
+
     /// Reads what `Display` writes.
     pub fn parse(text: &str) -> Option<Self> {
         let (id, changes) = text.split_once('/')?;
@@ -27,7 +35,7 @@ impl Revision {
     pub fn loss_since(&self, former: &Self) -> Option<Loss> {
         match self.id == former.id {
             true => (self.changes < former.changes).then_some(Loss::Older),
-            false => Some(Loss::Replaced),
+            false => Some(if self.changes == 0 { Loss::Replaced } else { Loss::Older }),
         }
     }
 }
@@ -57,7 +65,7 @@ impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Replaced => "came back without its entries",
-            Self::Older => "came back as an older copy",
+            Self::Older => "came back as an older or incomplete copy",
         })
     }
 }
