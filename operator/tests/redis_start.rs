@@ -89,6 +89,27 @@ impl Volume {
 }
 
 #[test]
+fn whole_files_are_left_alone_whatever_they_hold() {
+    let volume = Volume::new();
+    let server = volume.start("").unwrap();
+    let library = "#!lua\tname=lib\nredis.register_function('f',function()return(1)end)";
+    let fill = || {
+        for command in ["xadd s * k v", "hset h k v", "expire h 9999", "zadd z 1 m", "eval redis.call('incr','n') 0"] {
+            assert!(!server.ask(command).contains("ERR"), "{command}");
+        }
+        assert_eq!(server.ask(&format!("function load replace {library}")), "lib");
+    };
+    fill();
+    server.ask("bgrewriteaof");
+    while server.ask("info persistence").contains("aof_rewrite_in_progress:1") {}
+    fill();
+    drop(server);
+    let server = volume.start("").unwrap();
+    assert_eq!(["mget a b n", "xlen s", "fcall f 0"].map(|command| server.ask(command)), ["1 2 2", "2", "1"]);
+    assert!(!volume.path(BASE).exists() && !volume.path("damaged").exists());
+}
+
+#[test]
 fn an_unfinished_write_is_cut_off_and_kept() {
     let zeros = "\0".repeat(512);
     let transaction = "*1\r\n$5\r\nMULTI\r\n*2\r\n$3\r\nDEL\r\n$1\r\na\r\n";

@@ -53,16 +53,17 @@ async fn rolled_out(pass: &Pass, deployment: &DynamicObject) -> Outcome {
     if let Some(why) = refusal.filter(|_| current) {
         return Err(Halt::waiting(Reason::Starting, format!("Deployment {name}: {why}")));
     }
-    if current && status["updatedReplicas"] == 1 {
-        let all: Vec<Pod> = list_labelled(pass.client(), &name.namespace, pass.owner().identity()).await?;
-        // A copy that someone made by hand has the labels too, but no controller.
-        let newest = all.iter().max_by_key(|pod| (!pod.owner_references().is_empty(), pod.creation_timestamp()));
-        // Reading the pod causes a pass when it changes, which the Deployment does not tell of.
-        if let Some(pod) = newest
-            && let Some(pod) = pass.get::<Pod>(&ObjectName::of(pod)).await?
-        {
-            return Err(pods::explain(pass.client(), &pod, &WORKLOAD).await);
-        }
+    let all: Vec<Pod> = list_labelled(pass.client(), &name.namespace, pass.owner().identity()).await?;
+    // A copy that someone made by hand has the labels too, but no controller.
+    let newest = all.iter().max_by_key(|pod| (!pod.owner_references().is_empty(), pod.creation_timestamp()));
+    // The pod of a former spec is to blame only while its end is awaited.
+    let is_the_cause =
+        |pod: &&Pod| pod.metadata.deletion_timestamp.is_some() || (current && status["updatedReplicas"] == 1);
+    // Reading the pod causes a pass when it changes, which the Deployment does not tell of.
+    if let Some(pod) = newest.filter(is_the_cause)
+        && let Some(pod) = pass.get::<Pod>(&ObjectName::of(pod)).await?
+    {
+        return Err(pods::explain(pass.client(), &pod, &WORKLOAD).await);
     }
     Err(Halt::waiting(Reason::Starting, format!("Deployment {name} is rolling out")))
 }

@@ -96,7 +96,7 @@ check_files() {
   report=$("$tools/redis-check-aof" "$manifest" 2>&1) || status=$?
   rm -r "$tools"
   # A checker that was killed has found nothing, and Redis checks what it loads.
-  [ $status != 0 ] && [ $status != 137 ] || return 0
+  [ $status != 0 ] && [ $status -lt 128 ] || return 0
   last=$(sed -n 's/^file \([^ ]*\) .* type i.*/\1/p' "$manifest" | tail -n 1)
   whole=$(printf '%s\n' "$report" | sed -n "s/.*filename=$last, .*ok_up_to=\([0-9]*\), .*diff=[1-9].*/\1/p")
   last=$folder/$last

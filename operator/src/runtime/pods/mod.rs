@@ -56,14 +56,21 @@ fn judge(pod: &Pod, around: &Surroundings, workload: &Workload) -> Halt {
     let name = ObjectName::of(pod);
     let kubectl = format!("kubectl -n {}", name.namespace);
     let cannot_start = |why: String| Halt::waiting(Reason::Starting, format!("Pod {name} cannot start yet: {why}"));
+    let container = pod.status.as_ref().and_then(|it| it.container_statuses.as_ref()?.first().cloned());
+    let ContainerStatus { state, last_state, ready, started, restart_count, .. } = container.unwrap_or_default();
+    // Only kubelet marks a container as not ready, and only kubelet can end a pod that is being deleted.
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    if ready && conditions.any(|it| it.type_ == "Ready" && it.status != "True") {
+        let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default();
+        let message = format!("Pod {name} is on a node that does not answer; see kubectl get node {node}");
+        return Halt::waiting(Reason::NotReady, message);
+    }
     if pod.metadata.deletion_timestamp.is_some() {
         return Halt::waiting(Reason::Restarting, format!("Pod {name} is shutting down"));
     }
     if let Some(message) = unschedulable(pod) {
         return cannot_start(no_node(message, &around.cordoned, &kubectl, workload));
     }
-    let container = pod.status.as_ref().and_then(|it| it.container_statuses.as_ref()?.first().cloned());
-    let ContainerStatus { state, last_state, ready, started, restart_count, .. } = container.unwrap_or_default();
     let (state, last_exit) = (state.unwrap_or_default(), last_state.and_then(|it| it.terminated));
     let exit = state.terminated.or(last_exit);
 
@@ -99,19 +106,9 @@ fn judge(pod: &Pod, around: &Surroundings, workload: &Workload) -> Halt {
         return Halt::waiting(Reason::NotReady, format!("Pod {name} has a full volume: {why}. {cure}"));
     }
     // No watch reports an Event, so a pod without a known cause is looked at again soon.
-    let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default();
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    let node_is_silent = ready && conditions.any(|it| it.type_ == "Ready" && it.status != "True");
-    match (node_is_silent, has_started && !ready) {
-        (true, _) => Halt::waiting(
-            Reason::NotReady,
-            format!("Pod {name} is on a node that does not answer; see kubectl get node {node}"),
-        ),
-        (false, true) => {
-            Halt::polling(Reason::Starting, format!("Pod {name} is not ready; see {kubectl} logs {}", name.name))
-        }
-        (false, false) => Halt::polling(Reason::Starting, format!("Pod {name} is starting")),
-    }
+    let state =
+        if has_started && !ready { &format!("not ready; see {kubectl} logs {}", name.name) } else { "starting" };
+    Halt::polling(Reason::Starting, format!("Pod {name} is {state}"))
 }
 
 fn time_of(event: &Event) -> Option<Timestamp> {

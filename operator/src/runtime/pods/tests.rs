@@ -2,6 +2,8 @@ use serde_json::{Value, json};
 
 use super::*;
 
+const WORKLOAD: Workload = Workload { refusal: Reason::DamagedData, resources: "spec.resources" };
+
 fn at(second: u32) -> String {
     format!("2026-01-01T00:00:{second:02}Z")
 }
@@ -13,7 +15,7 @@ fn told(status: Value, warnings: &[(&str, u32, &str)]) -> Halt {
         serde_json::from_value(event).unwrap()
     };
     let around = Surroundings { warnings: warnings.iter().map(event).collect(), cordoned: vec!["node2".into()] };
-    judge(&pod, &around, &Workload { refusal: Reason::DamagedData, resources: "spec.resources" })
+    judge(&pod, &around, &WORKLOAD)
 }
 
 /// The status of a pod whose container started at second 10, ended like this, and is now in `state`.
@@ -52,6 +54,21 @@ fn what_needs_a_person_is_stalled_until_the_container_has_started() {
     assert!(full.message().contains("has a full volume"), "{full:?}");
     let no_image = json!({"waiting": {"reason": "ImagePullBackOff", "message": "no such image"}});
     assert!(told(after(1, "Error", "stale", no_image), &[]).message().contains("no such image. Correct"));
+}
+
+#[test]
+fn a_silent_node_is_still_named_once_its_pod_is_evicted() {
+    let pod = |ready: &str| {
+        let container = json!({"name": "c", "image": "i", "imageID": "", "ready": true, "restartCount": 0});
+        json!({
+            "metadata": {"namespace": "a", "name": "p", "deletionTimestamp": at(30)},
+            "spec": {"nodeName": "node2", "containers": []},
+            "status": {"conditions": [{"type": "Ready", "status": ready}], "containerStatuses": [container]},
+        })
+    };
+    let told = |pod| judge(&serde_json::from_value(pod).unwrap(), &Surroundings::default(), &WORKLOAD).message();
+    assert_eq!(told(pod("False")), "Pod a/p is on a node that does not answer; see kubectl get node node2");
+    assert_eq!(told(pod("True")), "Pod a/p is shutting down");
 }
 
 #[test]
