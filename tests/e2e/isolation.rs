@@ -102,21 +102,28 @@ fn a_namespace_with_a_silent_server_and_a_full_share_of_the_keyring_holds_up_no_
     greedy.await_waiting("postgresdatabase/db0", "did not answer within 10 s");
     greedy.kubectl(&["delete", "postgresdatabases", "--all", "--wait=false"]);
 
-    greedy.apply(&list((0..11).map(|number| generated(&format!("large{number}"), 64, 4096))));
-    (0..11).for_each(|number| greedy.await_ready(&format!("generatesecret/large{number}")));
+    // How many of them fit depends on whether an earlier test has had the keyring encrypted.
+    let large = |number| generated(&format!("large{number}"), 64, 4096);
+    let fits = |number: &usize| {
+        let object = format!("generatesecret/large{number}");
+        greedy.apply(&large(*number));
+        let stalled = |_| greedy.condition(&object, "Stalled", Some("KeyringFull")).map(|_| false);
+        eventually(|| greedy.condition(&object, "Ready", None).map(|_| true).or_else(stalled))
+    };
+    let stored = (0..20).take_while(fits).count();
+    assert!((8..12).contains(&stored), "{stored} Secrets of 256 KiB fit");
     let first = greedy.secret("large0");
     greedy.kubectl(&["delete", "generate-secrets", "--all"]);
     greedy.await_gone("secret/large0");
-    greedy.apply(&list([generated("large0", 64, 4096), generated("more", 64, 4096)]));
-    assert_has(&greedy.await_stalled("generatesecret/more", "KeyringFull"), "kubectl homelab keyring forget");
-    assert!(greedy.secret("large0") == first && greedy.try_get("secret/more").is_none());
+    greedy.apply(&list([large(0), large(99)]));
+    assert_has(&greedy.await_stalled("generatesecret/large99", "KeyringFull"), "kubectl homelab keyring forget");
+    assert!(greedy.secret("large0") == first && greedy.try_get("secret/large99").is_none());
     modest.apply(&generated("keys", 1, 32));
     modest.await_ready("generatesecret/keys");
 
-    let entries: Vec<_> = (1..11).map(|number| format!("GenerateSecret/greedy/large{number}")).collect();
+    let entries: Vec<_> = (1..stored).map(|number| format!("GenerateSecret/greedy/large{number}")).collect();
     keyring(&["forget"].into_iter().chain(entries.iter().map(String::as_str)).collect::<Vec<_>>(), "").unwrap();
-    greedy.annotate("generatesecret/more", "look", "again");
-    greedy.await_ready("generatesecret/more");
+    greedy.await_ready("generatesecret/large99");
 }
 
 #[test]
