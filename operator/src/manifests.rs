@@ -6,7 +6,8 @@ use crate::kinds;
 
 /// Every CustomResourceDefinition, as a YAML stream.
 pub fn crds_yaml() -> anyhow::Result<String> {
-    let documents = kinds::all().into_iter().map(|kind| Ok(format!("---\n{}", serde_saphyr::to_string(&kind.crd)?)));
+    let documents =
+        kinds::all().into_iter().map(|kind| Ok(format!("---\n{}", serde_saphyr::to_string(&(kind.crd)())?)));
     documents.collect()
 }
 

@@ -52,7 +52,7 @@ pub async fn serve(client: Client, settings: Settings) -> Result<()> {
 
 async fn operate(client: Client, settings: Settings, metrics: Arc<Metrics>, ready: &AtomicBool) -> Result<()> {
     let kinds = kinds::all();
-    crd::install(&client, &kinds.iter().map(|kind| &kind.crd).collect::<Vec<_>>()).await?;
+    crd::install(&client, kinds.iter().map(|kind| kind.crd)).await?;
     let bootstrap = kinds::bootstrap::keep_object(client.clone(), settings.clone());
     let keyring = Keyring::new(client.clone(), &settings.namespace, &settings.keyring);
     let context = Context::new(client, settings.resync(), metrics);

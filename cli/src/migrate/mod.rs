@@ -9,7 +9,7 @@ mod volumes;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use homelab_api::{ObjectName, kinds};
+use homelab_api::{ApiKind, ObjectName, kinds};
 use k8s_openapi::{
     api::{
         apps::v1::Deployment,
@@ -17,7 +17,10 @@ use k8s_openapi::{
     },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
-use kube::{Api, Client, api::ListParams};
+use kube::{
+    Api, Client,
+    api::{DynamicObject, ListParams},
+};
 
 use crate::terminal::{self, Consent};
 
@@ -92,9 +95,10 @@ async fn check_scopes(client: &Client) -> Result<()> {
     fn crd_name<K: kinds::Kind>() -> &'static str {
         K::crd_name()
     }
+    let api = Api::<DynamicObject>::all_with(client.clone(), &ApiKind::of::<CustomResourceDefinition>().resource());
     for name in homelab_api::for_each_kind!(crd_name) {
-        let crd = Api::<CustomResourceDefinition>::all(client.clone()).get_opt(name).await?;
-        ensure!(crd.is_none_or(|crd| crd.spec.scope == "Namespaced"), kinds::cluster_wide_refusal(name));
+        let crd = api.get_opt(name).await?;
+        ensure!(crd.is_none_or(|crd| crd.data["spec"]["scope"] != "Cluster"), kinds::cluster_wide_refusal(name));
     }
     Ok(())
 }

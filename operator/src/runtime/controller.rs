@@ -82,7 +82,8 @@ impl<S> Controller<S> {
     async fn follow<K: Kind>(&self, mut writer: Writer<DeserializeGuard<K>>) {
         let (cache, wakers, kind) = (writer.as_reader(), &self.context.wakers, ApiKind::of::<K>());
         let address = |object: &DeserializeGuard<K>| kind.clone().named(&ObjectName::of(object));
-        let mut events = pin!(watcher::watcher(Api::all(self.context.client.clone()), watcher::Config::default()));
+        let config = watcher::Config::default().page_size(watches::PAGE);
+        let mut events = pin!(watcher::watcher(Api::all(self.context.client.clone()), config));
         while let Some(event) = events.next().await {
             let mut event: Event<DeserializeGuard<K>> = match event {
                 Ok(event) => event,

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use homelab_api::{
+    ApiKind,
     kinds::{Kind, Naming, cluster_wide_refusal},
     values::names::digest,
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, Client,
-    api::{Patch, PatchParams},
-    runtime::wait::{await_condition, conditions},
+    api::{DynamicObject, Patch, PatchParams},
 };
 use serde_json::{Value, json};
 
@@ -66,34 +66,48 @@ pub fn definition<K: Kind>() -> Value {
 }
 
 /// Installs or upgrades the CRDs. It changes none if one of them cannot be upgraded.
-pub async fn install(client: &Client, crds: &[&Value]) -> Result<()> {
-    let (api, mut found) = (Api::<CustomResourceDefinition>::all(client.clone()), Vec::new());
-    for crd in crds {
-        let name = crd["metadata"]["name"].as_str().context("a CRD has no name")?;
-        let live = api.get_opt(name).await.map_err(|error| failure("read", name, error))?;
-        ensure!(live.as_ref().is_none_or(|live| live.spec.scope == "Namespaced"), cluster_wide_refusal(name));
-        found.push((name, crd, live.is_some_and(|live| covers(&json!(live), crd))));
+///
+/// A definition is large, so each is made when it is needed, and the live ones are not decoded into their type.
+pub async fn install(client: &Client, definitions: impl IntoIterator<Item = fn() -> Value>) -> Result<()> {
+    let api = Api::<DynamicObject>::all_with(client.clone(), &ApiKind::of::<CustomResourceDefinition>().resource());
+    let mut found = Vec::new();
+    for definition in definitions {
+        let crd = definition();
+        let name = crd["metadata"]["name"].as_str().context("a CRD has no name")?.to_owned();
+        let live = read(&api, &name).await?;
+        ensure!(live["spec"]["scope"] != "Cluster", cluster_wide_refusal(&name));
+        found.push((name, (!covers(&live, &crd)).then_some(definition)));
     }
-    for (name, crd, is_current) in found {
-        install_one(api.clone(), name, crd, is_current).await?;
+    for (name, upgrade) in found {
+        if let Some(definition) = upgrade {
+            let applied = api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(definition())).await;
+            applied.map_err(|error| failure("install", &name, error))?;
+            tracing::info!("installed the CRD {name}");
+        }
+        tokio::time::timeout(Duration::from_secs(60), await_established(&api, &name))
+            .await
+            .with_context(|| format!("the CRD {name} is not served; kubectl describe crd {name} says why"))??;
     }
     Ok(())
+}
+
+/// The live CRD, or null if there is none.
+async fn read(api: &Api<DynamicObject>, name: &str) -> Result<Value> {
+    Ok(json!(api.get_opt(name).await.map_err(|error| failure("read", name, error))?))
+}
+
+async fn await_established(api: &Api<DynamicObject>, name: &str) -> Result<()> {
+    loop {
+        let live = read(api, name).await?;
+        let mut conditions = live["status"]["conditions"].as_array().into_iter().flatten();
+        if conditions.any(|it| it["type"] == "Established" && it["status"] == "True") {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
 }
 
 /// The API server's own words, without the dump of its whole reply that the error would print.
 fn failure(verb: &str, name: &str, error: kube::Error) -> anyhow::Error {
     anyhow!(Halt::from_api(format_args!("cannot {verb} the CRD {name}"), error).message())
-}
-
-async fn install_one(api: Api<CustomResourceDefinition>, name: &str, crd: &Value, is_current: bool) -> Result<()> {
-    if !is_current {
-        let applied = api.patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(crd)).await;
-        applied.map_err(|error| failure("install", name, error))?;
-        tracing::info!("installed the CRD {name}");
-    }
-    let established = await_condition(api, name, conditions::is_crd_established());
-    tokio::time::timeout(Duration::from_secs(60), established)
-        .await
-        .with_context(|| format!("the CRD {name} is not served; kubectl describe crd {name} says why"))??;
-    Ok(())
 }

@@ -22,6 +22,8 @@ pub fn covers(live: &Value, wanted: &Value) -> bool {
         // The API server leaves out some empty values.
         (Value::Null, Value::Object(wanted)) => wanted.is_empty(),
         (Value::Null, Value::Array(wanted)) => wanted.is_empty(),
+        // A schema's bounds are floats, and the API server writes 1.0 as 1.
+        (Value::Number(live), Value::Number(wanted)) if wanted.is_f64() => live.as_f64() == wanted.as_f64(),
         _ => live == wanted,
     }
 }
@@ -60,6 +62,7 @@ mod tests {
     fn defaults_are_not_drift() {
         let live = json!({"ports": [{"port": 1, "protocol": "TCP"}], "type": "ClusterIP"});
         assert!(covers(&live, &json!({"ports": [{"port": 1}], "data": {}})));
+        assert!(covers(&json!(1), &json!(1.0)) && !covers(&json!(1), &json!(1.5)));
     }
 
     #[test]

@@ -69,13 +69,13 @@ pub trait Reconcile<S>: Kind {
 
 /// A kind's CRD and its controller, with its type erased.
 pub struct Registration<S> {
-    pub crd: serde_json::Value,
+    pub crd: fn() -> serde_json::Value,
     pub start: fn(Arc<Context>, Arc<S>) -> LocalBoxFuture<'static, ()>,
 }
 
 impl<S: 'static> Registration<S> {
     pub fn of<K: Reconcile<S>>() -> Self {
-        Self { crd: crd::definition::<K>(), start: controller::start::<K, S> }
+        Self { crd: crd::definition::<K>, start: controller::start::<K, S> }
     }
 }
 

@@ -20,6 +20,10 @@ use super::{outcome::root_cause, wakers::Wakers};
 
 /// The pause after a watch fails.
 pub const RETRY: Duration = Duration::from_secs(1);
+/// How many objects a watch lists at a time when it starts. The memory that its largest page took stays resident.
+pub const PAGE: u32 = 100;
+/// The same for CRDs. One that kubectl applied has its whole schema in an annotation.
+const CRD_PAGE: u32 = 5;
 const CRD_RECHECK: Duration = Duration::from_secs(300);
 
 pub struct Watches {
@@ -62,8 +66,8 @@ fn usual_selector(kind: &ApiKind) -> String {
 }
 
 async fn follow(client: Client, kind: ApiKind, labels: String, wakers: Arc<Wakers>, crds_changed: watch::Sender<()>) {
-    let config = watcher::Config::default().labels(&labels);
     let is_crds = kind == ApiKind::of::<CustomResourceDefinition>();
+    let config = watcher::Config::default().labels(&labels).page_size(if is_crds { CRD_PAGE } else { PAGE });
     let mut crds = crds_changed.subscribe();
     let objects = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &kind.resource());
     let start = || watcher::watcher(objects.clone(), config.clone()).boxed();
