@@ -103,3 +103,28 @@ fn data_from_a_populator_is_found_by_the_name_of_the_claim_that_got_it() {
     assert_eq!(note(&namespace), "restored");
     assert_eq!(fs::read_to_string(pool_path(text(&node), "populated/files/note")).unwrap(), "restored\n");
 }
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn a_clone_that_is_applied_again_is_not_silently_copied_again() {
+    let user = User::new(Namespace::create("recloned"));
+    let (namespace, original) = (&user.namespace, claim("original", "homelab", "1Gi"));
+    leave_data(namespace, "original", "node1", "echo first >note");
+    namespace.apply(&original);
+    start(namespace, &idle_pod("original", "busybox:1", Some("original")));
+    let source = json!({"dataSource": {"kind": "PersistentVolumeClaim", "name": "original"}});
+    let clone = with(claim("clone", "homelab", "1Gi"), source);
+    open(namespace, &clone);
+    assert_eq!(note(namespace), "first");
+    write(namespace, "second");
+
+    for (flags, expected) in [("--node node1", "second"), ("--source", "first")] {
+        namespace.kubectl(&["delete", "pod/app", "pvc/clone"]);
+        open(namespace, &clone);
+        assert_has(&user.await_cause("clone", "was filled from this dataSource before"), flags);
+        user.refused("homelab choose clone --empty --yes", "has a dataSource");
+        user.run(&format!("homelab choose clone {flags} --yes"));
+        assert_eq!(note(namespace), expected);
+    }
+    assert_eq!(fs::read_to_string(pool_path("node1", "recloned/clone+aside-1/note")).unwrap(), "second\n");
+}

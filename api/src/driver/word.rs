@@ -10,6 +10,8 @@ pub enum Word {
     Kept(String),
     /// The data that was restored or imported on this node.
     Waiting(String),
+    /// A new copy of the claim's `dataSource`.
+    Source,
 }
 
 impl Word {
@@ -18,6 +20,7 @@ impl Word {
     pub fn encode(&self, uid: &str) -> String {
         match self {
             Self::Empty => format!("{uid}/empty"),
+            Self::Source => format!("{uid}/source"),
             Self::Kept(node) => format!("{uid}/kept/{node}"),
             Self::Waiting(node) => format!("{uid}/waiting/{node}"),
         }
@@ -26,6 +29,7 @@ impl Word {
     pub fn decode(value: &str, uid: &str) -> Option<Self> {
         match value.trim().strip_prefix(uid)?.split('/').collect::<Vec<_>>()[..] {
             ["", "empty"] => Some(Self::Empty),
+            ["", "source"] => Some(Self::Source),
             ["", "kept", node] => Some(Self::Kept(node.into())),
             ["", "waiting", node] => Some(Self::Waiting(node.into())),
             _ => None,
@@ -36,6 +40,7 @@ impl Word {
     pub fn flags(&self) -> String {
         match self {
             Self::Empty => "--empty".into(),
+            Self::Source => "--source".into(),
             Self::Kept(node) => format!("--node {node}"),
             Self::Waiting(node) => format!("--node {node} --waiting"),
         }
@@ -48,7 +53,7 @@ mod tests {
 
     #[test]
     fn a_word_holds_only_for_the_claim_that_it_was_given_to() {
-        for word in [Word::Empty, Word::Kept("a.b".into()), Word::Waiting("c".into())] {
+        for word in [Word::Empty, Word::Source, Word::Kept("a.b".into()), Word::Waiting("c".into())] {
             assert_eq!(Word::decode(&word.encode("one"), "one").as_ref(), Some(&word));
             assert_eq!(Word::decode(&word.encode("one"), "two"), None);
         }

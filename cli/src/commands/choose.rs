@@ -24,19 +24,22 @@ pub struct Args {
     #[arg(required = true, value_name = "CLAIM")]
     claims: Vec<Name>,
     /// Take the data that is kept on this node
-    #[arg(long, value_name = "NAME", value_parser = names::kubernetes_name, required_unless_present = "empty")]
+    #[arg(long, value_name = "NAME", value_parser = names::kubernetes_name, required_unless_present_any = ["empty", "source"])]
     node: Option<String>,
     /// Take the data that was restored or imported on that node instead
-    #[arg(long, requires = "node", conflicts_with = "empty")]
+    #[arg(long, requires = "node", conflicts_with_all = ["empty", "source"])]
     waiting: bool,
     /// Start with no data
     #[arg(long, conflicts_with = "node")]
     empty: bool,
+    /// Copy the claim's dataSource again
+    #[arg(long, conflicts_with_all = ["node", "empty"])]
+    source: bool,
 }
 
 pub async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
     let (word, rows) = match &args.node {
-        None => (Word::Empty, Vec::new()),
+        None => (if args.source { Word::Source } else { Word::Empty }, Vec::new()),
         Some(node) => {
             let nodes = session.installation.nodes(Some(node)).await?;
             let rows: Vec<VolumeRow> = nodes.get(node)?.json(&["volumes", "--json"]).await?;
@@ -52,6 +55,9 @@ pub async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
             claim.with_context(|| format!("there is no claim {name}. Apply it first; it waits for your choice"))?;
         let has_volume = claim.spec.as_ref().is_some_and(|spec| spec.volume_name.is_some());
         ensure!(!has_volume, "claim {name} has a volume already. To give it other data, delete it and apply it again");
+        let has_source = claim.spec.as_ref().is_some_and(|spec| spec.data_source_ref.is_some());
+        ensure!(has_source || !args.source, "claim {name} has no dataSource");
+        ensure!(!(has_source && (args.empty || args.waiting)), "claim {name} has a dataSource. Apply it without that");
         plan.push(format!("{name} {}.", describe(&word, &name, &rows)?));
         claims.push((api, name, claim.uid().unwrap_or_default()));
     }
@@ -70,6 +76,7 @@ pub async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
 fn describe(word: &Word, claim: &FullName, rows: &[VolumeRow]) -> Result<String> {
     let (node, is_waiting, what) = match word {
         Word::Empty => return Ok("will start empty".into()),
+        Word::Source => return Ok("will get a new copy of its dataSource".into()),
         Word::Kept(node) => (node, false, "kept"),
         Word::Waiting(node) => (node, true, "restored or imported"),
     };

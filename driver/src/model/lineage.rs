@@ -5,7 +5,7 @@ use std::{fmt, path::Path};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Claim;
+use super::{Claim, Source};
 
 /// How many ancestors a lineage lists. The bound keeps a record small however often its data is adopted.
 const ANCESTORS_KEPT: usize = 8;
@@ -14,7 +14,7 @@ fn hash(text: &[u8]) -> u64 {
     Uuid::new_v5(&Uuid::NAMESPACE_URL, text).as_u64_pair().0
 }
 
-/// A hash that stands for a path with data, or for a claim for which data waits.
+/// A hash that stands for a path with data, for a claim for which data waits, or for the source of a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Mark(pub u64);
 
@@ -26,6 +26,17 @@ impl Mark {
     /// The mark of a claim. It differs from that of any path, because a claim does not start with a slash.
     pub fn waiting_for(claim: &Claim) -> Self {
         Self(hash(claim.to_string().as_bytes()))
+    }
+
+    /// The mark of a `dataSource`. That of a volume stays the same when another claim adopts its data.
+    pub fn of_source(source: Source) -> Self {
+        Self(hash(
+            match source {
+                Source::Snapshot(id) => id.to_string(),
+                Source::Volume(id) => id.key.to_string(),
+            }
+            .as_bytes(),
+        ))
     }
 }
 
@@ -77,6 +88,9 @@ pub struct Lineage {
     /// The other copies that were known when a claim took this one.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub supersedes: Box<[CopyId]>,
+    /// The `dataSource` of the claim that took this copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Mark>,
 }
 
 impl Lineage {
@@ -86,7 +100,7 @@ impl Lineage {
         let ancestors: Box<[_]> = ancestors.copied().take(ANCESTORS_KEPT).collect();
         let supersedes = others.iter().copied().filter(|other| !ancestors.contains(other)).collect();
         let (high, low) = Uuid::new_v4().as_u64_pair();
-        Self { id: CopyId(high ^ low), ancestors, supersedes }
+        Self { id: CopyId(high ^ low), ancestors, supersedes, source: None }
     }
 
     /// The copies that are older than this one.
@@ -97,6 +111,6 @@ impl Lineage {
 
 impl From<CopyId> for Lineage {
     fn from(id: CopyId) -> Self {
-        Self { id, ancestors: Box::default(), supersedes: Box::default() }
+        Self { id, ancestors: Box::default(), supersedes: Box::default(), source: None }
     }
 }

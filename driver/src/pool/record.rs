@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Claim, Key, Layout, Limit, Lineage, PoolPath, Source, VolumeId},
+    model::{Claim, Key, Layout, Limit, Lineage, Mark, PoolPath, Source, VolumeId},
     sys::Identity,
 };
 
@@ -79,6 +79,13 @@ impl Record {
     /// Whether the directory now at the path is provably one that the driver made.
     pub fn made(&self, directory: Identity) -> bool {
         self.origin == Origin::Created && self.directory == directory
+    }
+
+    /// Whether the claim that last took this data had this source.
+    pub fn was_filled_from(&self, source: Source) -> bool {
+        // A record of the first release has only the holder's.
+        let holders = self.holder.as_ref().and_then(|holder| holder.source).map(Mark::of_source);
+        self.lineage.as_ref().and_then(|lineage| lineage.source).or(holders) == Some(Mark::of_source(source))
     }
 
     pub fn requests(&self) -> impl Iterator<Item = &String> {

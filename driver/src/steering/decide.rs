@@ -2,9 +2,11 @@
 
 use std::{path::PathBuf, slice, sync::Arc, time::SystemTime};
 
+use homelab_api::driver::Word;
+
 use super::{
     Steering,
-    choice::{Choice, Request},
+    choice::{Candidate, Choice, Request},
     group::Group,
     known_reports,
     nodes::missing_location,
@@ -36,8 +38,20 @@ impl Steering {
         let candidates = request.candidates(&reports);
         let mut decision = Decision { take: Take::Any, supersedes: candidates.iter().map(|it| it.id).collect() };
         let in_the_way = local.record.as_ref().filter(|_| adopts);
-        if new.source.is_some() {
+        if let Some(source) = new.source {
             self.release(store, new, claim, in_the_way).await?;
+            let is_repeat = in_the_way.is_some_and(|it| it.bound_to.is_none() && it.was_filled_from(source));
+            let is_here = |it: &&Candidate| it.is_present() && !it.is_waiting && it.pool.id == local.pool;
+            match (candidates.iter().find(is_here), &request.word) {
+                (_, Some(Word::Source)) => {}
+                (Some(kept), Some(word)) if *word == kept.word() => decision.take = Take::Kept,
+                (_, Some(_)) => return Err(Error::Refused(question::source_in_the_way(claim))),
+                // The manifest is most likely the one that made this data, and says nothing of what was written since.
+                (Some(kept), None) if is_repeat => {
+                    return Err(Error::Refused(question::repeat(claim, kept, SystemTime::now())));
+                }
+                (_, None) => {}
+            }
             return Ok(decision);
         }
 

@@ -108,7 +108,11 @@ impl Steering {
         let reports = self.last_round.borrow().reports.clone();
         match self.unbound(claim, &object, &reports).await? {
             Some(unbound) if !reports.is_empty() => {
-                let is_asked = matches!(unbound.request.choose(&reports), Choice::Ask(_));
+                let has_source = object.spec.as_ref().is_some_and(|spec| spec.data_source_ref.is_some());
+                let is_asked = match unbound.request.choose(&reports) {
+                    Choice::Take(_) => has_source,
+                    choice => matches!(choice, Choice::Ask(_)),
+                };
                 self.set_asked(claim, is_asked.then_some(&unbound));
                 self.select(&object, unbound, &reports, was_misplaced).await
             }

@@ -50,17 +50,31 @@ pub fn ask(claim: &Claim, candidates: &[Candidate], now: SystemTime) -> String {
         None if nodes.is_empty() => format!("the current data of {claim} was deleted, and an older copy is left"),
         None => format!("nodes {} each have data for {claim}", nodes.join(" and ")),
     };
-    let options = candidates.iter().filter(|it| it.is_present()).map(|it| {
-        let what = match (it.is_waiting, it.is_superseded) {
-            (true, _) => "restored or imported",
-            (false, true) => "outdated",
-            (false, false) => "kept",
-        };
-        let measure = it.measure().map_or("not measured yet".into(), |measure| describe(measure, now));
-        format!("{} ({what}, {measure})", it.word().flags())
-    });
-    let options: Vec<_> = options.chain([format!("{} (start with no data)", Word::Empty.flags())]).collect();
+    let options = candidates.iter().filter(|it| it.is_present()).map(|it| option(it, now));
+    choose(claim, &why, options.chain([format!("{} (start with no data)", Word::Empty.flags())]).collect())
+}
+
+pub fn repeat(claim: &Claim, kept: &Candidate, now: SystemTime) -> String {
+    let why = format!("{claim} was filled from this dataSource before, and may have been written to since");
+    choose(claim, &why, vec![option(kept, now), format!("{} (copy the dataSource again)", Word::Source.flags())])
+}
+
+pub fn source_in_the_way(claim: &Claim) -> String {
+    format!("{claim} can get the data that you chose only without its dataSource. Take that out, and apply it again")
+}
+
+fn choose(claim: &Claim, why: &str, options: Vec<String>) -> String {
     format!("{why}. No copy is deleted when you run kubectl homelab choose {claim} with one of: {}", options.join("; "))
+}
+
+fn option(copy: &Candidate, now: SystemTime) -> String {
+    let what = match (copy.is_waiting, copy.is_superseded) {
+        (true, _) => "restored or imported",
+        (false, true) => "outdated",
+        (false, false) => "kept",
+    };
+    let measure = copy.measure().map_or("not measured yet".into(), |measure| describe(measure, now));
+    format!("{} ({what}, {measure})", copy.word().flags())
 }
 
 pub fn split([(one, here), (other, there)]: [(&Claim, &str); 2]) -> String {

@@ -39,11 +39,13 @@ impl Store {
         if new.source.is_none() && new.decision.take == Take::Any {
             self.check_nothing_waits_elsewhere(new, &place)?;
         }
-        let volume = place.configured.budget.retry_after_purge(&pool, || match new.source {
-            Some(source) => self.restore(&pool, &place, new, source),
-            None => {
-                let (_path, target) = self.target(&pool, &place, new)?;
-                target.adopt_or_make()
+        let volume = place.configured.budget.retry_after_purge(&pool, || {
+            match new.source.filter(|_| new.decision.take != Take::Kept) {
+                Some(source) => self.restore(&pool, &place, new, source),
+                None => {
+                    let (_path, target) = self.target(&pool, &place, new)?;
+                    target.adopt_or_make()
+                }
             }
         })?;
         Ok(volume.describe())

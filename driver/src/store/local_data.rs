@@ -38,7 +38,7 @@ pub enum Take {
     /// The data that waits for the claim, or else the data at its path.
     #[default]
     Any,
-    /// The data at its path.
+    /// The data at its path, even if the request has a source.
     Kept,
     Nothing,
 }

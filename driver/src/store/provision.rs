@@ -101,8 +101,7 @@ impl<'a> Target<'a> {
         }
         let capacity =
             self.new.size.at_least(data.min_capacity()?, "since the kept image has that and never shrinks")?;
-        let lineage = Some(Lineage::next(Some(parent), &self.new.decision.supersedes));
-        Ok(Record { lineage, ..self.record(data, layout, capacity, origin)? })
+        Ok(Record { lineage: Some(self.lineage(Some(parent))), ..self.record(data, layout, capacity, origin)? })
     }
 
     fn make(&self) -> Result<LiveVolume> {
@@ -149,9 +148,13 @@ impl<'a> Target<'a> {
             holder: Some(holder),
             aside: false,
             former: self.previous.as_deref().map(Record::former_holders).unwrap_or_default(),
-            lineage: Some(Lineage::next(None, &self.new.decision.supersedes)),
+            lineage: Some(self.lineage(None)),
             bound_to: None,
         })
+    }
+
+    fn lineage(&self, parent: Option<&Lineage>) -> Lineage {
+        Lineage { source: self.new.source.map(Mark::of_source), ..Lineage::next(parent, &self.new.decision.supersedes) }
     }
 
     pub(super) fn save(&self, record: Record, verb: &str) -> Result<LiveVolume> {
