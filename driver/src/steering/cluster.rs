@@ -24,7 +24,7 @@ use crate::{
 /// The snapshot controller puts the volume's node in this label.
 const SNAPSHOT_NODE: &str = "snapshot.storage.kubernetes.io/managed-by";
 /// How many objects are listed at a time. This bounds the memory that a listing takes.
-const PAGE: u32 = 100;
+pub(super) const PAGE: u32 = 100;
 
 /// A connection to the cluster. The reports and the driver's pods are in the client's own namespace.
 pub struct Cluster {

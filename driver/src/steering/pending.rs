@@ -7,7 +7,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kube::{Api, ResourceExt, api::WatchParams};
+use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
@@ -61,7 +61,7 @@ impl Steering {
                 self.set_asked(&claim, None);
             }
         };
-        tokio::join!(watch(Api::all(self.cluster.client.clone()), WatchParams::default(), seen), async {
+        tokio::join!(watch(Api::all(self.cluster.client.clone()), None, seen), async {
             loop {
                 let next =
                     turns.lock().iter().min_by_key(|(_, turn)| turn.due).map(|(claim, turn)| (claim.clone(), *turn));

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
-use kube::api::WatchParams;
 use uuid::Uuid;
 
 use super::{Steering, exchange::Exchange, known_reports, survey::Survey, watch::watch};
@@ -85,8 +84,8 @@ impl Steering {
 
     /// Reports in rounds for as long as the driver runs. A change to any report starts a round at once.
     pub(super) async fn keep_reporting(self: Arc<Self>, store: Arc<Store>) {
-        let params = WatchParams::default().labels(&self.cluster.report_selector());
-        tokio::join!(watch(self.cluster.maps(), params, |_| self.pools_changed()), async {
+        let labels = Some(self.cluster.report_selector());
+        tokio::join!(watch(self.cluster.maps(), labels, |_| self.pools_changed()), async {
             let mut last_problem = None;
             loop {
                 let round = tokio::time::timeout(ROUND * 4, self.round(&store)).await;
