@@ -62,6 +62,35 @@ fn an_outdated_copy_and_an_empty_start_each_need_the_users_word() {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
+fn a_first_copy_counts_after_a_move_only_if_its_volume_is_bound_again() {
+    let user = User::new(Namespace::create("regretted"));
+    let (namespace, files) = (&user.namespace, claim("files", "homelab", "1Gi"));
+    // The note of a folder that was taken in outlasts the wait for its claim.
+    fs::create_dir_all(pool_path("node1", "regretted-before")).unwrap();
+    fs::write(pool_path("node1", "regretted-before/note"), "first").unwrap();
+    homelab_csi("node1", &["take-in", "--from=/data/volumes/regretted-before", "--claim=regretted/files"]).unwrap();
+    open(namespace, &files);
+    assert_eq!(note(namespace), "first");
+    let first_volume = volume_of(namespace, "files");
+    let apply_preferring = |node| {
+        namespace.kubectl(&["delete", "pod/app", "pvc/files", "--ignore-not-found"]);
+        namespace.apply(&files);
+        start(namespace, &preferring(node, idle_pod("app", "busybox:1", Some("files"))))
+    };
+    namespace.delete("pod/app");
+    user.run("homelab export files | homelab import files --node node2");
+    assert_eq!([apply_preferring("node1"), apply_preferring("node1")], ["node2", "node2"]);
+
+    namespace.kubectl(&["delete", "pod/app", "pvc/files"]);
+    namespace.patch(&first_volume, json!({"spec": {"claimRef": null}}));
+    open(namespace, &with(files.clone(), json!({"volumeName": first_volume["pv/".len()..]})));
+    assert_eq!(note(namespace), "first");
+    write(namespace, "third");
+    assert_eq!([apply_preferring("node2"), note(namespace)], ["node1", "third"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
 fn data_that_a_bound_claim_holds_is_never_adopted() {
     let (first, second) = (User::new(Namespace::create("first")), Namespace::create("second"));
     let ledger = claim("ledger", "homelab", "1Gi");

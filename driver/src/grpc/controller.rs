@@ -29,22 +29,8 @@ impl Controller for Driver {
             tracing::info!(keys = ?new.parameters.ignored, "ignoring unknown class parameters");
         }
         new.decision = self.steer(&new).await?;
-        let (claim, source) = (new.parameters.claim.clone(), new.source);
-        let route = self.store.route_to_create(&new)?;
-        let created =
-            self.with_store_for_copy(route, format!("volume {}", new.request), move |store| store.create(&new)).await;
-        // The source may be on another node. A refusal counts too, because a node with a pool away or hung cannot
-        // say that it lacks the source.
-        if let (
-            Err(Error::NotFound(_) | Error::Refused(_) | Error::Unavailable(_)),
-            Some(steering),
-            Some(claim),
-            Some(source),
-        ) = (&created, &self.steering, claim, source)
-        {
-            steering.follow(&claim, source).await?;
-        }
-        let volume = created?;
+        let (route, request) = (self.store.route_to_create(&new)?, format!("volume {}", new.request));
+        let volume = self.with_store_for_copy(route, request, move |store| store.create(&new)).await?;
         self.steering.iter().for_each(|steering| steering.pools_changed());
         Ok(Response::new(CreateVolumeResponse { volume: Some(wire::volume(&volume, &self.node_id)) }))
     }

@@ -88,7 +88,7 @@ pub struct Lineage {
     /// The other copies that were known when a claim took this one.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub supersedes: Box<[CopyId]>,
-    /// The `dataSource` of the claim that took this copy.
+    /// The `dataSource` from which the data was first filled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<Mark>,
 }
@@ -100,7 +100,7 @@ impl Lineage {
         let ancestors: Box<[_]> = ancestors.copied().take(ANCESTORS_KEPT).collect();
         let supersedes = others.iter().copied().filter(|other| !ancestors.contains(other)).collect();
         let (high, low) = Uuid::new_v4().as_u64_pair();
-        Self { id: CopyId(high ^ low), ancestors, supersedes, source: None }
+        Self { id: CopyId(high ^ low), ancestors, supersedes, source: parent.and_then(|parent| parent.source) }
     }
 
     /// The copies that are older than this one.

@@ -62,7 +62,8 @@ impl Pool {
 
     pub fn lineage_of(&self, record: &Record) -> Lineage {
         let unknown = || CopyId::of_unknown(self.id, Mark::data_at(&self.absolute(&record.path))).into();
-        record.lineage.clone().unwrap_or_else(unknown)
+        let source = record.holder.as_ref().and_then(|holder| holder.source).map(Mark::of_source);
+        record.lineage.clone().unwrap_or_else(|| Lineage { source, ..unknown() })
     }
 }
 

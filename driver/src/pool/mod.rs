@@ -40,7 +40,7 @@ pub use draft::Draft;
 pub use inventory::has_content;
 pub use peers::{PeerRecord, Peers};
 pub use record::{Holder, Origin, Record};
-pub use report::{CopyKind, DataCopy, Edition, Measure, Report};
+pub use report::{CopyKind, DataCopy, Edition, Measure, Report, is_superseded};
 use serde::{Deserialize, Serialize};
 pub use served::ServedPool;
 pub use serving_node::{check_node, reserve_for_node};

@@ -47,7 +47,10 @@ impl Pool {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::*;
+    use crate::pool::{CopyKind, DataCopy};
 
     #[test]
     fn the_peers_of_format_1_are_read() {
@@ -59,5 +62,24 @@ mod tests {
             ..PeerRecord::default()
         };
         assert_eq!(Pool::open(pool.as_ref()).unwrap().peer_record().unwrap(), expected);
+    }
+
+    #[test]
+    fn the_lineages_of_format_1_are_read() {
+        let path = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/driver/format-1-lineage"));
+        let pool = Pool::open(path).unwrap();
+        let (memory, record) = (pool.peer_record().unwrap(), pool.records().unwrap().remove(0).unwrap());
+        let vanished =
+            DataCopy { mark: Mark(565458260424873241), id: CopyId(0x33d2f99038d10a6d), kind: CopyKind::Missing };
+        assert_eq!((memory.own.unwrap().0.serial, memory.reports[0].serial), (21, 23));
+        assert!(memory.reports[0].copies[1] == vanished && memory.superseded.contains(&vanished.id));
+        assert!(Pool::had_id(path, memory.formerly[0].id).unwrap());
+
+        assert!(
+            record.was_filled_from("e722f66fa86b5496bde81d5c005990b6-0000000000000000".to_owned().try_into().unwrap())
+        );
+        assert_eq!(pool.sought_at(&record), path.join("other/files"));
+        let older: Vec<_> = record.lineage.unwrap().older().collect();
+        assert_eq!(older, [CopyId(0x2d24b5b55aa4d27e), CopyId(0xbfbb7ee67bbf9e7a)]);
     }
 }

@@ -81,7 +81,7 @@ impl Record {
         self.origin == Origin::Created && self.directory == directory
     }
 
-    /// Whether the claim that last took this data had this source.
+    /// Whether the data began as a copy of this source.
     pub fn was_filled_from(&self, source: Source) -> bool {
         // A record of the first release has only the holder's.
         let holders = self.holder.as_ref().and_then(|holder| holder.source).map(Mark::of_source);

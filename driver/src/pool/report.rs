@@ -86,6 +86,10 @@ pub struct Measure {
     pub partial: bool,
 }
 
+pub fn is_superseded(copy: CopyId, reports: &[Report]) -> bool {
+    reports.iter().any(|report| report.superseded.contains(&copy))
+}
+
 impl DataCopy {
     pub fn unknown(pool: Uuid, mark: Mark) -> Self {
         Self { mark, id: CopyId::of_unknown(pool, mark), kind: CopyKind::Unknown }
@@ -111,8 +115,8 @@ impl Report {
     /// Whether `other` is this pool's report from before it moved to this node, or got this id.
     pub fn replaces(&self, other: &Self) -> bool {
         let covers = |it: &Edition| it.id == other.id && it.node == other.node && it.serial >= other.serial;
-        // A report of the first release has no serial to go by.
-        let is_unnumbered = other.serial == 0 && other.id == self.id && (self.serial > 0 || other.remembered);
+        // What a pool of the first release remembered has no serial to go by.
+        let is_unnumbered = other.serial == 0 && other.id == self.id && other.remembered;
         !self.is_same_pool(other) && (self.formerly.iter().any(covers) || (is_unnumbered && self.is_live()))
     }
 }

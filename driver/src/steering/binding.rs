@@ -27,22 +27,13 @@ impl Steering {
             self.cluster.volume(volume).await?.filter(|it| it.node.as_ref().is_none_or(|it| *it == self.node_id));
         let Some(id) = volume.and_then(|volume| volume.handle.parse().ok()) else { return Ok(()) };
         let (claim, reports) = (claim.clone(), self.cluster.reports().await?);
-        let others = move |mark| reports.iter().flat_map(|report| report.copies_at(mark)).map(|copy| copy.id).collect();
-        store.run(store.route_to(Source::Volume(id)), move |store| store.rebind(id, &claim, others)).await?;
+        store.run(store.route_to(Source::Volume(id)), move |store| store.rebind(id, &claim, &reports)).await?;
         self.pools_changed();
         Ok(())
     }
 
-    /// Makes the data of `record` free for `claim`, or for the claim that last had it. Fails if another claim is Bound
-    /// to it.
-    pub(super) async fn release(
-        &self,
-        store: &Arc<Store>,
-        new: &NewVolume,
-        claim: &Claim,
-        record: Option<&Arc<Record>>,
-    ) -> Result<()> {
-        let Some(record) = record.cloned() else { return Ok(()) };
+    /// Fails if a claim other than `claim` is Bound to the data of `record`.
+    pub(super) async fn check_is_free(&self, claim: &Claim, record: &Record) -> Result<()> {
         if let Some(holder) = &record.holder {
             // An administrator may have written a PersistentVolume of another name for the same volume.
             let rebound = match &record.bound_to {
@@ -62,6 +53,19 @@ impl Steering {
                 }
             }
         }
+        Ok(())
+    }
+
+    /// Makes the data of `record` free for `claim`. If another claim had it last, it is left waiting for that one.
+    pub(super) async fn release(
+        &self,
+        store: &Arc<Store>,
+        new: &NewVolume,
+        claim: &Claim,
+        record: Option<&Arc<Record>>,
+    ) -> Result<()> {
+        let Some(record) = record.cloned() else { return Ok(()) };
+        self.check_is_free(claim, &record).await?;
         if record.bound_to.is_some() {
             store.for_request(new, move |store, new| store.hand_over(new, &record)).await?;
             self.pools_changed();

@@ -9,7 +9,7 @@ use homelab_api::driver::Word;
 
 use crate::{
     model::{Claim, CopyId, Mark},
-    pool::{CopyKind, Measure, Report},
+    pool::{CopyKind, Measure, Report, is_superseded},
 };
 
 /// A claim that has no volume yet.
@@ -77,7 +77,7 @@ impl Request {
         for (mark, is_waiting) in marks.into_iter().filter(|(_, is_waiting)| *is_waiting || self.adopts) {
             for pool in reports {
                 found.extend(pool.copies_at(mark).map(|copy| {
-                    let is_superseded = reports.iter().any(|report| report.superseded.contains(&copy.id));
+                    let is_superseded = is_superseded(copy.id, reports);
                     Candidate { pool, id: copy.id, kind: copy.kind, is_waiting, is_superseded }
                 }));
             }

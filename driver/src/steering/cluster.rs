@@ -9,7 +9,7 @@ use homelab_api::{
 use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolume, PersistentVolumeClaim, Pod, TypedObjectReference};
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams, PostParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams},
 };
 use serde_json::json;
 use uuid::Uuid;
@@ -69,7 +69,8 @@ impl Cluster {
     /// The node of the claim or the snapshot that `claim` is to be a copy of.
     pub(super) async fn node_of_source(&self, claim: &Claim, source: &TypedObjectReference) -> Result<Option<String>> {
         let Ok(name) = Segment::parse("source", &source.name) else { return Ok(None) };
-        let source_claim = Claim { namespace: claim.namespace.clone(), name };
+        let other = source.namespace.as_ref().and_then(|namespace| Segment::parse("source", namespace).ok());
+        let source_claim = Claim { namespace: other.unwrap_or_else(|| claim.namespace.clone()), name };
         if source.kind == "PersistentVolumeClaim"
             && let Some(object) = self.claim(&source_claim).await?
         {
@@ -80,7 +81,7 @@ impl Cluster {
         let kind = |kind| ApiResource::from_gvk(&GroupVersionKind::gvk("snapshot.storage.k8s.io", "v1", kind));
         let snapshots = Api::<DynamicObject>::namespaced_with(
             self.client.clone(),
-            claim.namespace.as_str(),
+            source_claim.namespace.as_str(),
             &kind("VolumeSnapshot"),
         );
         let snapshot = snapshots.get_opt(&source.name).await.map_err(unavailable)?;
@@ -133,14 +134,6 @@ impl Cluster {
         or_gone(api.patch_metadata(name, &PatchParams::default(), &patch).await)
     }
 
-    pub async fn node_of_snapshot(&self, handle: &str) -> Result<Option<String>> {
-        let kind = GroupVersionKind::gvk("snapshot.storage.k8s.io", "v1", "VolumeSnapshotContent");
-        let api = Api::<DynamicObject>::all_with(self.client.clone(), &ApiResource::from_gvk(&kind));
-        let contents = api.list(&ListParams::default()).await.map_err(unavailable)?;
-        let mut contents = contents.into_iter().filter(|content| content.data["status"]["snapshotHandle"] == handle);
-        Ok(contents.find_map(|content| content.labels().get(SNAPSHOT_NODE).cloned()))
-    }
-
     /// Whether the node is Ready, or `None` if the cluster has no such node.
     pub async fn node(&self, name: &str) -> Result<Option<bool>> {
         let node = Api::<Node>::all(self.client.clone()).get_opt(name).await.map_err(unavailable)?;
@@ -158,12 +151,6 @@ impl Cluster {
         self.claims(claim).get_opt(claim.name.as_str()).await.map_err(unavailable)
     }
 
-    /// The metadata of the claim that has this name now, if there is one.
-    pub(super) async fn claim_metadata(&self, claim: &Claim) -> Result<Option<ObjectMeta>> {
-        let live = self.claims(claim).get_metadata_opt(claim.name.as_str()).await.map_err(unavailable)?;
-        Ok(live.map(|live| live.metadata))
-    }
-
     /// Changes or removes the claim's selected node, which moves both the claim and its pod. With a `version`, it
     /// fails if the claim has changed since.
     pub(super) async fn select_node(&self, claim: &Claim, node: Option<&str>, version: Option<&str>) -> Result<()> {
@@ -179,15 +166,17 @@ impl Cluster {
     pub(super) async fn warn(&self, claim: &PersistentVolumeClaim, message: &str) -> Result<()> {
         let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Event"));
         let (namespace, uid) = (claim.namespace().unwrap_or_default(), claim.uid().unwrap_or_default());
+        let name = format!("placement.{uid}");
         let event = json!({
-            "apiVersion": "v1", "kind": "Event", "type": "Warning", "reason": "NoNode", "message": message,
+            "apiVersion": "v1", "kind": "Event", "metadata": {"name": name},
+            "type": "Warning", "reason": "NoNode", "message": message,
             "involvedObject": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": namespace, "name": claim.name_any(), "uid": uid},
             "source": {"component": self.driver_name},
             "lastTimestamp": humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
         });
         let events = Api::<DynamicObject>::namespaced_with(self.client.clone(), &namespace, &kind);
         let params = PatchParams::apply("homelab-csi").force();
-        events.patch(&format!("placement.{uid}"), &params, &Patch::Apply(event)).await.map(drop).map_err(unavailable)
+        events.patch(&name, &params, &Patch::Apply(event)).await.map(drop).map_err(unavailable)
     }
 
     fn claims(&self, claim: &Claim) -> Api<PersistentVolumeClaim> {

@@ -3,6 +3,7 @@
 use std::{path::PathBuf, slice, sync::Arc, time::SystemTime};
 
 use homelab_api::driver::Word;
+use uuid::Uuid;
 
 use super::{
     Steering,
@@ -15,8 +16,8 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    model::{Claim, Mark, Source},
-    pool::{CopyKind, Report},
+    model::{Claim, Mark},
+    pool::{CopyKind, Report, is_superseded},
     store::{Decision, LocalData, NewVolume, Store, Take},
 };
 
@@ -30,29 +31,31 @@ impl Steering {
         local: &LocalData,
     ) -> Result<Decision> {
         self.check_has_reported(local.pool).await?;
-        let (reports, metadata, pods) =
-            tokio::try_join!(self.cluster.reports(), self.cluster.claim_metadata(claim), self.pending_pods(claim))?;
+        let (reports, object, pods) =
+            tokio::try_join!(self.cluster.reports(), self.cluster.claim(claim), self.pending_pods(claim))?;
         let adopts = new.parameters.reuse_existing;
-        let request = Request::new(claim, local.path.clone(), adopts, &metadata.unwrap_or_default());
+        let object = object.unwrap_or_default();
+        let request = Request::new(claim, local.path.clone(), adopts, &object.metadata);
         let reports = self.with_local_data(known_reports(reports), claim, local);
         let candidates = request.candidates(&reports);
         let mut decision = Decision { take: Take::Any, supersedes: candidates.iter().map(|it| it.id).collect() };
         let in_the_way = local.record.as_ref().filter(|_| adopts);
+        // Another claim's outdated data is set aside. Left waiting for that claim, it would pass for a restore.
+        let is_outdated = local.copy.is_some_and(|copy| is_superseded(copy, &reports));
+        let leftover = in_the_way.filter(|record| record.bound_to.is_some() && is_outdated);
+        let free_the_path = async || match leftover {
+            Some(record) => self.check_is_free(claim, record).await,
+            None => self.release(store, new, claim, in_the_way).await,
+        };
         if let Some(source) = new.source {
-            self.release(store, new, claim, in_the_way).await?;
-            let is_repeat = in_the_way.is_some_and(|it| it.bound_to.is_none() && it.was_filled_from(source));
-            let is_here = |it: &&Candidate| it.is_present() && !it.is_waiting && it.pool.id == local.pool;
-            match (candidates.iter().find(is_here), &request.word) {
-                (_, Some(Word::Source)) => {}
-                (Some(kept), Some(word)) if *word == kept.word() => decision.take = Take::Kept,
-                (_, Some(_)) => return Err(Error::Refused(question::source_in_the_way(claim))),
-                // The manifest is most likely the one that made this data, and says nothing of what was written since.
-                (Some(kept), None) if is_repeat => {
-                    return Err(Error::Refused(question::repeat(claim, kept, SystemTime::now())));
-                }
-                (_, None) => {}
+            if let Some(named) = object.spec.and_then(|spec| spec.data_source_ref).filter(|_| !store.has_source(source))
+                && let Some(node) = self.cluster.node_of_source(claim, &named).await?.filter(|it| *it != self.node_id)
+            {
+                return self.send(claim, &node, &format!("the source of {claim}"), &[], &[]).await;
             }
-            return Ok(decision);
+            let is_repeat = in_the_way.is_some_and(|it| it.bound_to.is_none() && it.was_filled_from(source));
+            decision.take = take_despite_source(&request, &candidates, local.pool, is_repeat)?;
+            return free_the_path().await.map(|()| decision);
         }
 
         let choice = request.choose(&reports);
@@ -89,9 +92,10 @@ impl Steering {
             }
         }
 
-        self.release(store, new, claim, in_the_way).await?;
+        free_the_path().await?;
         match choice {
             Choice::Discard => decision.take = Take::Nothing,
+            Choice::New if leftover.is_some() => decision.take = Take::Nothing,
             Choice::Take(copy) if copy.kind == CopyKind::Rebound => {
                 let id = copy.id;
                 let record = store.for_request(new, move |store, new| store.rebound_record(new, id)).await?;
@@ -117,20 +121,6 @@ impl Steering {
             report.copies.sort_unstable();
         }
         reports
-    }
-
-    /// Sends the claim to the node that has its source, which this node did not find. Succeeds if no other node is
-    /// known to have it.
-    pub async fn follow(&self, claim: &Claim, source: Source) -> Result<()> {
-        let handle = String::from(source);
-        let node = match source {
-            Source::Volume(_) => self.cluster.volumes(|it| it.handle == handle).await?.pop().and_then(|it| it.node),
-            Source::Snapshot(_) => self.cluster.node_of_snapshot(&handle).await?,
-        };
-        match node.filter(|node| *node != self.node_id) {
-            Some(node) => self.send(claim, &node, &format!("the source of {claim}"), &[], &[]).await,
-            None => Ok(()),
-        }
     }
 
     /// Fails, so that the claim is tried again, if its data here was only an empty folder, which is now gone.
@@ -198,5 +188,24 @@ impl Steering {
             }
         };
         Err(Error::Refused(format!("{what} is on node {node}, {outcome}")))
+    }
+}
+
+/// Decides whether a claim is filled from its `dataSource`. That needs the user's word if the manifest may be an old
+/// one: the source has filled the claim before, or the claim's current data is not simply what is at its path in `pool`.
+fn take_despite_source(request: &Request, candidates: &[Candidate], pool: Uuid, is_repeat: bool) -> Result<Take> {
+    let is_here = |it: &&Candidate| {
+        it.is_present() && it.pool.id == pool && !matches!(it.kind, CopyKind::Waiting | CopyKind::Rebound)
+    };
+    let (claim, kept) = (&request.claim, candidates.iter().find(is_here));
+    let is_elsewhere = candidates.iter().any(|it| !it.is_superseded && !is_here(&it));
+    match &request.word {
+        Some(Word::Source) => Ok(Take::Any),
+        Some(word) if kept.is_some_and(|kept| kept.word() == *word) => Ok(Take::Kept),
+        Some(_) => Err(Error::Refused(question::source_in_the_way(claim))),
+        None if is_repeat || is_elsewhere => {
+            Err(Error::Refused(question::source_or_data(claim, kept, is_elsewhere, SystemTime::now())))
+        }
+        None => Ok(Take::Any),
     }
 }

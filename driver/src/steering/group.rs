@@ -49,6 +49,7 @@ pub struct Unbound {
 impl From<&Choice<'_>> for Need {
     fn from(choice: &Choice) -> Self {
         match choice {
+            Choice::Take(copy) if copy.is_waiting => Self::Restored(copy.pool.node.clone()),
             Choice::Take(copy) => Self::At(copy.pool.node.clone()),
             Choice::Discard | Choice::New => Self::Anywhere,
             Choice::AwaitCopy(_) | Choice::AwaitReport(_) | Choice::Ask(_) => Self::Undecided,

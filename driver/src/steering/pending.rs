@@ -152,7 +152,7 @@ impl Steering {
         let is_fit = |node: &&str| nodes.objection(node, &group.pods, &group.locations, reports).is_none();
         let placement = place(&own.member, &group.siblings);
         let home = match (&own.member.need, &placement) {
-            (Need::At(node), _) => Some(&**node),
+            (Need::At(node) | Need::Restored(node), _) => Some(&**node),
             (_, Placement::With(_, node)) => Some(*node),
             _ => None,
         };

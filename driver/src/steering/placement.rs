@@ -13,6 +13,8 @@ pub enum Need {
     Anywhere,
     /// Its volume, its data or its source is on this node.
     At(String),
+    /// Data was restored or imported for it on this node. Such data cannot be exported.
+    Restored(String),
     /// It waits for a pool or for the user, so its node is not known yet.
     Undecided,
 }
@@ -30,7 +32,7 @@ pub struct Member {
 pub enum Placement<'a> {
     /// On this node, because of this claim's data.
     With(&'a Claim, &'a str),
-    /// These claims of one pod have their data on different nodes.
+    /// These claims of one pod have their data on different nodes. The first is the one to move.
     Split([(&'a Claim, &'a str); 2]),
     /// Wherever this claim will be, which is not known yet.
     After(&'a Claim),
@@ -41,8 +43,16 @@ pub enum Placement<'a> {
 /// Places `own`, which shares its pods with `siblings`.
 pub fn place<'a>(own: &'a Member, siblings: &'a [Member]) -> Placement<'a> {
     let all = || [own].into_iter().chain(siblings);
-    let mut anchors =
-        all().filter_map(|it| if let Need::At(node) = &it.need { Some((&it.claim, &**node)) } else { None });
+    let mut anchors: Vec<_> = all()
+        .filter_map(|member| match &member.need {
+            Need::At(node) => Some((false, &member.claim, &**node)),
+            Need::Restored(node) => Some((true, &member.claim, &**node)),
+            Need::Anywhere | Need::Undecided => None,
+        })
+        .collect();
+    // So every claim of a split names the same one to move, and one that can be moved.
+    anchors.sort();
+    let mut anchors = anchors.into_iter().map(|(_, claim, node)| (claim, node));
     let undecided = all().find(|member| member.need == Need::Undecided);
     match (anchors.next(), undecided) {
         (_, Some(member)) if member.claim == own.claim => Placement::After(&own.claim),
@@ -97,7 +107,10 @@ mod tests {
         assert_eq!(place(&late, std::slice::from_ref(&one)), Placement::After(&late.claim));
         let split = Placement::Split([(&one.claim, "one"), (&two.claim, "two")]);
         assert_eq!(place(&one, &[empty.clone(), two.clone()]), split);
-        assert_eq!(place(&empty, &[one.clone(), two.clone()]), split);
+        assert_eq!(place(&two, &[empty.clone(), one.clone()]), split);
+        let restored = Member { need: Need::Restored("one".into()), ..one.clone() };
+        let split = Placement::Split([(&two.claim, "two"), (&one.claim, "one")]);
+        assert_eq!(place(&restored, std::slice::from_ref(&two)), split);
     }
 
     #[test]

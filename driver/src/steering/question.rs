@@ -54,9 +54,16 @@ pub fn ask(claim: &Claim, candidates: &[Candidate], now: SystemTime) -> String {
     choose(claim, &why, options.chain([format!("{} (start with no data)", Word::Empty.flags())]).collect())
 }
 
-pub fn repeat(claim: &Claim, kept: &Candidate, now: SystemTime) -> String {
-    let why = format!("{claim} was filled from this dataSource before, and may have been written to since");
-    choose(claim, &why, vec![option(kept, now), format!("{} (copy the dataSource again)", Word::Source.flags())])
+pub fn source_or_data(claim: &Claim, kept: Option<&Candidate>, is_elsewhere: bool, now: SystemTime) -> String {
+    let why = match is_elsewhere {
+        true => format!(
+            "{claim} has a dataSource, but it has had data that may be newer. To get that, apply the claim without its \
+             dataSource"
+        ),
+        false => format!("{claim} was filled from this dataSource before, and may have been written to since"),
+    };
+    let source = format!("{} (copy the dataSource)", Word::Source.flags());
+    choose(claim, &why, kept.map(|kept| option(kept, now)).into_iter().chain([source]).collect())
 }
 
 pub fn source_in_the_way(claim: &Claim) -> String {
@@ -80,8 +87,8 @@ fn option(copy: &Candidate, now: SystemTime) -> String {
 pub fn split([(one, here), (other, there)]: [(&Claim, &str); 2]) -> String {
     format!(
         "one pod uses {one}, whose data is on node {here}, and {other}, whose data is on node {there}, so it can run \
-         on neither. Bring the data together with kubectl homelab export {one} | kubectl homelab import {one} --node \
-         {there}"
+         on neither. If {one} is Bound, delete it and apply it again after this. Bring the data together with \
+         kubectl homelab export {one} | kubectl homelab import {one} --node {there}"
     )
 }
 

@@ -30,7 +30,7 @@ impl Survey<'_> {
         let copies = pool.copies(records.iter().map(|record| &**record))?;
         let mut own = Report { id: pool.id, node: (*node).into(), path, copies, ..Report::default() };
         own.superseded.extend(records.iter().flat_map(|record| &record.lineage).flat_map(|lineage| lineage.older()));
-        own.superseded.extend(self.overtaken_restores()?);
+        own.superseded.extend(self.overtaken()?);
         let mut exchange = exchange(own, &before, cluster);
         if !exchange.is_rolled_back {
             let problems = self.fork_problems(&exchange.own);
@@ -39,14 +39,21 @@ impl Survey<'_> {
         Ok((exchange, before))
     }
 
-    /// The data, in any pool, that waits for a claim whose volume a pod has mounted here. That data lacks what the pod
-    /// writes.
-    fn overtaken_restores(&self) -> Result<Vec<CopyId>> {
-        let waiting = self.cluster.iter().flat_map(|report| &report.copies).filter(|it| it.kind == CopyKind::Waiting);
-        let (waiting, mut overtaken): (Vec<_>, _) = (waiting.collect(), Vec::new());
-        for record in self.records.iter().filter(|record| !waiting.is_empty() && record.holder.is_some()) {
-            let mark = record.bound_to.as_ref().or(record.claim.as_ref()).map(Mark::waiting_for);
-            let ids: Vec<_> = waiting.iter().filter(|copy| Some(copy.mark) == mark).map(|copy| copy.id).collect();
+    /// The copies, in any pool, that lack what a pod is writing to a volume here: the data that waits for its claim and,
+    /// if the volume is of the first release, the other copies of that release.
+    fn overtaken(&self) -> Result<Vec<CopyId>> {
+        let mut overtaken = Vec::new();
+        let at = |mark| self.cluster.iter().flat_map(move |report| report.copies_at(mark));
+        let has = |kind| self.cluster.iter().flat_map(|report| &report.copies).any(|copy| copy.kind == kind);
+        let (any_waits, any_is_unknown) = (has(CopyKind::Waiting), has(CopyKind::Unknown));
+        for record in &self.records {
+            let Some(holder) = &record.holder else { continue };
+            let claim = record.bound_to.as_ref().or(record.claim.as_ref()).filter(|_| any_waits);
+            let mut ids: Vec<_> = claim.into_iter().flat_map(|it| at(Mark::waiting_for(it))).map(|it| it.id).collect();
+            if any_is_unknown && record.lineage.is_none() && holder.reuse {
+                let own = self.pool.copy_of(record, true);
+                ids.extend(at(own.mark).filter(|it| it.kind == CopyKind::Unknown && it.id != own.id).map(|it| it.id));
+            }
             if !ids.is_empty()
                 && let Ok(Some(data)) = self.pool.entry(&record.path)
                 && backend::user_of(&data, &MountTable::read()?)?.is_some()

@@ -7,8 +7,8 @@ use uuid::Uuid;
 use super::{Content, NewVolume, Store, deliver};
 use crate::{
     error::{Error, Result},
-    model::{Claim, CopyId, Key, Lineage, Mark, VolumeId},
-    pool::{DataCopy, Record, has_content},
+    model::{Claim, CopyId, Key, Lineage, Mark, Source, VolumeId},
+    pool::{DataCopy, Record, Report, has_content, is_superseded},
     space::emergency_space,
     sys::MountTable,
 };
@@ -20,6 +20,8 @@ pub struct LocalData {
     pub path: PathBuf,
     /// The record at that path.
     pub record: Option<Arc<Record>>,
+    /// The id of that record's copy.
+    pub copy: Option<CopyId>,
     /// The copy at that path, and the one that waits for the claim in that pool.
     pub copies: Vec<DataCopy>,
 }
@@ -66,10 +68,18 @@ impl Store {
             None => has_content.then(|| DataCopy::unknown(pool.id, Mark::data_at(&path))),
         };
         let mut copies = Vec::from_iter(copy);
-        if let Some(claim) = &new.parameters.claim {
+        // A record can outlast its data.
+        if let Some(claim) = &new.parameters.claim
+            && pool.waiting().path_for(claim)?.is_some()
+        {
             copies.extend(pool.waiting().last_record_for(claim)?.map(|record| pool.waiting_copy(&record)));
         }
-        Ok(Some(LocalData { pool: pool.id, path, record, copies }))
+        Ok(Some(LocalData { pool: pool.id, path, record, copy: copy.map(|copy| copy.id), copies }))
+    }
+
+    /// Whether one of this node's pools is known to have the source. This does no I/O.
+    pub fn has_source(&self, source: Source) -> bool {
+        !self.known_homes(source).is_empty()
     }
 
     /// The id of a volume's pool, and its lineage.
@@ -83,22 +93,23 @@ impl Store {
         Ok(pool.catalog.all().into_iter().find(|it| it.bound_to.is_some() && pool.lineage_of(it).id == copy))
     }
 
-    /// Notes which claim a volume's PersistentVolume is bound to, so that the data is found by that claim's name.
-    /// `others` gives the copies that are known at a path; the volume makes them outdated.
-    pub fn rebind(&self, id: VolumeId, claim: &Claim, others: impl Fn(Mark) -> Vec<CopyId>) -> Result<()> {
+    /// Notes that a volume's PersistentVolume is bound to `claim`, which it was not made for. That makes it the claim's
+    /// current copy, which is found by the claim's name.
+    pub fn rebind(&self, id: VolumeId, claim: &Claim, reports: &[Report]) -> Result<()> {
         let _path = self.lock_volume(id)?;
-        let Some(volume) = self.find(id)? else { return Ok(()) };
-        let (pool, bound_to) =
-            (&volume.pool, Some(claim.clone()).filter(|it| volume.record.claim.as_ref() != Some(it)));
-        if volume.record.bound_to == bound_to || volume.record.claim.is_none() {
+        let Some(volume) = self.find(id)?.filter(|volume| volume.record.claim.is_some()) else { return Ok(()) };
+        let (pool, before) = (&volume.pool, volume.pool.lineage_of(&volume.record));
+        let bound_to = Some(claim.clone()).filter(|it| volume.record.claim.as_ref() != Some(it));
+        let mut record = Record { bound_to, ..Record::clone(&volume.record) };
+        let mark = Mark::data_at(&pool.sought_at(&record));
+        let others = reports.iter().flat_map(|report| report.copies_at(mark)).map(|copy| copy.id);
+        let others: Vec<_> = others.filter(|other| *other != before.id).collect();
+        let is_current = !is_superseded(before.id, reports) && others.iter().all(|it| is_superseded(*it, reports));
+        if is_current && volume.record.bound_to == record.bound_to {
             return Ok(());
         }
         let _volumes = pool.hold_volumes()?;
-        let (mut record, mut lineage) =
-            (Record { bound_to, ..Record::clone(&volume.record) }, pool.lineage_of(&volume.record));
-        let others = others(Mark::data_at(&pool.sought_at(&record))).into_iter().filter(|other| *other != lineage.id);
-        lineage.supersedes = others.chain(lineage.supersedes.iter().copied()).collect();
-        record.lineage = Some(lineage);
+        record.lineage = Some(Lineage::next(Some(&before), &others));
         tracing::info!(%id, %claim, path = %volume.path().display(), "is bound to another claim now");
         emergency_space::with_room(&pool.reserved, || pool.catalog.save(record.clone())).map(drop)
     }

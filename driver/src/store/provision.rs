@@ -154,7 +154,8 @@ impl<'a> Target<'a> {
     }
 
     fn lineage(&self, parent: Option<&Lineage>) -> Lineage {
-        Lineage { source: self.new.source.map(Mark::of_source), ..Lineage::next(parent, &self.new.decision.supersedes) }
+        let next = Lineage::next(parent, &self.new.decision.supersedes);
+        Lineage { source: self.new.source.map(Mark::of_source).or(next.source), ..next }
     }
 
     pub(super) fn save(&self, record: Record, verb: &str) -> Result<LiveVolume> {

@@ -48,7 +48,8 @@ fn begin_with_twins_and_a_node_without_a_driver() -> World {
     world.settle();
     assert_eq!(world.holder(), 1);
 
-    set_values(r"driver.nodeSelector.kubernetes\.io/hostname=null");
+    let everywhere = json!({"spec": {"template": {"spec": {"nodeSelector": null}}}});
+    Namespace::existing("homelab").patch("daemonset/homelab-csi", everywhere);
     let cure = "kubectl homelab new-pool-id node1 --pool /data/volumes";
     let problems = || world.user.status()["problems"].to_string();
     becomes(true, || problems().contains(cure));

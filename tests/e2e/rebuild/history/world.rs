@@ -188,7 +188,10 @@ impl World {
                 let old = std::mem::replace(&mut self.names[node], format!("renamed{}", self.counter));
                 self.delete(&[&format!("node/{old}")]);
                 // Kubernetes would do this itself too.
-                self.delete(&["pods", "--all-namespaces", &format!("--field-selector=spec.nodeName={old}"), "--force"]);
+                let on_it = format!("--field-selector=spec.nodeName={old}");
+                for namespace in [NAMESPACE, "homelab"] {
+                    Namespace::existing(namespace).kubectl(&["delete", "pods", &on_it, "--force"]);
+                }
                 self.gone.insert(old);
                 self.start_all();
             }
