@@ -61,6 +61,25 @@ impl Bench {
         self.shell(&source("postgres_cluster/backup.sh"), &[("KEEP", keep)])
     }
 
+    /// Dumps a database as the first release did, which wrote only the one file.
+    fn dump_plainly(&self, database: &str) {
+        self.shell("mkdir $NAME && pg_dump --format=custom --file=$NAME/old.dump $NAME", &[("NAME", database)])
+            .unwrap();
+    }
+
+    /// Restores that dump into the database `copy`.
+    fn restore(&self, database: &str) -> String {
+        let named = source("postgres_database/restore_named.sql");
+        let variables = [
+            ("PGUSER", "copy"),
+            ("PGDATABASE", "copy"),
+            ("FOLDER", database),
+            ("DUMP", "old"),
+            ("RESTORE_NAMED", &named),
+        ];
+        self.shell(&source("postgres_database/restore.sh"), &variables).unwrap()
+    }
+
     fn names(&self, database: &str) -> Vec<String> {
         self.shell(&format!("ls {database}"), &[]).unwrap().lines().map(String::from).collect()
     }
@@ -81,16 +100,34 @@ fn a_dump_with_more_objects_than_the_server_has_locks_restores() {
                     EXECUTE format('CREATE TABLE t%s (id serial PRIMARY KEY, name text UNIQUE)', n); COMMIT; \
                   END LOOP; END $$";
     bench.sql("many", tables);
-    // This is all that the first release wrote.
-    bench.shell("mkdir many && pg_dump --format=custom --file=many/old.dump many", &[]).unwrap();
+    bench.dump_plainly("many");
     let in_one = "pg_restore --single-transaction --no-owner --dbname=copy many/old.dump";
     assert_has(&bench.shell(in_one, &[]).unwrap_err(), "out of shared memory");
 
-    let named = source("postgres_database/restore_named.sql");
-    let variables =
-        [("PGUSER", "copy"), ("PGDATABASE", "copy"), ("FOLDER", "many"), ("DUMP", "old"), ("RESTORE_NAMED", &named)];
-    bench.shell(&source("postgres_database/restore.sh"), &variables).unwrap();
+    bench.restore("many");
     assert_eq!(bench.sql("copy", "SELECT count(*) FROM pg_indexes WHERE schemaname = 'public'"), "800");
+}
+
+/// PostGIS has such a table. No extension that comes with PostgreSQL has, so the test gives one of them two.
+#[test]
+#[ignore = "needs PostgreSQL and root: make test"]
+fn an_extension_whose_tables_are_dumped_restores_and_their_lost_rows_are_named() {
+    let bench = Bench::start();
+    let admin = |database, sql| bench.shell("psql -qc \"$SQL\"", &[("SQL", sql), ("PGDATABASE", database)]).unwrap();
+    let install = "CREATE EXTENSION citext; CREATE TABLE untouched (id int); CREATE TABLE amended (id int); \
+                   ALTER EXTENSION citext ADD TABLE untouched; ALTER EXTENSION citext ADD TABLE amended; \
+                   UPDATE pg_extension SET extconfig = ARRAY['untouched', 'amended']::regclass[], \
+                     extcondition = ARRAY['', ''] WHERE extname = 'citext'";
+    for name in ["maps", "copy"] {
+        bench.create(name);
+        admin(name, install);
+    }
+    admin("maps", "INSERT INTO amended VALUES (1)");
+    bench.sql("maps", "CREATE TABLE \"amended too\" AS SELECT 'Oslo'::citext AS place");
+    bench.dump_plainly("maps");
+    let said = bench.restore("maps");
+    assert_eq!(said, "the rows that were added to public.amended, a table of an extension\nrestored maps/old.dump");
+    assert_eq!(bench.sql("copy", "TABLE \"amended too\""), "Oslo");
 }
 
 #[test]

@@ -44,23 +44,21 @@ fn a_database_never_comes_back_older_or_empty_without_the_users_word() {
     let first_id = namespace.field("postgresdatabase/app", "/status/databaseId");
 
     // The server's volume is copied, life goes on, and the copy comes back.
-    let record = || {
-        let export = eventually(|| keyring(&["export"], ""));
-        export.lines().find(|line| line.contains("\"Database/lineage/app\"")).map(String::from)
-    };
-    let before = record();
+    let revision = || namespace.field("postgresdatabase/app", "/status/revision").as_u64();
+    let before = revision();
     postgres.admin("postgres", "CHECKPOINT");
-    restart_after(&postgres, "cp -a $PGDATA $PGDATA.copy");
-    becomes(true, || {
-        postgres.admin("postgres", "SELECT shobj_description('lineage_app'::regrole, 'pg_authid') ~ 'revision\":1'")
-            == "t"
-            && record() != before
-    });
+    // The copy's lock file is empty, as a power cut can leave it.
+    restart_after(&postgres, "cp -a $PGDATA $PGDATA.copy && : >$PGDATA.copy/postmaster.pid");
+    becomes(true, || revision() > before);
     namespace.apply(&sign_on);
     database_url(namespace, "sso");
     eventually(|| psql(&url, "INSERT INTO notes (note) VALUES ('later')"));
     back_up(&postgres, "first", "lastSuccess");
     restart_after(&postgres, "mv $PGDATA $PGDATA.lost && mv $PGDATA.copy $PGDATA");
+    namespace.await_stalled("postgresdatabase/app", "DatabaseSuperseded");
+    // A new object has no status, as after a rebuild.
+    namespace.kubectl(&["delete", "--cascade=foreground", "postgresdatabase/app"]);
+    namespace.apply(&manifest("app"));
     let message = stalled(namespace, "app", "DatabaseSuperseded", "The newest dump is 2");
     assert_has(&message, "is an older copy");
     assert_has(
@@ -101,12 +99,68 @@ fn a_database_never_comes_back_older_or_empty_without_the_users_word() {
     stalled(namespace, "app", "DatabaseVanished", "To restore");
     assert_eq!(postgres.admin("postgres", "SELECT datname FROM pg_database WHERE datname ~ 'app|sso|restore'"), "");
 
+    // An operator that stopped half-way has left a draft.
+    let draft = "SELECT format('CREATE DATABASE %I OWNER lineage_app ALLOW_CONNECTIONS false', \
+                 'homelab-restore-' || left(encode(sha256('lineage_app'), 'hex'), 16))";
+    namespace.patch("postgresdatabase/app", json!({"spec": {"cluster": "paused"}}));
+    namespace.await_waiting("postgresdatabase/app", "lineage/paused");
+    postgres.admin("postgres", &postgres.admin("postgres", draft));
     follow(&message, "To restore");
+    namespace.patch("postgresdatabase/app", json!({"spec": {"cluster": "lineage"}}));
     follow(&stalled(namespace, "sso", "DatabaseVanished", "has no dump"), "To start empty");
     assert_eq!(psql(&database_url(namespace, "app"), "SELECT count(*) FROM notes").unwrap(), "2");
     let source = namespace.field("postgresdatabase/app", "/status/restoredFrom");
     assert_has(text(&source), "lineage/lineage-postgres-cluster/lineage_app/2");
     database_url(namespace, "sso");
+    assert_eq!(postgres.admin("postgres", "SELECT datname FROM pg_database WHERE datname ~ 'restore'"), "");
+
+    // The restore stays in the manifest, and again only the dumps survive. It must not bring back the older rows.
+    psql(&database_url(namespace, "app"), "INSERT INTO notes (note) VALUES ('latest')").unwrap();
+    back_up(&postgres, "third", "lastSuccess");
+    let in_git = resource("PostgresDatabase", "app", namespace.field("postgresdatabase/app", "/spec"));
+    namespace.kubectl(&["delete", "--cascade=foreground", "postgresdatabase/app"]);
+    keyring(&["forget", "Database/lineage/app", "PostgresDatabase/lineage/app"], "").unwrap();
+    postgres.admin("postgres", "DROP DATABASE lineage_app WITH (FORCE)");
+    postgres.admin("postgres", "DROP ROLE lineage_app");
+    namespace.apply(&in_git);
+    follow(&stalled(namespace, "app", "DatabaseVanished", "earlier databases of this name left"), "To restore");
+    assert_eq!(psql(&database_url(namespace, "app"), "SELECT count(*) FROM notes").unwrap(), "3");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn a_database_that_is_older_than_its_record_stays_ready_and_gets_one() {
+    LazyLock::force(&COMMON);
+    let (namespace, object) = (Namespace::create("unrecorded"), "postgresdatabase/app");
+    let url = database_with_row(&namespace, &database("app", "common/common"));
+    let id = namespace.field(object, "/status/databaseId");
+
+    // The mark, the status and the keyring become what a release without lineages left.
+    namespace.apply(&database("app", "paused"));
+    namespace.await_waiting(object, "unrecorded/paused");
+    let comment = COMMON.admin("postgres", "SELECT shobj_description('unrecorded_app'::regrole, 'pg_authid')");
+    let made = &serde_json::from_str::<Value>(&comment).unwrap()["made"];
+    let mark = json!({"homelabOwner": "unrecorded/app", "id": id, "made": made});
+    let former = format!(
+        "COMMENT ON ROLE unrecorded_app IS '{mark}'; COMMENT ON DATABASE unrecorded_app IS '{mark}'; \
+         ALTER ROLE unrecorded_app CONNECTION LIMIT -1"
+    );
+    COMMON.admin("postgres", &former);
+    let status = json!({"status": {"incarnation": null, "revision": null}}).to_string();
+    namespace.kubectl(&["patch", object, "--subresource=status", "--type=merge", "--patch", &status]);
+    keyring(&["forget", "Database/unrecorded/app"], "").unwrap();
+
+    namespace.apply(&database("app", "common/common"));
+    assert_eq!(database_url(&namespace, "app"), url);
+    await_row(&url);
+    assert_eq!(psql(&url, "SELECT rolconnlimit FROM pg_roles WHERE rolname = current_user").unwrap(), "150");
+
+    // Only the keyring remembers it now.
+    namespace.kubectl(&["delete", "--cascade=foreground", object]);
+    COMMON.admin("postgres", "DROP DATABASE unrecorded_app WITH (FORCE)");
+    COMMON.admin("postgres", "DROP ROLE unrecorded_app");
+    namespace.apply(&database("app", "common/common"));
+    assert_has(&namespace.await_stalled(object, "DatabaseVanished"), &format!("recreate-database={}", text(&id)));
 }
 
 #[test]

@@ -100,6 +100,9 @@ pub struct Facts {
     /// How many databases have had this name, this one included.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub incarnation: Option<u32>,
+    /// Rises while the database is in use. A server that shows a lower one has an older copy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
     /// The id of the database whose place this one took.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<String>,
@@ -156,8 +159,8 @@ pub struct Mark {
     pub connection_limit: Option<i32>,
 }
 
-/// Which of the databases that have had one name this is, how far it has come, and what it descends from. The server
-/// and the keyring each hold a copy, so either shows when the other has gone back in time.
+/// Which of the databases that have had one name this is, how far it has come, and what it descends from. The server,
+/// the keyring and the status each hold it, so the others show when one has gone back in time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Lineage {

@@ -1,7 +1,7 @@
 -- What the app's role sees of awkward.sql, and the catalogs with its own name left out.
 SELECT (TABLE orders), (TABLE own), (TABLE guarded), (TABLE copied), similarity('a', 'a'), lo_get(7), current_schemas(false);
 SELECT name, setting FROM pg_settings WHERE source IN ('database', 'user', 'database user') AND name <> 'search_path' ORDER BY 1;
-SELECT encoding, datcollate, datctype, datlocprovider FROM pg_database WHERE datname = current_database();
+SELECT encoding, datcollate, datctype, datlocprovider, datconnlimit FROM pg_database WHERE datname = current_database();
 SELECT extname, extnamespace::regnamespace FROM pg_extension ORDER BY 1;
 SELECT policyname, roles = ARRAY[current_user], qual, obj_description((SELECT oid FROM pg_policy)) FROM pg_policies;
 SELECT count(*), md5(string_agg(indexdef, '' ORDER BY indexdef)) FROM pg_indexes WHERE schemaname !~ '^pg_';

@@ -20,6 +20,7 @@ ALTER DEFAULT PRIVILEGES IN SCHEMA shop GRANT SELECT ON TABLES TO pg_monitor;
 SELECT lo_from_bytea(7, 'large');
 ALTER DATABASE restored_app SET search_path = shop, "$user", "add ons", public;
 ALTER DATABASE restored_app SET default_transaction_read_only = on;
+ALTER DATABASE restored_app CONNECTION LIMIT 40;
 ALTER ROLE CURRENT_USER SET timezone = 'Asia/Tokyo';
 ALTER ROLE CURRENT_USER SET datestyle = 'German, DMY';
 ALTER ROLE CURRENT_USER IN DATABASE restored_app SET work_mem = '7MB';

@@ -1,7 +1,8 @@
 #!/bin/sh
 # Dumps each database to <database>/<time>-<identity>.dump in the working directory, and keeps $KEEP of each.
 # The identity tells a database from a later one of the same name. pg_dump leaves out the settings of the database's
-# role, so those go to .roles/<database>/<time>-<identity>.json.
+# role, so those go to .roles/<database>/<time>-<identity>.json. The id of the last restore goes to
+# .roles/<database>/restored, so that it is not carried out again if only the dumps survive.
 set -eu
 umask 077
 # The cause of a failure is read from the messages of pg_dump and the server. An app can change its database's
@@ -58,18 +59,20 @@ next_time() {
   ask "SELECT to_char(greatest(now() AT TIME ZONE 'UTC', '${last:-19700101}'::timestamp + '1s'), 'YYYYMMDD\"T\"HH24MISS\"Z\"')"
 }
 
+draft_role() { mkdir -p ".roles/$folder" && printf '%s\n' "$1" >.draft-role && sync .draft-role; }
+keep_role() { mv .draft-role ".roles/$1" && sync ".roles/$folder" .roles; }
+
 dump() {
   settings=$(ask "SELECT to_json(setconfig) FROM pg_db_role_setting
     WHERE setdatabase = 0 AND setrole = (SELECT datdba FROM pg_database WHERE oid = $oid)") &&
     stamp=$(next_time) && new=$folder/$stamp-$identity && mkdir -p "$folder" || return
-  if [ -n "$settings" ]; then
-    mkdir -p ".roles/$folder" && printf '%s\n' "$settings" >.draft-role && sync .draft-role || return
+  if [ -n "$restored" ] && ! grep -qsxF "$restored" ".roles/$folder/restored"; then
+    draft_role "$restored" && keep_role "$folder/restored" || return
   fi
+  [ -z "$settings" ] || draft_role "$settings" || return
   PGDATABASE=$name pg_dump --format=custom --lock-wait-timeout=10min --file=.draft &&
     pg_restore --list .draft >/dev/null && sync .draft || return
-  if [ -n "$settings" ]; then
-    mv .draft-role ".roles/$new.json" && sync ".roles/$folder" .roles || return
-  fi
+  [ -z "$settings" ] || keep_role "$new.json" || return
   mv .draft "$new.dump" && sync "$folder" .
 }
 
@@ -115,11 +118,12 @@ databases=$(ask "SELECT oid,
     left(encode(sha256(convert_to((pg_control_system()).system_identifier || '/' || oid ||
       CASE WHEN mark ~ '\"replaces\":' THEN coalesce(substring(mark FROM '\"id\":\"([^\"]*)'), '') ELSE '' END,
       'UTF8')), 'hex'), 8),
-    mark ~ '\"held\":true'
+    mark ~ '\"held\":true',
+    substring(mark FROM '\"restored\":\"([-a-z0-9]*)\"')
   FROM pg_database, coalesce(shobj_description((SELECT oid FROM pg_roles WHERE rolname = datname), 'pg_authid'), '') AS mark
   WHERE datallowconn AND datname !~ '^(template[01]|homelab-restore-[0-9a-f]{16})\$' ORDER BY datname")
 failed='' full='' crowded=''
-while read -r oid folder identity held; do
+while read -r oid folder identity held restored; do
   new=.none
   if [ "$held" = t ]; then
     echo "$folder is not the current database, and its dump would hide the newer ones; see its PostgresDatabase" >&2

@@ -22,9 +22,9 @@ const VOLUME: &str = "/var/lib/postgresql/data";
 const SOCKETS: &str = "/var/run/postgresql";
 const ADMIN_SECRET: &str = "/etc/homelab/admin";
 /// The server's `max_connections`. It has room for three apps at their limit beside all the others.
-const MAX_CONNECTIONS: u16 = 500;
-/// How many of them no app can take. The operator opens up to two in each of eight passes, and a dump needs one.
-const RESERVED_CONNECTIONS: u16 = 20;
+const MAX_CONNECTIONS: u16 = 520;
+/// How many of them no app can take. The operator opens up to two in each of sixteen passes, and a dump needs one.
+const RESERVED_CONNECTIONS: u16 = 40;
 
 pub fn secret(name: &ObjectName, host: &str, admin: &Login) -> Child {
     let data = [

@@ -61,6 +61,11 @@ if [ "$found" != "$major" ]; then
   refuse "the data is from PostgreSQL $found, but the image has $major. Nothing was changed; set an image of version $found"
 fi
 
+# A power cut can leave a lock file empty or full of zeros, and PostgreSQL then never starts.
+for file in "$PGDATA/postmaster.pid" "$PGHOST"/.s.PGSQL.*.lock; do
+  grep -qsE '^-?[0-9]+' "$file" || rm -f "$file"
+done
+
 # Applying an fsGroup opens the directory to the group, which PostgreSQL refuses.
 chmod 0700 "$PGDATA"
 

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Reports the dumps in $FOLDER whose names start with $DUMP: the newest one with a table of each of the last three
-# identities. For the first of them it adds the statements that make its database and its extensions.
+# identities. For the first of them it adds the statements that make its database and its extensions. It also reports
+# the last restore that was carried out under the database's name.
 set -eu
 export LC_ALL=C
 work=${TMPDIR:-/tmp}
@@ -24,6 +25,8 @@ for file in $(printf '%s\n' "$FOLDER/${DUMP:-}"*.dump | sort -r); do
   fi
   [ "$count" -lt 3 ] || break
 done >"$work/report"
+restored=.roles/$FOLDER/restored
+if [ "$count" -gt 0 ] && [ -e "$restored" ]; then sed 's/^/restored /' "$restored"; fi >>"$work/report"
 echo end >>"$work/report"
 [ "$(wc -c <"$work/report")" -le 4000 ] || { echo "the newest dump in $FOLDER has too many extensions" >&2; exit 1; }
 cat "$work/report" >"$TERMINATION_LOG"

@@ -7,15 +7,14 @@ use super::{
     record::{Record, State},
 };
 
-/// The least time between two revisions that only writes have caused, in seconds. Each costs a write to the keyring.
+/// The least time between two revisions that only writes have caused, in seconds. Each is written to the
+/// keyring and to the status.
 const REVISION_SECONDS: u64 = 300;
 
 pub struct Question<'a> {
     /// `<namespace>/<name>` of the object.
     pub owner: &'a str,
     pub known: &'a Record,
-    /// Whether the keyring can be told of a new revision. Otherwise an older copy could count up past the one it knows.
-    pub counts: bool,
     /// The id of the lost database in whose place the user allows an empty one.
     pub recreate: Option<&'a str>,
     /// The id of the database in whose place the user takes the one that the server has.
@@ -64,6 +63,14 @@ pub enum Kind {
     Unrelated,
     /// Someone has put an empty database in the place of ours.
     Empty,
+}
+
+/// Whether neither the record nor the server can say which restore was last carried out.
+pub fn only_dumps_remember(known: &Record, observed: &Observed) -> bool {
+    known.lineage.id.is_none()
+        && known.state != State::Deleted
+        && observed.role.is_none()
+        && observed.database.is_none()
 }
 
 impl Question<'_> {
@@ -168,7 +175,7 @@ impl Question<'_> {
             seen.started != now.started
                 || (seen.writes != now.writes && seen.time.abs_diff(now.time) >= REVISION_SECONDS)
         };
-        if self.counts && (lineage.seen.is_none_or(has_changed) || self.was_replaced(observed)) {
+        if lineage.seen.is_none_or(has_changed) || self.was_replaced(observed) {
             return Lineage { revision: lineage.revision.saturating_add(1), seen: Some(now), ..lineage };
         }
         lineage

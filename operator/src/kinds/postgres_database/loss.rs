@@ -13,7 +13,7 @@ use k8s_openapi::{api::core::v1::PersistentVolumeClaim, jiff::Timestamp};
 use serde_json::json;
 
 use super::{
-    dumps::{Dump, Search},
+    dumps::{Dump, Found, Search},
     lineage::{Kind, Missing, Superseded},
 };
 use crate::{
@@ -38,8 +38,8 @@ pub async fn decide(
     let (name, now) = (identifier(object), Timestamp::now().as_second());
     let start_empty = format!("To start empty: {}", annotate(object, RECREATE, &missing.id));
     let restore = match dumps(pass, object, cluster, &missing.id).await {
-        Ok(dumps) if dumps.is_empty() && !missing.existed => return Ok(missing.next),
-        Ok(dumps) => restore_choices(object, &dumps, missing.next.restored.as_deref(), now),
+        Ok(found) if found.dumps.is_empty() && !missing.existed => return Ok(missing.next),
+        Ok(found) => restore_choices(object, &found.dumps, missing.next.restored.as_deref(), now),
         Err(halt) if halt.is_transient() => return Err(halt),
         Err(halt) if missing.existed => format!("Its dumps are not known yet: {}", halt.message()),
         Err(halt) => {
@@ -70,7 +70,7 @@ pub async fn superseded(
     };
     let newest = match dumps(pass, object, cluster, id).await {
         Err(halt) if halt.is_transient() => return halt,
-        Ok(dumps) => dumps.first().map(|dump| format!(" The newest dump is {}.", describe(dump, now))),
+        Ok(found) => found.dumps.first().map(|dump| format!(" The newest dump is {}.", describe(dump, now))),
         Err(_) => None,
     };
     let message = format!(
@@ -85,18 +85,18 @@ pub async fn superseded(
     Halt::stalled(Reason::DatabaseSuperseded, message)
 }
 
-/// The database's dumps on its own cluster. It halts until they are known.
-async fn dumps(pass: &Pass, object: &ObjectName, cluster: Option<&PostgresCluster>, id: &str) -> Outcome<Vec<Dump>> {
-    let Some(cluster) = cluster else { return Ok(Vec::new()) };
+/// The database's dumps on its own cluster. It halts until they are known. `id` is that of the database that is missed.
+pub async fn dumps(pass: &Pass, object: &ObjectName, cluster: Option<&PostgresCluster>, id: &str) -> Outcome<Found> {
+    let Some(cluster) = cluster else { return Ok(Found::default()) };
     if cluster.spec.server.backup.is_none()
         && pass.get::<PersistentVolumeClaim>(&cluster.backup_claim()).await?.is_none()
     {
-        return Ok(Vec::new());
+        return Ok(Found::default());
     }
     let search = Search { cluster, image: cluster.image(), folder: &identifier(object), prefix: "", purpose: id };
     let (job, found) = search.run(pass).await?;
-    found.map(|found| found.dumps).map_err(|why| {
-        let message = format!("Job {job} could not read them ({why}); delete it to try again");
+    found.map_err(|why| {
+        let message = format!("Job {job} could not read the dumps ({why}); delete it to try again");
         Halt::stalled(Reason::ReadingDumps, message)
     })
 }

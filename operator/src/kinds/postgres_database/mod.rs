@@ -49,7 +49,7 @@ impl Reconcile<Platform> for PostgresDatabase {
         let app = Login { user: name.clone(), password, database: name.clone() };
 
         let session = Session::open(&home.server, &name).await?;
-        let (lineage, observed) = settle(self, pass, &home, &session, (&memory, &known), &app).await?;
+        let (lineage, observed) = settle(self, pass, &home, &session, (&memory, known), &app).await?;
         let is_new = facts.database_id != lineage.id;
         if observed.draft.is_some() {
             session.run(&[Step::DropDraft]).await?;
@@ -67,12 +67,13 @@ impl Reconcile<Platform> for PostgresDatabase {
         match memory.save(&record).await {
             Err(halt) if is_new => return Err(halt),
             Err(halt) => tracing::warn!("{}", halt.message()),
-            Ok(()) => record::show(&record.lineage, facts),
+            Ok(()) => {}
         }
+        record::show(&record.lineage, facts);
 
         // The app gets its Secret in spite of these troubles, but only once its password is known to work.
         let mut progress = Progress::default();
-        match session.ensure_login(&app, observed.role.is_none(), None).await {
+        match session.ensure_login(&app, observed.role.is_none(), &[]).await {
             Err(halt) if halt.reason != Reason::TooManyConnections => return Err(halt),
             login => progress.note(login),
         };
@@ -114,24 +115,28 @@ async fn settle(
     pass: &Pass,
     home: &Home,
     session: &Session<'_>,
-    (memory, known): (&Memory<'_>, &Record),
+    (memory, mut known): (&Memory<'_>, Record),
     app: &Login,
 ) -> Outcome<(Lineage, Observed)> {
     let (object, cluster) = (ObjectName::of(database), home.cluster.as_deref());
     let mut observed = session.observe().await?;
     plan::check_ownership(&object, &observed, home.may_adopt)?;
     let restore_id = database.spec.restore.as_ref().map(Restore::id);
+    // The letters keep YAML from reading an id as a number.
+    let [fresh_id, unknown_id] = [secret::token(), pass.owner().uid].map(|seed| format!("db-{}", digest(seed)));
+    // A restore that was left in the manifest would bring back the data of its day, although there are newer dumps.
+    if restore_id.is_some() && lineage::only_dumps_remember(&known, &observed) {
+        known.lineage.restored = loss::dumps(pass, &object, cluster, &unknown_id).await?.restored;
+    }
     let annotation = |key| database.annotations().get(key).map(|id| id.trim());
     let question = Question {
         owner: &object.to_string(),
-        known,
-        counts: memory.is_at_hand(),
+        known: &known,
         recreate: annotation(loss::RECREATE),
         accept: annotation(loss::ACCEPT),
         restore: restore_id.as_deref(),
-        // The letters keep YAML from reading an id as a number.
-        fresh_id: &format!("db-{}", digest(secret::token())),
-        unknown_id: &format!("db-{}", digest(pass.owner().uid)),
+        fresh_id: &fresh_id,
+        unknown_id: &unknown_id,
     };
     // Only the keyring may know why the app was shut out.
     if observed.role_mark(question.owner).is_some_and(|mark| mark.held) {

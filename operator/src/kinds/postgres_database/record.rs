@@ -58,7 +58,11 @@ impl<'a> Memory<'a> {
                 return Ok((record, found.current && !found.entry.overrides));
             }
             match keyring.get(&format!("PostgresDatabase/{object}")).await {
-                Ok(None) => keyring.put(&name, &entry(&Record::default())).await.map(|()| (Record::default(), true)),
+                Ok(None) => {
+                    // A keyring that has lost entries may have had this one, and an import must still find its place free.
+                    keyring.check_whole().await?;
+                    keyring.put(&name, &entry(&Record::default())).await.map(|()| (Record::default(), true))
+                }
                 Ok(Some(_)) | Err(KeyringError::Unreadable(..)) => {
                     Ok((Record { state: State::Live, ..Record::default() }, false))
                 }
@@ -70,11 +74,6 @@ impl<'a> Memory<'a> {
             None => Ok((Record::default(), true)),
         };
         Self { keyring, name, stored }
-    }
-
-    /// Whether there is a keyring, and it has answered.
-    pub fn is_at_hand(&self) -> bool {
-        self.keyring.is_some() && self.stored.is_ok()
     }
 
     /// Fails if there is a keyring and it has not answered.
@@ -97,11 +96,12 @@ impl<'a> Memory<'a> {
         }
     }
 
-    /// Stores the record if it differs. An entry that could not be read is left as it is.
+    /// Stores the record if it differs. An entry that could not be read is left as it is. The namespace's share was
+    /// checked when the database got its first entry, and a full share must not keep the record behind.
     pub async fn save(&self, record: &Record) -> Outcome {
         match (self.keyring, &self.stored) {
             (Some(keyring), Ok((stored, current))) if stored != record || !current => {
-                Ok(keyring.put(&self.name, &entry(record)).await?)
+                Ok(keyring.put_unbounded(&self.name, &entry(record)).await?)
             }
             _ => Ok(()),
         }
@@ -111,8 +111,8 @@ impl<'a> Memory<'a> {
     pub async fn save_deletion(&self, facts: &Facts, dropped: bool) -> Outcome {
         let known = match &self.stored {
             Ok((record, _)) => newer(record, facts).lineage,
-            Err(KeyringError::Unreadable(..)) => return Ok(()),
-            Err(error) => return Err(error.clone().into()),
+            Err(away @ KeyringError::Away(_)) => return Err(away.clone().into()),
+            Err(_) => return Ok(()),
         };
         let lineage =
             Lineage { id: known.id.filter(|_| dropped), incarnation: known.incarnation, ..Lineage::default() };
@@ -129,20 +129,22 @@ fn entry(record: &Record) -> Entry {
 }
 
 fn newer(record: &Record, facts: &Facts) -> Record {
-    let (incarnation, recorded) = (facts.incarnation.unwrap_or(0), &record.lineage);
-    let is_recorded = record.state == State::Live && recorded.id.is_some() && recorded.incarnation >= incarnation;
-    if is_recorded || facts.database_id.is_none() {
+    let (incarnation, revision) = (facts.incarnation.unwrap_or(0), facts.revision.unwrap_or(0));
+    let recorded = &record.lineage;
+    let is_behind =
+        recorded.incarnation < incarnation || (recorded.id == facts.database_id && recorded.revision < revision);
+    if facts.database_id.is_none() || (record.state == State::Live && recorded.id.is_some() && !is_behind) {
         return record.clone();
     }
     let Facts { database_id: id, replaces, restored, restored_from, .. } = facts.clone();
-    let lineage = Lineage { id, incarnation, replaces, restored, restored_from, ..Lineage::default() };
+    let lineage = Lineage { id, incarnation, revision, seen: None, replaces, restored, restored_from };
     Record { state: State::Live, identity: None, lineage }
 }
 
 /// Copies a lineage to the status.
 pub fn show(lineage: &Lineage, facts: &mut Facts) {
-    let Lineage { id, incarnation, replaces, restored, restored_from, .. } = lineage.clone();
-    (facts.database_id, facts.incarnation) = (id, Some(incarnation));
+    let Lineage { id, incarnation, revision, replaces, restored, restored_from, .. } = lineage.clone();
+    (facts.database_id, facts.incarnation, facts.revision) = (id, Some(incarnation), Some(revision));
     (facts.replaces, facts.restored, facts.restored_from) = (replaces, restored, restored_from);
 }
 
@@ -174,5 +176,10 @@ mod tests {
         assert_eq!([2, 3].map(|number| id(record(State::Live, Some("keyring"), number))), ["keyring"; 2]);
         let behind = [Record::default(), record(State::Live, None, 0), record(State::Live, Some("keyring"), 1)];
         assert_eq!(behind.map(id), ["status"; 3]);
+
+        // Revisions order only the copies of one database.
+        let later = Facts { revision: Some(7), ..facts.clone() };
+        let revision = |id| newer(&record(State::Live, Some(id), 2), &later).lineage.revision;
+        assert_eq!(["status", "keyring"].map(revision), [7, 0]);
     }
 }

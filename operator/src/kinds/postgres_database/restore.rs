@@ -41,6 +41,8 @@ const KEPT_SECONDS: u32 = 24 * 3600;
 const DRAFT: &str = "homelab.mortenolsen.pro/draft";
 /// The annotation on the Job that has the name of its dump.
 const DUMP: &str = "homelab.mortenolsen.pro/dump";
+/// How a server refuses a login to a draft that does not exist, or that an earlier pass did not finish making.
+const NO_DRAFT: [SqlState; 2] = [SqlState::INVALID_CATALOG_NAME, SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE];
 
 /// A restore that is due. The server has no database for the app, or an empty one.
 pub struct Restoring<'a> {
@@ -64,7 +66,7 @@ impl Restoring<'_> {
         // tables in the empty database, and then go on without its data.
         let password = ["a", "b"].map(|half| digest([half, &app.password].concat())).concat();
         let login = Login { password, user: app.user.clone(), database: session.draft.clone() };
-        session.ensure_login(&login, observed.role.is_none(), Some(&SqlState::INVALID_CATALOG_NAME)).await?;
+        session.ensure_login(&login, observed.role.is_none(), &NO_DRAFT).await?;
         extensions::check(session, &database.spec.extensions, &home.allowed_extensions).await?;
 
         let source =

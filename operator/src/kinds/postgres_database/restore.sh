@@ -19,21 +19,22 @@ restore() { # LIST OPTION...
   pg_restore --use-list="$work/$list" --no-owner --no-tablespaces --no-subscriptions "$@" "$file"
 }
 
-pg_restore --create --list "$file" >"$work/all"
+pg_restore --create --list "$file" >"$work/listed"
+# Each entry ends with its owner, for whom a semicolon now stands.
+sed 's/ [^ ]*$/ ;/' "$work/listed" >"$work/all"
 # These name the role or the database, whose names may be others now.
 named="$entry(ACL|DEFAULT ACL|POLICY|DATABASE PROPERTIES|COMMENT .* POLICY) "
 views="${entry}MATERIALIZED VIEW DATA "
 entries -E "$named" "$work/all" >"$work/named"
 entries -E "$views" "$work/all" >"$work/views"
-# The operator has made the schemas of the extensions that it installed. Those extensions belong to the administrator,
-# so the app's role cannot comment on them.
-ask --command='SELECT nspname FROM pg_namespace' >"$work/schemas"
-entries -E "${entry}SCHEMA - " "$work/all" | while read -r line; do
-  name=${line#* SCHEMA - }
-  if grep -qxF -- "${name% *}" "$work/schemas"; then printf '%s\n' "$line"; fi
-done >"$work/made"
-echo ';' >>"$work/made"
-entries -vE "$named|$views|${entry}COMMENT - EXTENSION " "$work/all" | entries -vxF -f "$work/made" >"$work/objects"
+# The operator has installed extensions, with their schemas and tables. They belong to the administrator, so the app's
+# role can neither comment on them nor fill their tables.
+ask --command="SELECT format(' SCHEMA - %s ;', nspname) FROM pg_namespace UNION ALL
+  SELECT format(' %s %s %s ;', CASE relkind WHEN 'S' THEN 'SEQUENCE SET' ELSE 'TABLE DATA' END, nspname, relname)
+  FROM pg_extension JOIN pg_class ON pg_class.oid = ANY (extconfig) JOIN pg_namespace ON pg_namespace.oid = relnamespace
+  WHERE NOT has_table_privilege(pg_class.oid, CASE relkind WHEN 'S' THEN 'UPDATE' ELSE 'INSERT' END)" >"$work/made"
+entries -F -f "$work/made" "$work/all" >"$work/skipped"
+entries -vE "$named|$views|${entry}COMMENT - EXTENSION " "$work/all" | entries -vF -f "$work/made" >"$work/objects"
 
 batches=
 if pg_restore --help | grep -e --transaction-size >/dev/null; then batches=--transaction-size=100; fi
@@ -47,6 +48,9 @@ ask --command='CREATE TEMP TABLE statements (n serial, line text); CREATE TEMP T
     CREATE TEMP TABLE left_out (what text)' \
   --command="\\copy statements (line) FROM '$work/statements'" --command="\\copy settings (line) FROM '$work/settings'" \
   --command="$RESTORE_NAMED" --command='SELECT left(what, 200) FROM left_out LIMIT 10' >"$work/left-out"
+restore skipped --data-only --file=- |
+  sed -n '/^COPY /{h;n;/^\\\.$/!{x;s/^COPY \([^ ]*\).*/the rows that were added to \1, a table of an extension/p;};}' \
+    >>"$work/left-out"
 
 # Materialized views come last, because their rows depend on the policies and the settings.
 restore views --dbname="$PGDATABASE" --exit-on-error --enable-row-security

@@ -30,7 +30,7 @@ BEGIN
     IF statement ~ '^(CREATE POLICY|COMMENT ON) ' THEN
       -- Policies decide which rows the app sees, so none may be left out.
       EXECUTE statement;
-    ELSIF statement ~ '^(GRANT|REVOKE|ALTER DEFAULT PRIVILEGES|ALTER ROLE|ALTER DATABASE \S+ SET) ' THEN
+    ELSIF statement ~ '^(GRANT|REVOKE|ALTER DEFAULT PRIVILEGES|ALTER ROLE|ALTER DATABASE \S+ (SET|CONNECTION LIMIT)) ' THEN
       BEGIN
         EXECUTE statement;
       EXCEPTION WHEN insufficient_privilege OR undefined_object OR invalid_parameter_value THEN

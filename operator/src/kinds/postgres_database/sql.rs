@@ -184,8 +184,8 @@ impl<'a> Session<'a> {
     }
 
     /// Logs in as the app, setting its password first only if that fails or the role is new. The server checks the
-    /// password before the limits and the database, so a refusal with the code `harmless` still proves the password.
-    pub async fn ensure_login(&self, app: &Login, role_is_new: bool, harmless: Option<&SqlState>) -> Outcome {
+    /// password before the limits and the database, so a refusal with a code in `harmless` still proves the password.
+    pub async fn ensure_login(&self, app: &Login, role_is_new: bool, harmless: &[SqlState]) -> Outcome {
         let mut login = if role_is_new { None } else { Some(self.server.connect(app).await) };
         login.take_if(|login| login.as_ref().is_err_and(|error| error.code() == Some(&SqlState::INVALID_PASSWORD)));
         let login = match login {
@@ -199,7 +199,7 @@ impl<'a> Session<'a> {
             }
         };
         match login {
-            Err(error) if harmless.is_some() && error.code() == harmless => Ok(()),
+            Err(error) if error.code().is_some_and(|code| harmless.contains(code)) => Ok(()),
             Err(error) if error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS) => {
                 Err(self.crowded(error.into()).await?)
             }

@@ -21,7 +21,6 @@ fn judge(known: &Record, observed: &Observed, adjust: impl FnOnce(&mut Question)
     let mut question = Question {
         owner: "photo-album/my-app",
         known,
-        counts: true,
         recreate: None,
         accept: None,
         restore: None,
@@ -144,10 +143,10 @@ fn a_database_that_was_deleted_on_purpose_starts_empty_and_does_not_return() {
 #[test]
 fn the_revision_rises_with_restarts_and_with_writes_and_never_at_rest() {
     let known = live(numbered("old", 1, 5));
-    let after = |time, started, writes, counts| {
+    let after = |time, started, writes| {
         let observed = Observed { activity: Activity { time, started, writes }, ..having(known.lineage.clone()) };
-        brief(&known, &observed, |it| it.counts = counts)
+        brief(&known, &observed, |_| ())
     };
-    assert_eq!([after(9000, 0, 0, true), after(10, 0, 1, true), after(9000, 1, 1, false)], ["serve old 1.5"; 3]);
-    assert_eq!([after(1, 1, 0, true), after(300, 0, 1, true), after(-9000, 0, 1, true)], ["serve old 1.6"; 3]);
+    assert_eq!([after(9000, 0, 0), after(10, 0, 1)], ["serve old 1.5"; 2]);
+    assert_eq!([after(1, 1, 0), after(300, 0, 1), after(-9000, 0, 1)], ["serve old 1.6"; 3]);
 }
