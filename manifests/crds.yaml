@@ -1933,7 +1933,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 5aa0100e89728d49
+    homelab.mortenolsen.pro/applied-hash: 2d58b71ed3760802
   name: postgres-clusters.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -2157,6 +2157,11 @@ spec:
             description: What the operator last saw.
             nullable: true
             properties:
+              atConnectionLimit:
+                description: The roles that have as many connections open as they may.
+                items:
+                  type: string
+                type: array
               backup:
                 description: How the backups went.
                 nullable: true
@@ -2271,7 +2276,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: d266eb268443b0d7
+    homelab.mortenolsen.pro/applied-hash: 15686d261e1f2fa7
   name: postgresdatabases.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -2471,15 +2476,39 @@ spec:
                   one.
                 nullable: true
                 type: string
+              incarnation:
+                description: How many databases have had this name, this one included.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
                 nullable: true
                 type: integer
+              replaces:
+                description: The id of the database whose place this one took.
+                nullable: true
+                type: string
               restored:
                 description: An id for the `restore` that was carried out.
                 nullable: true
                 type: string
+              restoredFrom:
+                description: >-
+                  The dump from which this database was restored, as
+                  `<namespace>/<cluster>/<database>/<dump>`.
+                nullable: true
+                type: string
+              revision:
+                description: >-
+                  Rises while the database is in use. A server that shows a lower one has an
+                  older copy.
+                format: uint64
+                minimum: 0.0
+                nullable: true
+                type: integer
             type: object
         required:
         - spec
