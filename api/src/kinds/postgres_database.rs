@@ -99,9 +99,11 @@ pub struct Facts {
     pub restored: Option<String>,
     /// How many databases have had this name, this one included.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i64>")]
     pub incarnation: Option<u32>,
     /// Rises while the database is in use. A server that shows a lower one has an older copy.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i64>")]
     pub revision: Option<u64>,
     /// The id of the database whose place this one took.
     #[serde(skip_serializing_if = "Option::is_none")]
