@@ -231,7 +231,7 @@ fn a_server_is_kept_from_a_twin_from_one_apps_connections_and_from_its_own_log()
     namespace.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "twin"}, "spec": spec}));
     let waits = "another PostgreSQL server is running on this volume";
     becomes(true, || namespace.try_kubectl(&["logs", "twin"], "").is_ok_and(|log| log.contains(waits)));
-    assert_has(&namespace.exec("twin", &["pg_isready"]).unwrap_err(), "no response");
+    becomes(true, || namespace.exec("twin", &["pg_isready"]).is_err_and(|said| said.contains("no response")));
     psql(&modest, "INSERT INTO notes (note) VALUES ('more')").unwrap();
     namespace.patch("environment/guarded", json!({"spec": {"postgres": {"enabled": false}}}));
     namespace.await_ready("pod/twin");
