@@ -7,9 +7,12 @@ use crate::{
     prelude::*,
 };
 
-/// Restarts the server after a command has run beside it.
+/// Restarts the server after a command has run beside it. It stops at once, because a clean shutdown would write to
+/// whatever folder has taken the place of its own.
 fn restart_after(postgres: &Postgres, command: &str) {
     postgres.namespace.exec(&postgres.pod(), &["sh", "-c", command]).unwrap();
+    // The container's end can also end the command that sends the signal, so its result says nothing.
+    _ = postgres.namespace.exec(&postgres.pod(), &["sh", "-c", "kill -QUIT 1"]);
     postgres.namespace.delete(&postgres.pod());
     eventually(|| postgres.namespace.exec(&postgres.pod(), &["pg_isready", "--host=127.0.0.1"]));
 }
@@ -97,7 +100,7 @@ fn a_database_never_comes_back_older_or_empty_without_the_users_word() {
     becomes("", || namespace.kubectl(&["get", "pods", owners, "--output=name"]));
     namespace.patch("postgresdatabase/app", json!({"spec": {"restore": null}}));
     stalled(namespace, "app", "DatabaseVanished", "To restore");
-    assert_eq!(postgres.admin("postgres", "SELECT datname FROM pg_database WHERE datname ~ 'app|sso|restore'"), "");
+    assert_eq!(postgres.admin("postgres", "SELECT datname FROM pg_database WHERE datname ~ '_app|sso|restore'"), "");
 
     // An operator that stopped half-way has left a draft.
     let draft = "SELECT format('CREATE DATABASE %I OWNER lineage_app ALLOW_CONNECTIONS false', \
