@@ -1,8 +1,9 @@
 //! What the driver says of a pool or a volume that has lost its data.
 
-use std::net::TcpListener;
+use std::{net::TcpListener, panic::AssertUnwindSafe, process::Child, thread};
 
-use homelab_api::driver::{FaultKind, NodeUsage, PoolHealth, USAGE_PATH, Verdict};
+use homelab_api::driver::{FaultKind, NodeUsage, PoolHealth, PoolRow, USAGE_PATH, Verdict};
+use nix::{sys::signal::kill, unistd::Pid};
 
 use crate::prelude::*;
 
@@ -98,6 +99,71 @@ async fn a_pool_that_takes_no_writes_says_so() {
         run(Command::new("mount").args(["-o", "remount,rw"]).arg(&driver.pool));
         assert_eq!(verdict(&driver, &volume), "Seen");
     }
+}
+
+/// The server of a FUSE filesystem. Ending it releases whatever waits for it.
+struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        stop(&mut self.0, Signal::SIGKILL);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn a_hung_pool_is_named_however_often_it_is_asked_and_hides_no_other() {
+    disk::enter_private_namespace();
+    let mut driver = Driver::prepare();
+    let (behind, second) = (driver.path("behind"), driver.path("second"));
+    [&behind, &second].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
+    let server = Server(Command::new("bindfs").arg("-f").arg(&behind).arg(&second).spawn().unwrap());
+    let signal = |signal| kill(Pid::from_raw(server.0.id().try_into().unwrap()), signal).unwrap();
+    becomes(1, || disk::mounts_at(&second).len());
+    driver.extra_args.push(format!("--pool={}", second.display()));
+    let mut driver = watched(driver);
+    let well = driver.create(claim("well", "a/well")).await.unwrap();
+    let hung = driver.create(claim("hung", "a/hung").at(&second)).await.unwrap();
+    let threads = || entries(Path::new(&format!("/proc/{}/task", driver.pid()))).len();
+
+    signal(Signal::SIGSTOP);
+    let before = threads();
+    let pools = format!("{}:{}", second.display(), driver.pool.display());
+    let listing = thread::scope(|scope| {
+        let listing = scope.spawn(|| run(driver.cli("pools --json").env("HOMELAB_POOLS", &pools)));
+        let requests: Vec<_> = (0..60).map(|_| scope.spawn(|| verdict(&driver, &hung))).collect();
+        requests.into_iter().for_each(|request| assert_eq!(request.join().unwrap(), "Hung"));
+        assert_eq!(verdict(&driver, &well), "Seen");
+        let metrics = driver.get("/metrics");
+        for (pool, is_up) in [(&driver.pool, 1), (&second, 0)] {
+            assert_has(&metrics, &format!("homelab_csi_pool_up{{pool=\"{}\"}} {is_up}\n", pool.display()));
+        }
+        serde_json::from_str::<Vec<PoolRow>>(&listing.join().unwrap()).unwrap()
+    });
+    assert_has(listing[0].problem.as_ref().unwrap(), "its disk does not answer");
+    assert_eq!((&listing[1].problem, listing[1].size.is_some()), (&None, true));
+    // The threads that encoded the answers end once they have been idle for a while.
+    becomes(true, || threads() <= before + 4);
+
+    signal(Signal::SIGCONT);
+    becomes("Seen", || verdict(&driver, &hung));
+    driver.stop(Signal::SIGTERM);
+    run(Command::new("umount").arg("--lazy").arg(&second));
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn a_frozen_pool_is_hung_although_it_can_be_read() {
+    let (mut driver, _disk) = Driver::on_disk();
+    driver.stop(Signal::SIGTERM);
+    let driver = watched(driver);
+    let volume = driver.create(claim("r", "a/b")).await.unwrap();
+    run(Command::new("fsfreeze").arg("--freeze").arg(&driver.pool));
+    // The filesystem is thawed before anything is asserted.
+    let noticed = std::panic::catch_unwind(AssertUnwindSafe(|| becomes("Hung", || verdict(&driver, &volume))));
+    run(Command::new("fsfreeze").arg("--unfreeze").arg(&driver.pool));
+    noticed.unwrap();
+    becomes("Seen", || verdict(&driver, &volume));
 }
 
 #[tokio::test]

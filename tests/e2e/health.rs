@@ -72,8 +72,12 @@ fn stuck_claims_and_snapshots_are_shown_with_cures_that_work() {
     pod["spec"]["containers"][0]["command"] = json!(["true"]);
     namespace.apply(&claim("data", "homelab", "32Mi"));
     namespace.apply(&pod);
-    assert_ends(&await_shown(&namespace, "data", "Stalled", "pod once has a nodeName"), 0, &[]);
+    becomes("Succeeded", || namespace.field("pod/once", "/status/phase"));
     await_shown(&namespace, "data", "Ready", "");
+    (pod["metadata"]["name"], pod["spec"]["nodeName"]) = (json!("astray"), json!("node2"));
+    namespace.apply(&pod);
+    await_shown(&namespace, "data", "Stalled", "the nodeName of pod astray keeps it from node node1");
+    namespace.kubectl(&["delete", "pod/astray", "--force"]);
 
     let taken = snapshot(&namespace, "taken", json!({"persistentVolumeClaimName": "data"}));
     becomes(true, || namespace.field(&taken, "/status/readyToUse"));
@@ -101,7 +105,6 @@ fn stuck_claims_and_snapshots_are_shown_with_cures_that_work() {
         becomes(true, || namespace.field(&snapshot, "/status/readyToUse"));
     }
 
-    becomes("Succeeded", || namespace.field("pod/once", "/status/phase"));
     namespace.kubectl(&["delete", "pvc/data", "--wait=false"]);
     assert_ends(&await_shown(&namespace, "data", "Stalled", "pod once has ended, but still holds it"), 0, &[]);
     namespace.await_gone("pvc/data");
@@ -120,6 +123,7 @@ fn alone_a_disk_that_fills_and_is_erased_is_shown_and_replaced_by_one_command() 
         "mkdir {SPARE}; truncate -s 64M {SPARE}.img; mkfs.ext4 -q -I 256 {SPARE}.img; mount -o loop {SPARE}.img {SPARE}"
     ));
     set_values(&format!("storage.extraPools={{{SPARE}}},storage.poolReserves.{SPARE}=1Mi"));
+    home.kubectl(&["rollout", "status", "daemonset/homelab-csi", "--timeout=100s"]);
     let node1 = json!([{"matchLabelExpressions": [{"key": homelab_api::driver::TOPOLOGY_LABEL, "values": ["node1"]}]}]);
     namespace.apply(&json!({
         "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "erased"}, "provisioner": DRIVER,
@@ -129,14 +133,26 @@ fn alone_a_disk_that_fills_and_is_erased_is_shown_and_replaced_by_one_command() 
     let pod = |name| preferring("node1", idle_pod(name, "busybox:1", Some(name)));
     for (name, class) in [("files", "erased"), ("other", "erased"), ("safe", "homelab")] {
         namespace.apply(&claim(name, class, "48Mi"));
-        namespace.apply(&pod(name));
     }
-    namespace.kubectl(&["wait", "pod/files", "pod/other", "pod/safe", "--for=condition=Ready", "--timeout=2m"]);
+    // Each successor of this pod has its node at once, and so holds the claim too.
+    let mut pinned = pod("files")["spec"].clone();
+    pinned["nodeName"] = json!("node1");
+    let labels = json!({"app": "files"});
+    namespace.apply(&json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "files"},
+        "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pinned}},
+    }));
+    ["other", "safe"].into_iter().for_each(|name| namespace.apply(&pod(name)));
+    let in_files = |line| eventually(|| namespace.exec("deployment/files", &["sh", "-ec", line]));
+    ["pod/other", "pod/safe"].into_iter().for_each(|pod| namespace.await_ready(pod));
+    in_files("echo precious >/data/note");
+    let archive = directory().join("erased-files.tar").display().to_string();
+    assert_ends(&format!("kubectl homelab export erased/files --file {archive}"), 0, &[]);
     await_shown(&namespace, "cache", "Ready", "");
 
     let kept = snapshot(&namespace, "kept", json!({"persistentVolumeClaimName": "other"}));
     becomes(true, || namespace.field(&kept, "/status/readyToUse"));
-    namespace.exec("files", &["dd", "if=/dev/zero", "of=/data/big", "bs=1M", "count=32", "conv=fsync"]).unwrap();
+    in_files("dd if=/dev/urandom of=/data/big bs=1M count=32 conv=fsync");
     let refused = snapshot(&namespace, "refused", json!({"persistentVolumeClaimName": "files"}));
     assert_ends(&format!("{} --wait=false", await_shown(&namespace, "refused", "Waiting", "must keep")), 0, &[]);
     namespace.await_gone(&refused);
@@ -180,18 +196,29 @@ fn alone_a_disk_that_fills_and_is_erased_is_shown_and_replaced_by_one_command() 
     assert_ne!(namespace.uid("pvc/other"), old);
     assert_eq!(namespace.uid("pod/safe"), safe);
     namespace.await_gone(&kept);
-    namespace.apply(&claim("new", "erased", "8Mi"));
-    start(&namespace, &pod("new"));
-    await_shown(&namespace, "new", "Ready", "");
+
+    // No claim starts empty until it is told to, and one gets its archive instead.
+    namespace.apply(&pod("other"));
+    let question = await_shown(&namespace, "other", "Stalled", "the current data of erased/other was lost");
+    ["kubectl homelab choose erased/other", "--empty"].iter().for_each(|part| assert_has(&question, part));
+    await_shown(&namespace, "cache", "Waiting", "kubectl homelab choose erased/cache-redis");
+    await_shown(&namespace, "files", "Stalled", "kubectl homelab choose erased/files");
+    assert_ends(&format!("kubectl homelab import erased/files --file {archive} --node node1 --pool {SPARE}"), 0, &[]);
+    assert_ends("kubectl homelab choose erased/other erased/cache-redis --empty --yes", 0, &[]);
+    assert_eq!(in_files("cat /data/note"), "precious");
+    namespace.await_ready("pod/other");
+    ["files", "other", "cache"].into_iter().for_each(|name| drop(await_shown(&namespace, name, "Ready", "")));
 
     // The old disk turns up. It is not taken for the new one, and nothing on it is deleted.
-    namespace.kubectl(&["delete", "redisserver/cache", "pod/new", "pod/safe"]);
+    namespace.kubectl(&["delete", "redisserver/cache", "deployment/files", "pod/other", "pod/safe"]);
     on_node1(&format!("mv {SPARE}/.homelab {SPARE}/.new; cp -a {}/. {SPARE}", old_disk().display()));
-    await_shown(&namespace, "new", "Stalled", "a different pool is in its place");
+    await_shown(&namespace, "other", "Stalled", "a different pool is in its place");
     namespace.kubectl(&["delete", "pvc", "--all", "--wait=false"]);
+    namespace.kubectl(&["delete", "storageclass/erased"]);
 
     // A pool that leaves the chart's values is lost to its node in the same way, and only its report still names it.
-    set_values(&format!("storage.extraPools=null,storage.poolReserves.{SPARE}=null"));
+    run(Command::new("helm").args(["rollback", "homelab", "--namespace=homelab", "--wait", "--timeout=3m"]));
+    home.kubectl(&["rollout", "status", "daemonset/homelab-csi", "--timeout=100s"]);
     for node in ["node1", "node2"] {
         assert_ends("kubectl homelab status", 3, &[&format!("Node {node} no longer has the pool")]);
         assert_ends(&format!("kubectl homelab forget {node} --pool {SPARE} --yes"), 0, &["Forgot pool"]);

@@ -11,6 +11,8 @@ tests:
       - {series: 'up{job="other", node="c"}', values: 0x30}
       - {series: 'homelab_csi_pool_up{node="b", pool="/gone"}', values: 0x30}
       - {series: 'homelab_csi_pool_up{node="b", pool="/full"}', values: 1x30}
+      - {series: 'homelab_csi_pool_problems{node="b", pool="/full"}', values: 0x30}
+      - {series: 'homelab_csi_pool_problems{node="b", pool="/twin"}', values: 1x30}
       - {series: 'homelab_csi_pool_read_only{node="b", pool="/full"}', values: 0x30}
       - {series: 'homelab_csi_pool_read_only{node="b", pool="/worn"}', values: 1x30}
       - {series: 'homelab_csi_volume_healthy{node="b", pool="/full", claim_namespace="n", claim="erased"}', values: 0x30}
@@ -41,12 +43,17 @@ tests:
         alertname: HomelabPoolDown
         exp_alerts:
           - exp_labels: {severity: critical, node: b, pool: /gone}
-            exp_annotations: {summary: "Pool /gone on b is down. Is its disk mounted?"}
+            exp_annotations: {summary: "Pool /gone on b is down. kubectl homelab status names the cure."}
       - eval_time: 25m
         alertname: HomelabPoolReadOnly
         exp_alerts:
           - exp_labels: {severity: critical, node: b, pool: /worn}
             exp_annotations: {summary: Pool /worn on b is read-only. dmesg on that node says why.}
+      - eval_time: 25m
+        alertname: HomelabPoolNeedsAttention
+        exp_alerts:
+          - exp_labels: {severity: warning, node: b, pool: /twin}
+            exp_annotations: {summary: Pool /twin on b reports a problem. kubectl homelab status names the cure.}
       - eval_time: 25m
         alertname: HomelabVolumeUnhealthy
         exp_alerts:

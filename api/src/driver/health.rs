@@ -48,6 +48,8 @@ pub enum FaultKind {
     Hung,
     /// The pool's filesystem takes no writes.
     ReadOnly,
+    /// The pool is there, but its driver refuses to serve it, as it does with an older copy of the pool.
+    Refused,
     /// The volume's directory or image is gone.
     Missing,
     /// Something else is in the place of the volume's directory or image.
@@ -71,6 +73,16 @@ pub enum Verdict<'a> {
     NotHeld,
     Pool(&'a PoolHealth, &'a Fault),
     Volume(&'a Fault),
+}
+
+impl PoolHealth {
+    /// Adds what the pool's report in the cluster says. A pool that is in its place, and yet is reported as away and
+    /// with problems, is one that the driver refuses to serve.
+    pub fn add_report(&mut self, is_away: bool, problems: &[String]) {
+        if self.fault.is_none() && is_away && !problems.is_empty() {
+            self.fault = Some(Fault::new(FaultKind::Refused, problems.join(". ")));
+        }
+    }
 }
 
 impl Fault {

@@ -12,13 +12,19 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "Pool {{ $labels.pool }} on {{ $labels.node }} is down. Is its disk mounted?"
+          summary: "Pool {{ $labels.pool }} on {{ $labels.node }} is down. kubectl homelab status names the cure."
       - alert: HomelabPoolReadOnly
         expr: max by (node, pool) (homelab_csi_pool_read_only) == 1
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "Pool {{ $labels.pool }} on {{ $labels.node }} is read-only. dmesg on that node says why."
+      - alert: HomelabPoolNeedsAttention
+        expr: max by (node, pool) (homelab_csi_pool_problems) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} on {{ $labels.node }} reports a problem. kubectl homelab status names the cure."
       # A pool's own fault raises one alert, and not one more for each of its volumes.
       - alert: HomelabVolumeUnhealthy
         expr: >-

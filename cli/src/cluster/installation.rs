@@ -54,7 +54,7 @@ impl Installation {
         for outcome in reached.await {
             outcome.map_or_else(|absent| nodes.down.push(absent), |node| nodes.up.push(node));
         }
-        nodes.up.iter_mut().for_each(|node| node.note_lost_pools(&reports));
+        nodes.up.iter_mut().for_each(|node| node.add_reports(&reports));
         warn_of_skew(nodes.up.iter().map(|node| &node.driver));
         Ok(nodes)
     }

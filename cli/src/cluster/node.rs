@@ -20,11 +20,14 @@ pub struct Node {
     pool_flags: Vec<String>,
     /// Describes the pools that the node had, and that are at none of its paths now.
     lost: Vec<String>,
+    /// What the reports of the node's pools say is wrong with them.
+    problems: Vec<String>,
 }
 
 impl Node {
     pub(super) async fn open(name: &str, driver: Program) -> Result<Self> {
-        let mut node = Self { name: name.into(), driver, pools: Vec::new(), pool_flags: Vec::new(), lost: Vec::new() };
+        let (pools, pool_flags, lost, problems) = Default::default();
+        let mut node = Self { name: name.into(), driver, pools, pool_flags, lost, problems };
         match node.json(&["pools", "--json"]).await {
             Ok(pools) => node.pools = pools,
             Err(error) if matches!(error.downcast_ref(), Some(ExecError::Failed(_))) => {}
@@ -44,8 +47,15 @@ impl Node {
         self.pools.iter().filter_map(why).chain(self.lost.iter().cloned())
     }
 
-    /// Warns of each pool that the cluster knows on this node, although the node itself has no note of it.
-    pub(super) fn note_lost_pools(&mut self, reports: &[ConfigMap]) {
+    /// What only the cluster knows to be wrong with the node's pools.
+    pub fn reported_problems(&self) -> impl Iterator<Item = &String> {
+        self.lost.iter().chain(&self.problems)
+    }
+
+    /// Notes the pools' problems, and warns of each pool that the cluster knows on this node, although the node itself
+    /// has no note of it.
+    pub(super) fn add_reports(&mut self, reports: &[ConfigMap]) {
+        self.problems.extend(pool_reports::problems(reports, Some(&self.name)));
         let ids: Option<Vec<_>> = self.pools.iter().map(|pool| pool.id.as_deref()).collect();
         let Some(ids) = ids.filter(|ids| !ids.is_empty()) else { return };
         self.lost = pool_reports::lost_on(reports, &self.name, &ids).iter().map(|why| format!("it {why}")).collect();

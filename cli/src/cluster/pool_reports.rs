@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use homelab_api::driver::PoolHealth;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
 
@@ -15,6 +16,8 @@ struct Report {
     #[serde(default)]
     forgotten: bool,
     #[serde(default)]
+    away: bool,
+    #[serde(default)]
     path: String,
     #[serde(default)]
     problems: Vec<String>,
@@ -24,9 +27,19 @@ fn decode(maps: &[ConfigMap]) -> Vec<Report> {
     maps.iter().filter_map(|map| serde_json::from_str(map.data.as_ref()?.get("pool.json")?).ok()).collect()
 }
 
-/// What the pools say is wrong with them, each as a sentence with its cure.
-pub fn problems(maps: &[ConfigMap]) -> BTreeSet<String> {
-    decode(maps).into_iter().filter(|report| !report.forgotten).flat_map(|report| report.problems).collect()
+/// What the pools of one node, or of all, say is wrong with them, each as a sentence with its cure.
+pub fn problems(maps: &[ConfigMap], node: Option<&str>) -> BTreeSet<String> {
+    let reports = decode(maps).into_iter().filter(|it| !it.forgotten && node.is_none_or(|node| it.node == node));
+    reports.flat_map(|report| report.problems).collect()
+}
+
+/// Adds to the health of a node's pools what their reports say.
+pub fn add_to_health(maps: &[ConfigMap], node: &str, pools: &mut [PoolHealth]) {
+    for report in decode(maps).iter().filter(|it| !it.forgotten && it.node == node) {
+        if let Some(pool) = pools.iter_mut().find(|pool| pool.id.as_ref() == Some(&report.id)) {
+            pool.add_report(report.away, &report.problems);
+        }
+    }
 }
 
 /// Describes each pool that last reported from this node, and is not among the `ids` that the node has now. Each text

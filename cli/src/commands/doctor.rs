@@ -24,7 +24,8 @@ pub async fn run(session: &Session, only: &OnNode) -> Result<ExitCode> {
 
 /// Returns the node's report, and whether that names a fault.
 async fn examine(node: &Node) -> Result<(String, bool)> {
-    let mut text = String::new();
+    let mut text: String = node.reported_problems().map(|problem| format!("problem       {problem}\n")).collect();
+    let is_reported = !text.is_empty();
     for pool in &node.pools {
         text.extend(
             pool.problem.iter().map(|why| format!("{}\n  problem     the pool is away: {why}\n", pool.path.display())),
@@ -36,5 +37,5 @@ async fn examine(node: &Node) -> Result<(String, bool)> {
     text += &node.text(&["doctor"]).await?;
     // The first release cannot check.
     let checked: Vec<PoolRow> = node.json(&["pools", "--check", "--json"]).await.unwrap_or_default();
-    Ok((text, checked.iter().any(|pool| !pool.faults.is_empty())))
+    Ok((text, is_reported || checked.iter().any(|pool| !pool.faults.is_empty())))
 }

@@ -27,6 +27,10 @@ use super::{
 /// The finalizer that keeps a claim while a snapshot of it is not ready.
 const SNAPSHOT_SOURCE: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 
+/// The commands by which a person tells a claim where its data is to come from. An Event has only text, so this is how
+/// one that waits for a person is told from one that is tried again.
+const QUESTIONS: [&str; 2] = ["kubectl homelab choose ", "kubectl homelab import "];
+
 /// Everything that explains the state of claims.
 #[derive(Default)]
 pub struct Storage {
@@ -61,6 +65,14 @@ impl Remark {
         };
         Some((event.involved_object.uid?, remark))
     }
+
+    fn trouble(&self) -> Trouble {
+        // The provisioner puts its own words and the gRPC code before those of the driver.
+        let own = self.message.split_once("rpc error: code = ").and_then(|(_, rest)| rest.split_once(" desc = "));
+        let message = own.map_or(&*self.message, |(_, own)| own);
+        let is_question = QUESTIONS.iter().any(|command| message.contains(command));
+        (if is_question { State::Stalled } else { State::Waiting }, message.into())
+    }
 }
 
 impl Storage {
@@ -90,7 +102,7 @@ impl Storage {
         let data_in_doubt = doubt.is_some();
         let trouble = match phase {
             _ if claim.metadata.deletion_timestamp.is_some() => why_staying(claim, users).or(doubt),
-            Some("Bound" | "Lost") => doubt.or_else(|| pods::cordoned(&volume?.place.node, users, &self.nodes)),
+            Some("Bound" | "Lost") => doubt.or_else(|| self.why_unreached(&name, &volume?.place.node, users)),
             _ => Some(self.why_pending(claim, class, users)),
         };
         let (state, message) = trouble.unwrap_or((State::Ready, String::new()));
@@ -103,6 +115,14 @@ impl Storage {
             data_in_doubt,
             ..Summary::new(kind, Tier::Claim, &claim.metadata, state, vec![message.into()])
         })
+    }
+
+    /// Why a pod cannot get to the claim's volume, which is on `node`.
+    fn why_unreached(&self, claim: &ObjectName, node: &str, users: &[User]) -> Option<Trouble> {
+        let node_of = |claim: &ObjectName| {
+            self.volumes.values().flatten().find(|it| it.claim.as_ref() == Some(claim)).map(|it| &*it.place.node)
+        };
+        pods::split(claim, node, users, node_of).or_else(|| pods::kept_away(node, users, &self.nodes))
     }
 
     fn why_pending(&self, claim: &PersistentVolumeClaim, class: Option<&StorageClass>, users: &[User]) -> Trouble {
@@ -119,11 +139,9 @@ impl Storage {
             None if users.is_empty() && latest.is_none_or(|remark| remark.reason == "WaitForFirstConsumer") => {
                 Some((State::Unused, String::new()))
             }
-            None => pods::unscheduled(users),
+            None => pods::unplaced(users, &self.nodes),
         };
-        let unplaced = || pods::unplaced(&ObjectName::of(claim), users, &self.nodes);
-        let by_events = || (State::Waiting, telling.map_or("it has no volume yet", |remark| &remark.message).into());
-        (awaits_pod && selected.is_none()).then(unplaced).flatten().or(by_pods).unwrap_or_else(by_events)
+        by_pods.unwrap_or_else(|| telling.map_or((State::Waiting, "it has no volume yet".into()), Remark::trouble))
     }
 }
 

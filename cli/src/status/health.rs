@@ -17,6 +17,8 @@ use super::{
 pub struct Volume {
     pub handle: String,
     pub place: Place,
+    /// The claim that it is Bound to.
+    pub claim: Option<ObjectName>,
 }
 
 /// Returns `None` only if the volume's driver has seen its data.
@@ -45,7 +47,10 @@ pub fn of_volume(claim: &ObjectName, volume: &Volume, readings: &Readings, nodes
     }
     match (verdict, readings.answers.get(node)) {
         (Some(Verdict::Seen), _) => None,
-        (Some(Verdict::Unchecked), _) => unknown(format!("the driver on {node} has too many volumes to check in time")),
+        (Some(Verdict::Unchecked), _) => unknown(format!(
+            "the driver on {node} did not get to it in time, because its pool is large or slow. To check every volume, \
+             run kubectl homelab doctor --node {node}"
+        )),
         (Some(Verdict::NotHeld), _) => stalled(format!(
             "its volume no longer holds {} on {node}: the disk was replaced, the record was removed, or another claim \
              took the data. To make the claim again, run {make_again}",
@@ -86,6 +91,7 @@ fn is_away(verdict: Option<Verdict>) -> bool {
 pub fn of_pool(node: &str, pool: &PoolHealth, Fault { kind, message }: &Fault, namespace: &str) -> String {
     let path = pool.path.display();
     let cure = match kind {
+        FaultKind::Refused => return format!("{path} on {node} cannot be used. {message}"),
         FaultKind::Away => format!(
             "Mount the disk and run {}. If it is gone for good, mount its replacement and run kubectl homelab forget \
              {node} --delete-claims",

@@ -24,6 +24,10 @@ impl NodeFacts {
         };
         Some((node.metadata.name?, facts))
     }
+
+    fn has(&self, labels: &BTreeMap<String, String>) -> bool {
+        labels.iter().all(|(key, value)| self.labels.get(key) == Some(value))
+    }
 }
 
 impl Nodes {
@@ -43,10 +47,14 @@ impl Nodes {
         self.get(name).is_some_and(|node| node.is_cordoned)
     }
 
+    /// Whether the node is known not to have all of these labels.
+    pub fn lacks(&self, name: &str, labels: &BTreeMap<String, String>) -> bool {
+        self.get(name).is_some_and(|node| !node.has(labels))
+    }
+
     /// A node that has these labels, if all that have them are cordoned.
     pub fn only_cordoned(&self, labels: &BTreeMap<String, String>) -> Option<&str> {
-        let has_labels = |node: &NodeFacts| labels.iter().all(|(key, value)| node.labels.get(key) == Some(value));
-        let mut matching = self.0.iter().flatten().filter(|(_, node)| has_labels(node));
+        let mut matching = self.0.iter().flatten().filter(|(_, node)| node.has(labels));
         matching.clone().next().filter(|_| matching.all(|(_, node)| node.is_cordoned)).map(|(name, _)| &**name)
     }
 }

@@ -149,9 +149,13 @@ impl Observer {
     async fn storage(&self) -> Result<Storage> {
         let (client, driver) = (|| self.source.client.clone(), &self.source.names.driver_name);
         let describe = |volume: PersistentVolume| {
-            let (name, handle) =
-                (volume.name_any(), volume.spec.as_ref()?.csi.as_ref().map(|it| it.volume_handle.clone()));
-            Some((name, Place::of(volume, driver).zip(handle).map(|((_, place), handle)| Volume { handle, place })))
+            let (name, spec) = (volume.name_any(), volume.spec.as_ref()?);
+            let is_bound = volume.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Bound"));
+            let claim = spec.claim_ref.as_ref().filter(|_| is_bound);
+            let claim = claim.and_then(|it| Some(ObjectName::new(it.namespace.as_deref()?, it.name.as_deref()?)));
+            let handle = spec.csi.as_ref().map(|it| it.volume_handle.clone());
+            let ours = Place::of(volume, driver).zip(handle);
+            Some((name, ours.map(|((_, place), handle)| Volume { handle, place, claim })))
         };
         let (classes, volumes, remarks) = tokio::try_join!(
             list(Api::all(client()), "StorageClass", None, |class: StorageClass| Some((class.name_any(), class))),

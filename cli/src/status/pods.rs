@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use homelab_api::{ObjectName, labels::SELECTED_NODE, summary::State};
+use homelab_api::{ObjectName, summary::State};
 use k8s_openapi::{
     api::core::v1::Pod,
     jiff::{SignedDuration, Timestamp},
@@ -19,6 +19,7 @@ pub struct User {
     name: String,
     node: Option<String>,
     node_selector: BTreeMap<String, String>,
+    claims: Vec<ObjectName>,
     has_ended: bool,
     /// When its grace period ends, if it is being deleted.
     deadline: Option<Timestamp>,
@@ -31,7 +32,12 @@ impl User {
     pub fn of(pod: Pod) -> Option<Vec<(ObjectName, Self)>> {
         let (name, spec, status) = (ObjectName::of(&pod), pod.spec?, pod.status.unwrap_or_default());
         let mut conditions = status.conditions.into_iter().flatten();
+        let claims = spec.volumes?.into_iter().filter_map(|volume| {
+            let ephemeral = volume.ephemeral.map(|_| format!("{}-{}", name.name, volume.name));
+            volume.persistent_volume_claim.map(|source| source.claim_name).or(ephemeral)
+        });
         let user = Self {
+            claims: claims.map(|claim| ObjectName::new(&name.namespace, &claim)).collect(),
             name: name.name.clone(),
             node: spec.node_name,
             node_selector: spec.node_selector.unwrap_or_default(),
@@ -39,11 +45,7 @@ impl User {
             deadline: pod.metadata.deletion_timestamp.map(|time| time.0),
             refusal: conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False").and_then(|it| it.message),
         };
-        let claims = spec.volumes?.into_iter().filter_map(|volume| {
-            let ephemeral = volume.ephemeral.map(|_| format!("{}-{}", name.name, volume.name));
-            volume.persistent_volume_claim.map(|source| source.claim_name).or(ephemeral)
-        });
-        Some(claims.map(|claim| (ObjectName::new(&name.namespace, &claim), user.clone())).collect())
+        Some(user.claims.iter().map(|claim| (claim.clone(), user.clone())).collect())
     }
 }
 
@@ -74,22 +76,48 @@ pub fn cordoned(node: &str, users: &[User], nodes: &Nodes) -> Option<Trouble> {
     Some((State::Stalled, format!("pod {pod} needs node {node}, which is cordoned. Run kubectl uncordon {node}")))
 }
 
-/// Why no node is chosen for a claim that waits for its first pod, if a person has to act.
-pub fn unplaced(claim: &ObjectName, users: &[User], nodes: &Nodes) -> Option<Trouble> {
-    users.iter().find_map(|user| {
-        let Some(node) = &user.node else { return cordoned(nodes.only_cordoned(&user.node_selector)?, users, nodes) };
+/// Says so if a pod cannot start because it may not run on the node of the claim's volume.
+pub fn kept_away(node: &str, users: &[User], nodes: &Nodes) -> Option<Trouble> {
+    let elsewhere = users.iter().filter(|user| user.deadline.is_none() && !node.is_empty()).find_map(|user| {
+        let field = match &user.node {
+            Some(named) if named != node => "nodeName",
+            None if nodes.lacks(node, &user.node_selector) => "nodeSelector",
+            _ => return None,
+        };
+        let why = format!("the {field} of pod {} keeps it from node {node}, which has the volume", user.name);
+        Some((State::Stalled, format!("{why}. Take that field out of the pod's manifest, and make the pod again")))
+    });
+    elsewhere.or_else(|| cordoned(node, users, nodes))
+}
+
+/// Says so if a pod cannot start because the claim's volume is on `node`, and that of another of its claims is not.
+pub fn split<'a>(
+    claim: &ObjectName,
+    node: &str,
+    users: &[User],
+    node_of: impl Fn(&ObjectName) -> Option<&'a str>,
+) -> Option<Trouble> {
+    users.iter().filter(|user| user.refusal.is_some() && !node.is_empty()).find_map(|user| {
+        let mut others = user.claims.iter().filter_map(|other| Some((other, node_of(other)?)));
+        let (other, there) = others.find(|(_, there)| !there.is_empty() && *there != node)?;
         let message = format!(
-            "pod {} has a nodeName, so it bypasses the scheduler, which chooses the claim's node. Give the pod a \
-             nodeSelector instead, or run kubectl -n {} annotate pvc {} {SELECTED_NODE}={node}",
-            user.name, claim.namespace, claim.name
+            "pod {} also uses {other}, whose volume is on node {there}, so it can run on neither node. Copy this one \
+             there with kubectl homelab export {claim} | kubectl homelab import {claim} --node {there}, and then delete \
+             the claim and apply it again",
+            user.name
         );
         Some((State::Stalled, message))
     })
 }
 
-/// What the scheduler says of the pod that the claim waits for.
-pub fn unscheduled(users: &[User]) -> Option<Trouble> {
+/// Why the pod that a claim waits for has not brought it a node.
+pub fn unplaced(users: &[User], nodes: &Nodes) -> Option<Trouble> {
     let user = users.iter().max_by_key(|user| user.refusal.is_some())?;
-    let why = user.refusal.as_ref().map(|refusal| format!(": {refusal}")).unwrap_or_default();
-    Some((State::Waiting, format!("pod {} has no node yet{why}", user.name)))
+    let message = match (&user.node, &user.refusal) {
+        (Some(node), _) => format!("pod {} names node {node}, and a driver has yet to send the claim there", user.name),
+        (None, Some(refusal)) => format!("pod {} has no node yet: {refusal}", user.name),
+        (None, None) => format!("pod {} has no node yet", user.name),
+    };
+    let only = nodes.only_cordoned(&user.node_selector);
+    only.and_then(|node| cordoned(node, users, nodes)).or(Some((State::Waiting, message)))
 }

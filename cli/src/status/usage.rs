@@ -102,7 +102,7 @@ pub async fn read(Source { client, route, driver_namespace: namespace, names }: 
                 readings.problems.push(format!("Node {why}"));
                 Answer::Silent(format!("its node {why}"))
             }
-            Some(Ok(Some(usage))) => readings.add(&node, usage),
+            Some(Ok(Some(usage))) => readings.add(&node, usage, &reports),
             Some(Ok(None)) => {
                 let why = "its driver is of an older release, which does not report it";
                 readings.notes.push(format!("No usage from {node}: {why}"));
@@ -164,7 +164,9 @@ impl Readings {
 
     /// Adds what the pools report of themselves, and the pools that have reported and that no node has now.
     fn add_reports(&mut self, reports: &[ConfigMap]) {
-        self.problems.extend(pool_reports::problems(reports));
+        let mut problems = pool_reports::problems(reports, None);
+        problems.retain(|problem| !self.problems.iter().any(|said| said.contains(problem)));
+        self.problems.extend(problems);
         for node in pool_reports::nodes_out_of_reach(reports, |node| self.answers.contains_key(node)) {
             self.problems
                 .push(format!("Node {node} had a pool, but no driver runs there. {}", health::cure_of_node(&node)));
@@ -177,7 +179,9 @@ impl Readings {
         }
     }
 
-    pub(super) fn add(&mut self, node: &str, NodeUsage { mut pools, health, .. }: NodeUsage) -> Answer {
+    pub(super) fn add(&mut self, node: &str, usage: NodeUsage, reports: &[ConfigMap]) -> Answer {
+        let NodeUsage { mut pools, mut health, .. } = usage;
+        pool_reports::add_to_health(reports, node, health.as_deref_mut().unwrap_or_default());
         pools.sort_by(|a, b| a.path.cmp(&b.path));
         for pool in pools {
             self.volumes.extend(pool.volumes.into_iter().filter_map(|volume| {
@@ -215,7 +219,7 @@ mod tests {
         let volumes = json!([{"path": "/p/n/c", "used": 5, "capacity": 10}, {"path": "/p/n/d", "capacity": 10}]);
         let pool = json!({"path": "/a \"b\",}", "up": true, "size": 1000, "available": 400, "volumes": volumes});
         let usage = json!({"pools": [{"path": "/gone", "up": false}, pool], "ofANewerRelease": 3});
-        readings.add("one", serde_json::from_value(usage).unwrap());
+        readings.add("one", serde_json::from_value(usage).unwrap(), &[]);
         let place = Place { node: "one".into(), path: "/p/n/c".into() };
         assert_eq!(readings.volumes, [(place, Usage { used_bytes: 5, capacity_bytes: 10 })].into());
         let pools: Vec<_> = readings.pools.iter().map(|pool| (&*pool.path, pool.up, pool.usage)).collect();
@@ -240,5 +244,28 @@ mod tests {
         assert_eq!(own, "Two nodes have one id.");
         assert!(gone.ends_with("kubectl homelab forget two --delete-claims"), "{gone}");
         assert!(lost.starts_with("Node one no longer has the pool old that it had at /p"), "{lost}");
+    }
+
+    #[test]
+    fn a_pool_that_is_an_older_copy_of_itself_has_no_good_volume_and_its_twin_has() {
+        let verdict = |away: bool| {
+            let report = json!({"id": "a", "node": "one", "away": away, "problems": ["It is a copy"]});
+            let reports = [serde_json::from_value(json!({"data": {"pool.json": report.to_string()}})).unwrap()];
+            let health = json!([{"path": "/p", "id": "a", "complete": true, "volumes": {"k-1": {}}}]);
+            let usage = json!({"pools": [{"path": "/p", "up": true}], "health": health});
+            let mut readings = Readings::default();
+            let answer = readings.add("one", serde_json::from_value(usage).unwrap(), &reports);
+            readings.answers.insert("one".into(), answer);
+            readings.add_reports(&reports);
+            assert!(matches!(&readings.problems[..], [once] if once.ends_with("It is a copy")));
+            let volume = health::Volume {
+                handle: "k-1".into(),
+                place: Place { node: "one".into(), path: "/p/k".into() },
+                claim: None,
+            };
+            let claim = homelab_api::ObjectName::new("n", "c");
+            health::of_volume(&claim, &volume, &readings, &Nodes::default()).map(|(state, _)| state)
+        };
+        assert_eq!([verdict(true), verdict(false)], [Some(State::Stalled), None]);
     }
 }

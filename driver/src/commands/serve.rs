@@ -24,7 +24,7 @@ use tonic::{
 use super::args::ServeArgs;
 use crate::{
     grpc::{Driver, authority::Connection, registration::Registrar},
-    http::{Calls, Claims, Health, metrics},
+    http::{Calls, ClusterView, Health, metrics},
     space::TrashPolicy,
     steering::{Cluster, Steering},
     store::{Config, Store},
@@ -69,7 +69,7 @@ async fn serve(args: ServeArgs) -> Result<()> {
     } else {
         None
     };
-    let claims = steering.as_ref().map(|steering| Claims::new(steering.clone(), args.node_id.clone()));
+    let view = steering.as_ref().map(|steering| ClusterView::new(steering.clone(), args.node_id.clone()));
     let driver = Driver {
         name: args.driver_name.clone(),
         node_id: args.node_id,
@@ -92,7 +92,7 @@ async fn serve(args: ServeArgs) -> Result<()> {
         let listener = TcpListener::bind(&*homelab_api::listen::candidates(address)).await;
         let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
         let health = Health { sockets: servers.sockets.clone(), registrar, store: store.clone() };
-        let router = health.into_router().merge(metrics::router(calls, &store, claims));
+        let router = health.into_router().merge(metrics::router(calls, &store, view));
         tokio::spawn(axum::serve(listener, router).into_future());
     }
     tracing::info!(endpoint = %args.endpoint.display(), version = env!("CARGO_PKG_VERSION"), "serving");

@@ -6,7 +6,7 @@ use std::{fmt, path::Path, sync::Arc};
 use homelab_api::driver::{FaultKind, PoolHealth, PoolUsage, Verdict, VolumeUsage};
 use prometheus_client::{collector::Collector, encoding::DescriptorEncoder, metrics::MetricType};
 
-use super::claims::Claimed;
+use super::cluster_view::Listing;
 
 /// A gauge's name, its help text, and a function that gives its value if that is known.
 type Gauge<T> = (&'static str, &'static str, fn(&T) -> Option<u64>);
@@ -26,10 +26,10 @@ const OF_VOLUMES: [Gauge<VolumeUsage>; 2] = [
 
 #[derive(Debug)]
 pub struct Gauges {
-    pub usage: Vec<PoolUsage>,
-    pub health: Vec<PoolHealth>,
-    /// The volumes that have a claim. Without a cluster to ask, every recorded volume counts as one.
-    pub claimed: Option<Arc<[Claimed]>>,
+    usage: Vec<PoolUsage>,
+    health: Vec<PoolHealth>,
+    /// Without a cluster to ask, every recorded volume counts as one that has a claim.
+    listing: Option<Arc<Listing>>,
 }
 
 impl Collector for Gauges {
@@ -55,6 +55,15 @@ impl Collector for Gauges {
 }
 
 impl Gauges {
+    pub fn new(usage: Vec<PoolUsage>, mut health: Vec<PoolHealth>, listing: Option<Arc<Listing>>) -> Self {
+        for pool in &mut health {
+            if let Some(report) = listing.as_ref().and_then(|listing| listing.report_of(pool)) {
+                pool.add_report(report.away, &report.problems);
+            }
+        }
+        Self { usage, health, listing }
+    }
+
     fn encode_health(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
         let help = "Whether the pool's filesystem refuses writes.";
         let mut gauge = encoder.encode_descriptor("homelab_csi_pool_read_only", help, None, MetricType::Gauge)?;
@@ -63,11 +72,19 @@ impl Gauges {
             gauge.encode_family(&[("pool", &*pool.path.to_string_lossy())])?.encode_gauge(&i64::from(is_read_only))?;
         }
 
+        let help = "How many problems the pool reports, such as that another pool has its id.";
+        let mut gauge = encoder.encode_descriptor("homelab_csi_pool_problems", help, None, MetricType::Gauge)?;
+        for pool in &self.health {
+            let report = self.listing.as_ref().and_then(|listing| listing.report_of(pool));
+            let count = signed(report.map_or(0, |report| report.problems.len() as u64));
+            gauge.encode_family(&[("pool", &*pool.path.to_string_lossy())])?.encode_gauge(&count)?;
+        }
+
         let help = "Whether the driver has just seen the data of the claim's volume.";
         let mut gauge = encoder.encode_descriptor("homelab_csi_volume_healthy", help, None, MetricType::Gauge)?;
-        let recorded = self.health.iter().filter(|_| self.claimed.is_none()).flat_map(|pool| &pool.volumes);
+        let recorded = self.health.iter().filter(|_| self.listing.is_none()).flat_map(|pool| &pool.volumes);
         let recorded = recorded.map(|(handle, volume)| (volume.claim.as_deref(), handle, &volume.path));
-        let claimed = self.claimed.iter().flat_map(|all| all.iter()).map(|it| (Some(&*it.claim), &it.handle, &it.path));
+        let claimed = self.listing.iter().flat_map(|it| &it.claimed).map(|it| (Some(&*it.claim), &it.handle, &it.path));
         for (claim, handle, path) in claimed.chain(recorded) {
             let verdict = Verdict::of(&self.health, handle, path);
             if verdict != Verdict::Unchecked {

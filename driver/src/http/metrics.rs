@@ -1,6 +1,6 @@
 //! `/metrics` for Prometheus, and the same facts of pools and volumes as JSON for the status.
 
-use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
 use axum::{
     Router,
@@ -9,39 +9,34 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use homelab_api::driver::{Fault, FaultKind, NodeUsage, PoolHealth, PoolUsage, USAGE_PATH};
+use homelab_api::driver::{NodeUsage, PoolHealth, PoolUsage, USAGE_PATH};
 use prometheus_client::{encoding::text, registry::Registry};
-use tokio::{sync::Mutex, task::spawn_blocking, time::timeout};
+use tokio::task::{JoinSet, spawn_blocking};
 
-use super::{Calls, Claims, gauges::Gauges};
-use crate::store::{Meter, Reading, Store};
+use super::{Calls, ClusterView, gauges::Gauges};
+use crate::store::{Meter, Store};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-/// How long a reading may take. It is less than the status and Prometheus wait, so that a disk which hangs is reported
-/// as such, and not as a driver that does not answer.
-pub(super) const TIMEOUT: Duration = Duration::from_secs(4);
 
 struct Metrics {
     calls: Calls,
-    claims: Option<Claims>,
-    /// A meter is locked for as long as its reading takes, so that requests cannot pile up as threads.
-    meters: Vec<(PathBuf, Arc<Mutex<Meter>>)>,
+    cluster: Option<ClusterView>,
+    meters: Vec<Meter>,
 }
 
-pub fn router(calls: Calls, store: &Arc<Store>, claims: Option<Claims>) -> Router {
-    let meters = Meter::all(store).map(|(path, meter)| (path, Arc::new(Mutex::new(meter)))).collect();
-    let metrics = Arc::new(Metrics { calls, claims, meters });
+pub fn router(calls: Calls, store: &Store, cluster: Option<ClusterView>) -> Router {
+    let metrics = Arc::new(Metrics { calls, cluster, meters: Meter::all(store) });
     Router::new().route("/metrics", get(scrape)).route(USAGE_PATH, get(usage)).with_state(metrics)
 }
 
 async fn scrape(State(metrics): State<Arc<Metrics>>) -> Response {
     // The claims are listed first, so that a volume which is made meanwhile is not taken for one without data.
-    let claimed = match &metrics.claims {
-        Some(claims) => claims.list().await,
+    let listing = match &metrics.cluster {
+        Some(cluster) => cluster.listing().await,
         None => None,
     };
     let (usage, health) = metrics.read().await;
-    reply(OPEN_METRICS, move || metrics.encode(Gauges { usage, health, claimed }).ok()).await
+    reply(OPEN_METRICS, move || metrics.encode(Gauges::new(usage, health, listing)).ok()).await
 }
 
 async fn usage(State(metrics): State<Arc<Metrics>>) -> Response {
@@ -59,27 +54,12 @@ async fn reply(content_type: &'static str, encode: impl FnOnce() -> Option<Strin
 }
 
 impl Metrics {
-    /// Reads all pools at once, each on a thread of its own.
+    /// Reads all pools at once.
     async fn read(&self) -> (Vec<PoolUsage>, Vec<PoolHealth>) {
-        let start = |meter: Arc<Mutex<Meter>>| {
-            tokio::spawn(timeout(TIMEOUT, async move {
-                let mut meter = meter.lock_owned().await;
-                spawn_blocking(move || meter.read()).await
-            }))
-        };
-        let tasks: Vec<_> = self.meters.iter().map(|(path, meter)| (path, start(meter.clone()))).collect();
-        let mut readings = Vec::new();
-        for (path, task) in tasks {
-            readings.push(match task.await {
-                Ok(Ok(Ok(reading))) => reading,
-                Ok(Err(_)) => {
-                    let why = format!("its disk has not answered for {} s", TIMEOUT.as_secs());
-                    Reading::down(path, Fault::new(FaultKind::Hung, why))
-                }
-                Ok(Ok(Err(cause))) | Err(cause) => Reading::down(path, Fault::new(FaultKind::Other, cause)),
-            });
-        }
-        readings.into_iter().map(|reading| (reading.usage, reading.health)).unzip()
+        let tasks = self.meters.iter().cloned().enumerate().map(|(index, it)| async move { (index, it.read().await) });
+        let mut readings = JoinSet::from_iter(tasks).join_all().await;
+        readings.sort_by_key(|(index, _)| *index);
+        readings.into_iter().map(|(_, reading)| (reading.usage, reading.health)).unzip()
     }
 
     fn encode(&self, gauges: Gauges) -> Result<String, fmt::Error> {

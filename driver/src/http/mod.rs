@@ -1,11 +1,11 @@
 //! What the driver serves over HTTP: its health, its metrics, and the usage of its pools.
 
 mod calls;
-mod claims;
+mod cluster_view;
 mod gauges;
 mod health;
 pub mod metrics;
 
 pub use calls::Calls;
-pub use claims::Claims;
+pub use cluster_view::ClusterView;
 pub use health::Health;

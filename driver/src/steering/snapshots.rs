@@ -17,13 +17,13 @@ use uuid::Uuid;
 use super::{Cluster, Steering};
 use crate::{
     error::{Error, Result},
-    model::SnapshotId,
-    store::{Store, blocking},
+    model::{SnapshotId, Source},
+    store::Store,
 };
 
 const ROUND: Duration = Duration::from_secs(10);
 /// The time between rounds while snapshots are switched off.
-const IDLE_ROUND: Duration = Duration::from_secs(300);
+const IDLE_ROUND: Duration = Duration::from_secs(60);
 const PAGE: u32 = 50;
 
 impl Steering {
@@ -50,15 +50,11 @@ impl Steering {
             // No node has taken it on, so none would let it go. It stands for no data that a deletion would remove.
             self.cluster.patch_content(&content.name, json!({"finalizers": null})).await?;
         }
-        if contents.is_empty() {
-            return Ok(true);
-        }
-        let store = store.clone();
-        let own = blocking(move || Ok(in_own_pools(&store, contents))).await?;
+        let own = in_own_pools(store, contents).await;
         let reports = if own.is_empty() { Vec::new() } else { self.cluster.reports().await? };
         for (content, pool) in own {
             // A copy of the pool on another node has the snapshot too, and the two must not take it from each other.
-            let is_there = |node: &String| reports.iter().any(|it| it.id == pool && it.node == *node && !it.forgotten);
+            let is_there = |node: &String| reports.iter().any(|it| it.id == pool && it.node == *node && it.is_live());
             if !content.node.as_ref().is_some_and(is_there) {
                 self.cluster
                     .patch_content(&content.name, json!({"labels": {SNAPSHOT_NODE_LABEL: self.node_id}}))
@@ -71,14 +67,17 @@ impl Steering {
 }
 
 /// The contents whose snapshots are on this node, each with the id of its pool.
-fn in_own_pools(store: &Store, contents: Vec<SnapshotContent>) -> Vec<(SnapshotContent, Uuid)> {
-    let pools: Vec<_> = store.open_pools().collect();
-    let locate = |content: SnapshotContent| {
-        let id: SnapshotId = content.handle.as_ref()?.parse().ok()?;
-        let pool = pools.iter().find(|pool| matches!(pool.snapshots.get(id), Ok(Some(_))))?;
-        Some((content, pool.id))
-    };
-    contents.into_iter().filter_map(locate).collect()
+async fn in_own_pools(store: &Arc<Store>, contents: Vec<SnapshotContent>) -> Vec<(SnapshotContent, Uuid)> {
+    let mut own = Vec::new();
+    for content in contents {
+        let Some(id) = content.handle.as_ref().and_then(|handle| handle.parse::<SnapshotId>().ok()) else { continue };
+        let Some(pool) = store.open_pools().find(|pool| pool.knows(Source::Snapshot(id))) else { continue };
+        // A command may have deleted it since.
+        if let Ok(true) = store.on_pool(pool.root.path(), move |pool| Ok(pool.snapshots.get(id)?.is_some())).await {
+            own.push((content, pool.id));
+        }
+    }
+    own
 }
 
 impl Cluster {

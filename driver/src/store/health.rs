@@ -13,6 +13,9 @@ use crate::{
     sys::{Dir, Handle, MountTable},
 };
 
+/// The cause that is given for a pool that is hung.
+pub const HUNG: &str = "its disk does not answer";
+
 /// Describes the pool at `path` as away, if it is not the one that the node's note names.
 pub fn absence(notes: Option<&Dir>, path: &Path) -> Result<Option<PoolHealth>> {
     let Some(expected) = Note::expected(notes, path)? else { return Ok(None) };

@@ -96,7 +96,7 @@ pub use mounted::Stats;
 pub use note::Note;
 pub use query::Volume;
 pub use state::state_of;
-pub use usage::{Meter, Reading};
+pub use usage::Meter;
 
 use self::{configured_pool::ConfiguredPool, dispatch::Threads};
 use crate::{

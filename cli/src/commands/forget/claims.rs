@@ -4,17 +4,21 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use anyhow::{Result, bail};
-use homelab_api::labels::OWNER_KIND;
+use anyhow::{Result, ensure};
+use futures::future::join_all;
+use homelab_api::{ObjectName, labels::OWNER_KIND};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod};
 use kube::{
     Api, Resource, ResourceExt,
-    api::{DeleteParams, ListParams, ObjectMeta, PostParams, Preconditions},
+    api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
 };
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::{names::FullName, session::Session, terminal};
 
+/// The finalizer that keeps a claim for as long as a pod on a node names it.
+const IN_USE: &str = "kubernetes.io/pvc-protection";
 const POLL: Duration = Duration::from_millis(500);
 /// How long a pod may outlast its grace period before it is deleted by force. Its containers have been killed by then.
 const SLACK: Duration = Duration::from_secs(10);
@@ -67,51 +71,64 @@ pub async fn find(session: &Session, lost: &[(FullName, &str, &str)]) -> Result<
 
 /// `answers` says whether a node is there to stop its pods.
 pub async fn make_again(session: &Session, doomed: &[Doomed], answers: impl Fn(&str) -> bool) -> Result<()> {
-    // All claims go first. No pod can be placed on a claim that is being deleted.
-    for Doomed { name, claim, .. } in doomed {
-        delete(session, &claims(session, name), claim, DeleteParams::default()).await?;
-    }
-    let (mut left, mut deadlines, mut last_pod) = (Vec::from_iter(doomed), BTreeMap::new(), Instant::now());
-    while !left.is_empty() {
-        for doomed in std::mem::take(&mut left) {
-            let Doomed { name, claim, .. } = doomed;
-            // The pods are listed before the claim is read, so that none of them can be a pod of its successor.
-            let pods = holders(session, name).await?;
-            let live = session.installation.request(claims(session, name).get_opt(&name.name)).await?;
-            if live.is_none_or(|live| live.uid() != claim.uid()) {
-                succeed(session, doomed).await?;
-                continue;
-            }
-            left.push(doomed);
-            for pod in pods {
-                let (api, spec) =
-                    (Api::namespaced(session.client.clone(), &name.namespace), pod.spec.clone().unwrap_or_default());
-                let is_up = spec.node_name.as_deref().is_some_and(&answers);
-                let grace = spec.termination_grace_period_seconds.and_then(|it| it.try_into().ok()).unwrap_or(30u32);
-                if let Some(deadline) = deadlines.get(&pod.uid()) {
-                    if Instant::now() > *deadline {
-                        delete(session, &api, &pod, DeleteParams::default().grace_period(0)).await?;
-                    }
-                } else {
-                    let wait = if is_up { Duration::from_secs(grace.into()) + SLACK } else { Duration::ZERO };
-                    deadlines.insert(pod.uid(), Instant::now() + wait);
-                    last_pod = last_pod.max(Instant::now() + wait);
-                    delete(session, &api, &pod, DeleteParams::default()).await?;
-                    let again = if pod.owner_references().is_empty() { " Nothing makes it again." } else { "" };
-                    terminal::say(format_args!("Deleted pod {}/{}.{again}", name.namespace, pod.name_any()))?;
-                }
-            }
-        }
-        if !left.is_empty() && Instant::now() > last_pod + PATIENCE {
-            let names = left.iter().map(|doomed| doomed.name.to_string()).collect::<Vec<_>>().join(", ");
-            bail!("these claims do not go away: {names}. kubectl homelab status says why. Apply them once they have");
-        }
-        sleep(POLL).await;
-    }
     if doomed.is_empty() {
         return Ok(());
     }
-    terminal::say("A claim whose data is gone may wait for your choice. kubectl homelab status shows which do.")
+    // The pods are listed before any claim goes, so that none of them can be a pod of its successor.
+    let mut pods = BTreeMap::new();
+    for Doomed { name, .. } in doomed {
+        pods.extend(holders(session, name).await?.into_iter().map(|pod| (pod.uid(), pod)));
+    }
+    // The claims go before the pods, because no new pod can start on a claim that is being deleted.
+    for Doomed { name, claim, .. } in doomed {
+        delete(session, &claims(session, name), claim, DeleteParams::default()).await?;
+    }
+    let ended = join_all(pods.values().map(|pod| end(session, pod, &answers))).await;
+    let replaced = join_all(doomed.iter().map(|doomed| replace(session, doomed, &pods))).await;
+    ended.into_iter().chain(replaced).collect::<Result<()>>()?;
+    terminal::say("A claim whose data is gone waits for your choice. kubectl homelab status gives the commands.")
+}
+
+/// Deletes a pod, and by force if its node does not finish that in time.
+async fn end(session: &Session, pod: &Pod, answers: impl Fn(&str) -> bool) -> Result<()> {
+    let (name, spec) = (ObjectName::of(pod), pod.spec.clone().unwrap_or_default());
+    let api = Api::<Pod>::namespaced(session.client.clone(), &name.namespace);
+    delete(session, &api, pod, DeleteParams::default()).await?;
+    let again = if pod.owner_references().is_empty() { " Nothing makes it again." } else { "" };
+    terminal::say(format_args!("Deleted pod {name}.{again}"))?;
+    let grace = spec.termination_grace_period_seconds.and_then(|it| it.try_into().ok()).unwrap_or(30u32);
+    let is_up = spec.node_name.as_deref().is_some_and(answers);
+    let deadline = Instant::now() + if is_up { Duration::from_secs(grace.into()) + SLACK } else { Duration::ZERO };
+    while session.installation.request(api.get_opt(&name.name)).await?.is_some_and(|live| live.uid() == pod.uid()) {
+        if Instant::now() > deadline {
+            return delete(session, &api, pod, DeleteParams::default().grace_period(0)).await;
+        }
+        sleep(POLL).await;
+    }
+    Ok(())
+}
+
+/// Waits for a deleted claim to go, and makes it again.
+async fn replace(session: &Session, doomed: &Doomed, old_pods: &BTreeMap<Option<String>, Pod>) -> Result<()> {
+    let (Doomed { name, claim, .. }, deadline) = (doomed, Instant::now() + PATIENCE);
+    let api = claims(session, name);
+    while let Some(live) = session.installation.request(api.get_opt(&name.name)).await?
+        && live.uid() == claim.uid()
+    {
+        ensure!(
+            Instant::now() < deadline,
+            "claim {name} does not go away, and kubectl homelab status says why. Apply it again once it has gone"
+        );
+        // A new pod with a nodeName would hold the claim for ever, although it can only start on the next one.
+        let pods = holders(session, name).await?;
+        if !pods.is_empty() && pods.iter().all(|pod| !old_pods.contains_key(&pod.uid())) {
+            let finalizers: Vec<_> = live.finalizers().iter().filter(|it| *it != IN_USE).collect();
+            let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "finalizers": finalizers}});
+            unless_gone(session, api.patch(&name.name, &PatchParams::default(), &Patch::Merge(patch))).await?;
+        }
+        sleep(POLL).await;
+    }
+    succeed(session, doomed).await
 }
 
 async fn succeed(session: &Session, Doomed { name, claim, .. }: &Doomed) -> Result<()> {
@@ -188,10 +205,15 @@ where
     K: Resource + Clone + fmt::Debug + serde::de::DeserializeOwned,
 {
     let params = params.preconditions(Preconditions { uid: object.uid(), resource_version: None });
+    unless_gone(session, api.delete(&object.name_any(), &params)).await
+}
+
+/// Waits for a request, which need not succeed if its object has gone or changed.
+async fn unless_gone<T>(session: &Session, request: impl Future<Output = kube::Result<T>>) -> Result<()> {
     let request = async {
-        match api.delete(&object.name_any(), &params).await {
+        match request.await {
             Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(()),
-            deleted => deleted.map(drop),
+            outcome => outcome.map(drop),
         }
     };
     session.installation.request(request).await
@@ -199,7 +221,7 @@ where
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, from_value, json};
+    use serde_json::{Value, from_value};
 
     use super::*;
 

@@ -1,3 +1,4 @@
+use homelab_api::summary::Place;
 use serde_json::{Value, from_value, json};
 
 use super::*;
@@ -36,6 +37,15 @@ fn a_pending_claim_gives_its_latest_warning_unless_it_only_lacks_a_pod() {
 }
 
 #[test]
+fn a_claim_that_waits_for_a_choice_is_stalled_and_shows_the_whole_question() {
+    let question = "its data was lost. Run kubectl homelab choose n/c with one of: --node a (outdated, 1Gi); --empty";
+    let mut storage = storage(&[("Warning", "ProvisioningFailed", 1)]);
+    storage.remarks.get_mut("u").unwrap()[0].message =
+        format!("failed to provision volume: rpc error: code = FailedPrecondition desc = {question}");
+    assert_eq!(seen(&storage, "homelab", "Pending").unwrap(), (State::Stalled, question.into()));
+}
+
+#[test]
 fn the_claims_of_other_drivers_are_left_out() {
     let state = |class, phase| seen(&storage(&[]), class, phase).map(|(state, _)| state);
     assert_eq!([state("nfs", "Pending"), state("nfs", "Bound"), state("manual", "Bound")], [None; 3]);
@@ -52,11 +62,11 @@ fn node(name: &str, is_cordoned: bool) -> (String, NodeFacts) {
 /// A cluster in which volume `pv` has the handle `k-1` on node `a`, whose driver answers with `health`.
 fn with_volume(health: Value) -> Storage {
     let mut storage = storage(&[]);
-    let place = homelab_api::summary::Place { node: "a".into(), path: "/p/n/c".into() };
-    storage.volumes.insert("pv".into(), Some(Volume { handle: "k-1".into(), place }));
+    let place = Place { node: "a".into(), path: "/p/n/c".into() };
+    storage.volumes.insert("pv".into(), Some(Volume { handle: "k-1".into(), place, claim: None }));
     storage.nodes = Nodes(Some([node("a", false), node("b", false)].into()));
     let pools = json!([{"path": "/p", "up": true, "volumes": [{"path": "/p/n/c", "used": 1}]}]);
-    let answer = storage.readings.add("a", from_value(json!({"pools": pools, "health": health})).unwrap());
+    let answer = storage.readings.add("a", from_value(json!({"pools": pools, "health": health})).unwrap(), &[]);
     storage.readings.answers.insert("a".into(), answer);
     storage
 }
@@ -89,7 +99,7 @@ fn a_bound_claim_is_ticked_only_if_its_driver_has_seen_its_data() {
         (pool("away"), State::Stalled, "kubectl homelab forget a --delete-claims"),
         (pool("readOnly"), State::Stalled, "dmesg"),
         (pool("hung"), State::Unknown, "dmesg"),
-        (json!([{"path": "/p"}]), State::Unknown, "too many volumes"),
+        (json!([{"path": "/p"}]), State::Unknown, "kubectl homelab doctor --node a"),
         (Value::Null, State::Unknown, "older release"),
     ] {
         expect(&with_volume(health), "Bound", json!({}), state, part);
@@ -117,7 +127,8 @@ fn a_claims_pod_explains_why_it_is_stuck() {
         let mut storage = with_volume(holding("k-1", Value::Null));
         storage.nodes = Nodes(Some([node("a", true), node("b", false)].into()));
         spec["containers"] = json!([]);
-        spec["volumes"] = json!([{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]);
+        spec["volumes"] =
+            json!(["c", "d"].map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}})));
         let pod = json!({"metadata": {"namespace": "n", "name": "app"}, "spec": spec, "status": status});
         let users = User::of(from_value(pod).unwrap()).unwrap();
         storage.users = users.into_iter().map(|(claim, user)| (claim, vec![user])).collect();
@@ -136,13 +147,17 @@ fn a_claims_pod_explains_why_it_is_stuck() {
     expect(&with_pod(json!({}), refused()), "Pending", json!({}), State::Waiting, "pod app has no node yet: 0/2 nodes");
     let pinned = |phase| with_pod(json!({"nodeName": "a"}), json!({"phase": phase}));
     expect(&pinned("Pending"), "Bound", json!({}), State::Ready, "");
-    expect(
-        &pinned("Pending"),
-        "Pending",
-        json!({}),
-        State::Stalled,
-        "annotate pvc c volume.kubernetes.io/selected-node=a",
-    );
+    expect(&pinned("Pending"), "Pending", json!({}), State::Waiting, "pod app names node a");
+    for (spec, field) in
+        [(json!({"nodeName": "b"}), "nodeName"), (json!({"nodeSelector": {"host": "b"}}), "nodeSelector")]
+    {
+        let why = format!("the {field} of pod app keeps it from node a");
+        expect(&with_pod(spec, refused()), "Bound", json!({}), State::Stalled, &why);
+    }
+    let (mut apart, place) = (with_pod(json!({}), refused()), Place { node: "b".into(), path: "/p/n/d".into() });
+    let other = Volume { handle: "d-1".into(), place, claim: Some(ObjectName::new("n", "d")) };
+    apart.volumes.insert("other".into(), Some(other));
+    expect(&apart, "Bound", json!({}), State::Stalled, "kubectl homelab import n/c --node b");
     let (deleted, held) = (json!({"deletionTimestamp": "2026-01-01T00:00:00Z"}), "Run kubectl -n n delete pod app");
     expect(&pinned("Succeeded"), "Bound", deleted, State::Stalled, &format!("has ended, but still holds it. {held}"));
 
