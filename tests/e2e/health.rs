@@ -17,10 +17,12 @@ fn shell(line: &str) -> (i32, String) {
 }
 
 #[track_caller]
-fn assert_ends(line: &str, status: i32, parts: &[&str]) {
+fn assert_ends(line: &str, status: i32, parts: &[&str]) -> String {
     let (found, output) = shell(line);
+    println!("$ {line}\n{output}");
     parts.iter().for_each(|part| assert_has(&output, part));
-    assert_eq!(found, status, "{line}: {output}");
+    assert_eq!(found, status, "{line}");
+    output
 }
 
 fn find(node: &Value, name: &str) -> Option<Value> {
@@ -185,6 +187,12 @@ fn alone_a_disk_that_fills_and_is_erased_is_shown_and_replaced_by_one_command() 
     let labels = format!(r#"claim_namespace="erased",claim="other",pool="{SPARE}",path="{SPARE}/erased/other""#);
     assert_has(&metrics, &format!("homelab_csi_volume_healthy{{{labels}}} 0"));
 
+    // The node restarts without the disk, so the folder below it stands for the new one.
+    script("cluster", "stop", &["1"]);
+    script("cluster", "start", &["1"]);
+    namespace.await_event("other", &format!("pool {SPARE} is not available"));
+    becomes(0, || shell("kubectl homelab version").0);
+
     let (old, safe) = (namespace.uid("pvc/other"), namespace.uid("pod/safe"));
     assert_ends(
         &cure,
@@ -192,7 +200,8 @@ fn alone_a_disk_that_fills_and_is_erased_is_shown_and_replaced_by_one_command() 
         &[text(&id), "claim erased/cache-redis", "erased/other, with pod other", "erased/kept", "--yes"],
     );
     assert_eq!(namespace.field("pvc/other", "/status/phase"), "Bound");
-    assert_ends(&format!("{cure} --yes"), 0, &["Made claim erased/other again", "Deleted pod erased/other"]);
+    let said = assert_ends(&format!("{cure} --yes"), 0, &["Made claim erased/files again", "Deleted pod erased/other"]);
+    assert!(!said.contains("by force"), "{said}");
     assert_ne!(namespace.uid("pvc/other"), old);
     assert_eq!(namespace.uid("pod/safe"), safe);
     namespace.await_gone(&kept);
@@ -223,7 +232,9 @@ fn alone_a_disk_that_fills_and_is_erased_is_shown_and_replaced_by_one_command() 
         assert_ends("kubectl homelab status", 3, &[&format!("Node {node} no longer has the pool")]);
         assert_ends(&format!("kubectl homelab forget {node} --pool {SPARE} --yes"), 0, &["Forgot pool"]);
     }
-    on_node1(&format!("test -d {SPARE}/erased/other; umount -l {SPARE}"));
+    on_node1(&format!("test -d {SPARE}/erased/other"));
+    home.kubectl(&["wait", "pods", "--all", "--for=condition=Ready", "--timeout=3m"]);
+    eventually(|| keyring(&["list"], ""));
 }
 
 fn old_disk() -> std::path::PathBuf {

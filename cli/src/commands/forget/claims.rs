@@ -101,7 +101,8 @@ async fn end(session: &Session, pod: &Pod, answers: impl Fn(&str) -> bool) -> Re
     let deadline = Instant::now() + if is_up { Duration::from_secs(grace.into()) + SLACK } else { Duration::ZERO };
     while session.installation.request(api.get_opt(&name.name)).await?.is_some_and(|live| live.uid() == pod.uid()) {
         if Instant::now() > deadline {
-            return delete(session, &api, pod, DeleteParams::default().grace_period(0)).await;
+            delete(session, &api, pod, DeleteParams::default().grace_period(0)).await?;
+            return terminal::say(format_args!("Removed pod {name} by force, since its node did not finish that."));
         }
         sleep(POLL).await;
     }
