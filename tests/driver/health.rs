@@ -121,10 +121,12 @@ async fn a_hung_pool_is_named_however_often_it_is_asked_and_hides_no_other() {
     let signal = |signal| kill(Pid::from_raw(server.0.id().try_into().unwrap()), signal).unwrap();
     becomes(1, || disk::mounts_at(&second).len());
     driver.extra_args.push(format!("--pool={}", second.display()));
-    let mut driver = watched(driver);
+    driver.serve_http();
+    driver.start();
     let well = driver.create(claim("well", "a/well")).await.unwrap();
     let hung = driver.create(claim("hung", "a/hung").at(&second)).await.unwrap();
     let threads = || entries(Path::new(&format!("/proc/{}/task", driver.pid()))).len();
+    assert_eq!(verdict(&driver, &hung), "Seen");
 
     signal(Signal::SIGSTOP);
     let before = threads();

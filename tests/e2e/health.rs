@@ -1,19 +1,16 @@
 //! The status names what is wrong with a claim, a snapshot or a disk, and the command that it gives cures that.
 
-use std::{fs, process::Command};
+use std::process::Command;
 
 use crate::prelude::*;
 
 const DRIVER: &str = "homelab-operator-local-path";
 const SPARE: &str = "/data/spare";
 
-/// The exit status and all the output of a command line, which has no terminal to ask on.
+/// The exit status and all the output of a command line.
 fn shell(line: &str) -> (i32, String) {
-    let path = format!("{}:{}", program("kubectl-homelab").parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let mut command = Command::new("setsid");
-    let output =
-        command.args(["--wait", "bash", "-c", &format!("exec 2>&1; {line}")]).env("PATH", path).output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8_lossy(&output.stdout).into())
+    let (status, output, errors) = User::new(Namespace::existing("homelab")).shell(line);
+    (status, format!("{errors}\n{output}"))
 }
 
 #[track_caller]
@@ -34,9 +31,9 @@ fn find(node: &Value, name: &str) -> Option<Value> {
 /// cause ends with, if there is one.
 #[track_caller]
 fn await_shown(namespace: &Namespace, name: &str, state: &str, part: &str) -> String {
+    let user = User::new(namespace.clone());
     eventually(|| {
-        let (_, output) = shell(&format!("kubectl homelab status -o json --request-timeout=2m -n {}", namespace.name));
-        let shown = serde_json::from_str(&output).ok().and_then(|report| find(&report, name)).ok_or(output)?;
+        let shown = find(&user.status(), name).unwrap_or_default();
         let cause = shown["cause"]["message"].as_str().unwrap_or_default();
         let cure = cause.rfind("kubectl ").map_or("", |start| &cause[start..]);
         if shown["state"] == state && cause.contains(part) { Ok(cure.into()) } else { Err(shown.to_string()) }
@@ -174,7 +171,7 @@ fn alone_a_disk_that_fills_and_is_erased_is_shown_and_replaced_by_one_command() 
     await_shown(&namespace, "other", "Ready", "");
     assert_ends("kubectl homelab doctor --node node1", 3, &["/erased/files is missing"]);
 
-    on_node1(&format!("find {SPARE} -mindepth 1 -maxdepth 1 -exec mv -t {} {{}} +", old_disk().display()));
+    on_node1(&format!("cd {SPARE}; mv .homelab erased lost+found"));
     let cure = await_shown(&namespace, "cache", "Stalled", "its pool /data/spare on node1 cannot be used");
     await_shown(&namespace, "safe", "Ready", "");
     for command in ["doctor", "volumes -A"] {
@@ -220,7 +217,7 @@ fn alone_a_disk_that_fills_and_is_erased_is_shown_and_replaced_by_one_command() 
 
     // The old disk turns up. It is not taken for the new one, and nothing on it is deleted.
     namespace.kubectl(&["delete", "redisserver/cache", "deployment/files", "pod/other", "pod/safe"]);
-    on_node1(&format!("mv {SPARE}/.homelab {SPARE}/.new; cp -a {}/. {SPARE}", old_disk().display()));
+    on_node1(&format!("mount -o loop {SPARE}.img {SPARE}; cd {SPARE}; mv lost+found/.homelab lost+found/erased ."));
     await_shown(&namespace, "other", "Stalled", "a different pool is in its place");
     namespace.kubectl(&["delete", "pvc", "--all", "--wait=false"]);
     namespace.kubectl(&["delete", "storageclass/erased"]);
@@ -232,13 +229,7 @@ fn alone_a_disk_that_fills_and_is_erased_is_shown_and_replaced_by_one_command() 
         assert_ends("kubectl homelab status", 3, &[&format!("Node {node} no longer has the pool")]);
         assert_ends(&format!("kubectl homelab forget {node} --pool {SPARE} --yes"), 0, &["Forgot pool"]);
     }
-    on_node1(&format!("test -d {SPARE}/erased/other"));
+    on_node1(&format!("test -d {SPARE}/erased/other; umount -l {SPARE}"));
     home.kubectl(&["wait", "pods", "--all", "--for=condition=Ready", "--timeout=3m"]);
     eventually(|| keyring(&["list"], ""));
-}
-
-fn old_disk() -> std::path::PathBuf {
-    let path = directory().join("old-disk");
-    fs::create_dir_all(&path).unwrap();
-    path
 }
