@@ -129,6 +129,10 @@ async fn a_hung_pool_is_named_however_often_it_is_asked_and_hides_no_other() {
     assert_eq!(verdict(&driver, &hung), "Seen");
 
     signal(Signal::SIGSTOP);
+    // Its threads go on answering until the signal has reached them.
+    let state = |task: &String| fs::read_to_string(format!("/proc/{}/task/{task}/stat", server.0.id())).unwrap();
+    let tasks = format!("/proc/{}/task", server.0.id());
+    becomes(true, || entries(Path::new(&tasks)).iter().all(|task| state(task).contains(") T ")));
     let before = threads();
     let pools = format!("{}:{}", second.display(), driver.pool.display());
     let listing = thread::scope(|scope| {

@@ -2,12 +2,12 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::mpsc,
+    process::{Child, Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use homelab_api::driver::PoolRow;
 
 use super::{args::PoolsArgs, faults, output};
@@ -18,28 +18,47 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Unlike the other commands, this succeeds when a pool's disk is away or hung, and says so in that pool's row.
 pub fn run(args: &PoolsArgs) -> Result<()> {
-    let mut asked: Vec<(PathBuf, mpsc::Receiver<Result<PoolRow>>)> = Vec::new();
+    let (notes, deadline) = (args.pools.notes()?, Instant::now() + PATIENCE);
+    let mut pools: Vec<(PathBuf, Option<Child>)> = Vec::new();
     for path in &args.pools.pools {
         let path = std::path::absolute(path)?;
-        if asked.iter().all(|(other, _)| *other != path) {
-            let ((reply, answer), notes) = (mpsc::channel(), args.pools.notes()?);
-            asked.push((path.clone(), answer));
-            thread::Builder::new().spawn(move || drop(reply.send(measure(notes.as_ref(), &path))))?;
+        if pools.iter().all(|(other, _)| *other != path) {
+            let child = (!args.in_process).then(|| start(args, &path)).transpose()?;
+            pools.push((path, child));
         }
     }
-    let (deadline, notes, mut rows) = (Instant::now() + PATIENCE, args.pools.notes()?, Vec::new());
-    for (path, answer) in asked {
-        let problem = |why| PoolRow { problem: Some(why), ..PoolRow::default() };
-        let figures = match answer.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            Ok(figures) => PoolRow {
-                faults: if args.check { faults::all(notes.as_ref(), &path) } else { Vec::new() },
-                ..figures.unwrap_or_else(|error| problem(error.to_string()))
-            },
-            Err(_) => problem(format!("{HUNG}. Run dmesg on the node, and check the disk or the server behind it")),
-        };
-        rows.push(PoolRow { path, ..figures });
+    let describe = |(path, child): (PathBuf, Option<Child>)| {
+        let row = child.map_or_else(|| measure(notes.as_ref(), &path), |child| finish(child, deadline));
+        let mut row = row.unwrap_or_else(|error| PoolRow { problem: Some(error.to_string()), ..PoolRow::default() });
+        if args.check {
+            row.faults = row.problem.clone().map_or_else(|| faults::all(notes.as_ref(), &path), |why| vec![why]);
+        }
+        PoolRow { path, ..row }
+    };
+    output::list(&pools.into_iter().map(describe).collect::<Vec<_>>(), args.json)
+}
+
+/// Has another process look at a pool. A thread would not do, because a process cannot end while one of its threads
+/// waits for a hung disk.
+fn start(args: &PoolsArgs, pool: &Path) -> Result<Child> {
+    let mut command = Command::new("/proc/self/exe");
+    command.args(["pools", "--json", "--in-process", "--pool"]).arg(pool);
+    if let Some(state_dir) = &args.pools.state_dir {
+        command.arg("--state-dir").arg(state_dir);
     }
-    output::list(&rows, args.json)
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().context("cannot start a process")
+}
+
+fn finish(mut child: Child, deadline: Instant) -> Result<PoolRow> {
+    while child.try_wait()?.is_none() {
+        if Instant::now() > deadline {
+            child.kill()?;
+            bail!("{HUNG}. Run dmesg on the node, and check the disk or the server behind it");
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+    let rows = serde_json::from_slice::<Vec<PoolRow>>(&child.wait_with_output()?.stdout);
+    rows.ok().and_then(|mut rows| rows.pop()).context("the process that looked at it gave no answer")
 }
 
 fn measure(notes: Option<&Dir>, path: &Path) -> Result<PoolRow> {

@@ -50,6 +50,9 @@ impl Steering {
             // No node has taken it on, so none would let it go. It stands for no data that a deletion would remove.
             self.cluster.patch_content(&content.name, json!({"finalizers": null})).await?;
         }
+        if contents.is_empty() {
+            return Ok(true);
+        }
         let own = in_own_pools(store, contents).await;
         let reports = if own.is_empty() { Vec::new() } else { self.cluster.reports().await? };
         for (content, pool) in own {
@@ -66,15 +69,16 @@ impl Steering {
     }
 }
 
-/// The contents whose snapshots are on this node, each with the id of its pool.
+/// The contents whose snapshots are on this node, each with the id of its pool. A pool that hangs is passed over.
 async fn in_own_pools(store: &Arc<Store>, contents: Vec<SnapshotContent>) -> Vec<(SnapshotContent, Uuid)> {
     let mut own = Vec::new();
     for content in contents {
         let Some(id) = content.handle.as_ref().and_then(|handle| handle.parse::<SnapshotId>().ok()) else { continue };
-        let Some(pool) = store.open_pools().find(|pool| pool.knows(Source::Snapshot(id))) else { continue };
-        // A command may have deleted it since.
-        if let Ok(true) = store.on_pool(pool.root.path(), move |pool| Ok(pool.snapshots.get(id)?.is_some())).await {
-            own.push((content, pool.id));
+        let home = store.open_pools().find(|pool| pool.knows(Source::Snapshot(id)));
+        let Some(path) = home.map(|pool| pool.root.path().to_owned()) else { continue };
+        // A command may have deleted the snapshot.
+        if let Ok(Some(pool)) = store.on_pool(&path, move |pool| Ok(pool.snapshots.get(id)?.map(|_| pool.id))).await {
+            own.push((content, pool));
         }
     }
     own

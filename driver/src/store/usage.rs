@@ -7,9 +7,9 @@ use std::{
 };
 
 use homelab_api::driver::{Fault, FaultKind, PoolHealth, PoolUsage};
-use tokio::{sync::Mutex, time::timeout};
+use tokio::{sync::Mutex, task::spawn_blocking, time::timeout};
 
-use super::{ConfiguredPool, Store, blocking, health};
+use super::{ConfiguredPool, Store, health};
 use crate::{error::Result, space::PoolMeter};
 
 /// How long after a request its volumes are still checked. It counts from the request, so that several requests to a
@@ -42,7 +42,7 @@ impl Meter {
         let down = |kind, why: &str| Reading::down(self.configured.path(), Fault::new(kind, why));
         let reading = async {
             let mut meter = self.meter.clone().lock_owned().await;
-            blocking(move || measure(&configured, &mut meter, deadline)).await
+            spawn_blocking(move || measure(&configured, &mut meter, deadline)).await
         };
         // A frozen filesystem, or one whose disk is silent, still answers a reading from its caches.
         let outcome = match self.configured.watchdog.check() {
@@ -50,7 +50,9 @@ impl Meter {
             Err(_) => None,
         };
         match outcome {
-            Some(outcome) => outcome.unwrap_or_else(|error| down(FaultKind::Other, &error.to_string())),
+            Some(Ok(Ok(reading))) => reading,
+            Some(Ok(Err(error))) => down(FaultKind::Other, &error.to_string()),
+            Some(Err(panic)) => down(FaultKind::Other, &panic.to_string()),
             None => down(FaultKind::Hung, health::HUNG),
         }
     }

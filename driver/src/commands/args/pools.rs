@@ -53,6 +53,9 @@ pub struct PoolsArgs {
     /// Also look whether each claim's data is there, and add what is wrong to the JSON
     #[arg(long, requires = "json")]
     pub check: bool,
+    /// Look at the pools from this very process, for however long that takes
+    #[arg(long, hide = true)]
+    pub in_process: bool,
     /// Print JSON, with sizes in bytes
     #[arg(long)]
     pub json: bool,
