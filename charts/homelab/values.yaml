@@ -17,6 +17,9 @@ storage:
   reserve: 1Gi
   # Other reserves for single pools, as in {/mnt/media: 50Gi}.
   poolReserves: {}
+  # The free space below which kubelet evicts pods. In a pool on kubelet's disk, copies stop and the trash makes way
+  # before that. Empty means 5% on k3s and RKE2, and kubelet's own 15% elsewhere.
+  evictionThreshold: ""
   trash:
     # How long a deleted volume can be restored, such as 30m, 72h or 7d. With 0s it is removed at once.
     keep: 72h

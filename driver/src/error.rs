@@ -40,8 +40,9 @@ impl Error {
         Self::Io { action, path: path.into(), cause: cause.into() }
     }
 
-    /// Whether the call failed because the filesystem is full.
+    /// Whether the call failed because the filesystem is full. A ZFS dataset or an NFS export is full at its quota.
     pub fn is_full(&self) -> bool {
-        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::StorageFull)
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded))
     }
 }

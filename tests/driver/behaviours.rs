@@ -241,7 +241,7 @@ pub async fn a_clone_stands_beside_its_source(backend: Backend) {
         driver.delete(volume).await.unwrap();
     }
     purge(&driver);
-    assert_eq!((entries(&driver.pool.join("a")), disk::loop_devices_below(&driver.pool)), (vec![], vec![]));
+    assert_eq!((driver.pool.join("a").exists(), disk::loop_devices_below(&driver.pool)), (false, vec![]));
 }
 
 pub async fn a_restore_sets_kept_data_aside(backend: Backend) {

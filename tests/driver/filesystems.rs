@@ -101,6 +101,51 @@ async fn a_pool_on_bindfs_serves_everything() {
     exercise(&driver).await;
 }
 
+/// Makes a folder at the path of another, with the same inode number.
+fn replace(folder: &Path) {
+    let inode = fs::metadata(folder).unwrap().ino();
+    // FUSE closes the former folder a moment later, and only then is its number free.
+    becomes(inode, || {
+        fs::remove_dir(folder).and_then(|()| fs::create_dir(folder)).unwrap();
+        fs::metadata(folder).unwrap().ino()
+    });
+    fs::write(folder.join("note"), "precious").unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn without_birth_times_an_inode_number_is_no_proof_that_the_driver_made_a_folder() {
+    for is_fuse in [false, true] {
+        let mut driver = prepare();
+        let (image, ext4) =
+            (driver.path("disk.img"), if is_fuse { driver.path("source") } else { driver.pool.clone() });
+        run(Command::new("mkfs.ext4").args(["-q", "-b4096", "-I128"]).arg(&image).arg("64M"));
+        fs::create_dir_all(&ext4).unwrap();
+        run(Command::new("mount").arg("-oloop").arg(&image).arg(&ext4));
+        let _fuse = is_fuse.then(|| Fuse::bindfs(&driver, &ext4, &[]));
+        driver.start();
+        for (name, is_adopted) in [("a/held", false), ("a/adopted", true)] {
+            let mut volume = driver.create(claim(name, name)).await.unwrap();
+            replace(&data(&volume));
+            if is_adopted {
+                volume = driver.create(claim("again", name)).await.unwrap();
+            }
+            driver.delete(&volume).await.unwrap();
+            assert_note(&data(&volume));
+        }
+
+        // ext4 gives each use of an inode a generation, which is proof enough.
+        for request in [claim("own", "a/own"), claim("image", "a/image").image("raw").bytes(MIB)] {
+            let volume = driver.create(request).await.unwrap();
+            driver.crash_and_restart();
+            driver.delete(&volume).await.unwrap();
+            assert_eq!(data(&volume).exists(), is_fuse);
+        }
+        assert_eq!(doctor(&driver.pool).contains("birth times"), is_fuse);
+        disk::unmount(&ext4);
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs root: make test"]
 async fn a_pool_on_mergerfs_serves_everything() {

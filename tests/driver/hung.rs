@@ -108,7 +108,9 @@ async fn a_hung_pool_stops_only_its_own_calls_and_holds_few_threads() {
     driver.publish(&volume, "target").await.unwrap();
     driver.publish(&ending, "ending").await.unwrap();
     driver.delete(&with_note(&driver, on_hung("awaited")).await).await.unwrap();
-    run(driver.cli("trash restore a/awaited").env("HOMELAB_POOLS", pool));
+    for command in ["trash put a/awaited", "trash restore a/awaited"] {
+        run(driver.cli(command).env("HOMELAB_POOLS", pool));
+    }
     driver.crash_and_restart();
 
     hung.signal(Signal::SIGSTOP);
@@ -224,4 +226,33 @@ async fn a_frozen_pool_counts_as_hung() {
     drop(frozen);
     await_ready(&driver);
     driver.create(claim("r", "a/b").at(&pool)).await.unwrap();
+}
+
+/// To describe a loop device, the kernel asks the filesystem that its file is on.
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn an_image_is_served_while_one_of_the_same_name_hangs() {
+    disk::enter_private_namespace();
+    let mut driver = Driver::prepare();
+    let hung = Bindfs::for_second_pool(&mut driver);
+    driver.start();
+    let request = |name| claim(name, name).image("raw").bytes(MIB);
+    let stuck = driver.create(request("a/namesake").at(&hung.point)).await.unwrap();
+    driver.publish_as(&stuck, "stuck", block(), false).await.unwrap();
+
+    hung.signal(Signal::SIGSTOP);
+    let volume = driver.create(request("b/namesake")).await.unwrap();
+    soon(async {
+        for target in ["one", "two"] {
+            driver.publish_as(&volume, target, block(), false).await.unwrap();
+        }
+        assert_eq!(disk::loop_devices_below(&driver.pool).len(), 1);
+        for target in ["one", "two"] {
+            driver.unpublish(&volume, target).await.unwrap();
+        }
+        driver.delete(&volume).await.unwrap();
+    })
+    .await;
+    hung.signal(Signal::SIGCONT);
+    driver.unpublish(&stuck, "stuck").await.unwrap();
 }

@@ -5,6 +5,7 @@ mod archives;
 mod backends;
 mod behaviours;
 mod capacity;
+mod clock;
 mod commands;
 mod confinement;
 mod copies;
@@ -14,6 +15,7 @@ mod doctor;
 mod faults;
 mod filesystems;
 mod foreign_archives;
+mod full_pools;
 mod health;
 mod hosts;
 mod hung;
@@ -93,6 +95,29 @@ mod prelude {
         folders
             .flat_map(|(name, path)| entries(&path).into_iter().map(move |entry| format!("{name}/{entry}")))
             .collect()
+    }
+
+    /// The claims of the trash's entries, oldest first.
+    pub fn trashed(driver: &Driver) -> Vec<String> {
+        column(&driver.rows("trash list"), "claim")
+    }
+
+    /// Deletes a new volume that holds this much.
+    pub async fn discard(driver: &Driver, name: &str, mebibytes: usize) {
+        let volume = with_note(driver, claim(name, name)).await;
+        fs::write(data(&volume).join("bulk"), vec![1; mebibytes << 20]).unwrap();
+        disk::sync(&driver.pool);
+        driver.delete(&volume).await.unwrap();
+    }
+
+    /// Waits until the driver's maintenance has gone through all its steps since this call. A round sweeps abandoned
+    /// stages near its start and saves the policy near its end.
+    pub fn await_maintenance(driver: &Driver) {
+        let (stage, policy) = (driver.pool.join(".homelab/staging/old"), driver.pool.join(".homelab/policy.json"));
+        fs::create_dir_all(&stage).unwrap();
+        becomes(false, || stage.exists());
+        fs::write(&policy, "").unwrap();
+        becomes(false, || fs::read(&policy).unwrap().is_empty());
     }
 
     #[track_caller]

@@ -72,7 +72,7 @@ async fn a_kill_during_creation_leaves_no_directory_that_cannot_be_deleted() {
         for volume in &volumes {
             driver.delete(volume).await.unwrap();
         }
-        assert_eq!(entries(&driver.pool.join("a")), [""; 0]);
+        assert_eq!(entries(&driver.pool), [".homelab"]);
     }
 }
 

@@ -1,17 +1,5 @@
 use crate::prelude::*;
 
-fn trashed(driver: &Driver) -> Vec<String> {
-    column(&driver.rows("trash list"), "claim")
-}
-
-/// Deletes a new volume that holds this much.
-async fn discard(driver: &Driver, name: &str, mebibytes: usize) {
-    let volume = with_note(driver, claim(name, name)).await;
-    fs::write(data(&volume).join("bulk"), vec![1; mebibytes << 20]).unwrap();
-    disk::sync(&driver.pool);
-    driver.delete(&volume).await.unwrap();
-}
-
 #[tokio::test]
 async fn case_15_a_deleted_volume_goes_to_the_next_claim_whatever_its_class() {
     let mut driver = Driver::plain();
@@ -77,13 +65,12 @@ async fn an_entry_is_purged_when_its_time_is_up() {
         discard(&driver, name, 0).await;
     }
     let trash = driver.pool.join(".homelab/trash");
-    for (id, hours) in column(&driver.rows("trash list"), "id").iter().zip([73, 71]) {
-        let (time, nonce) = id.split_once('-').unwrap();
-        let earlier = format!("{}-{nonce}", time.parse::<u64>().unwrap() - hours * 3_600_000);
-        for ending in [".json", ""] {
-            fs::rename(trash.join(id.clone() + ending), trash.join(earlier.clone() + ending)).unwrap();
-        }
-    }
+    // The driver has counted the first to within a second of its 72 hours.
+    driver.stop(Signal::SIGKILL);
+    let ids = column(&driver.rows("trash list"), "id");
+    let ages = serde_json::json!({"format": 1, "seconds": {&ids[0]: 72 * 3600 - 1, &ids[1]: 71 * 3600}});
+    fs::write(driver.pool.join(".homelab/trash-ages.json"), ages.to_string()).unwrap();
+    driver.start();
     becomes(["a/young", "a/new"], || trashed(&driver));
 
     driver.extra_args.push("--keep-trash=0".into());

@@ -99,3 +99,17 @@ fn alone_a_pool_that_is_given_to_one_node_is_made_and_served_only_there() {
     home.kubectl(&["rollout", "status", "daemonset/homelab-csi", "--timeout=100s"]);
     homelab_csi("node1", &["forget", text(&rows[1]["id"])]).unwrap();
 }
+
+#[test]
+#[ignore = "needs the tools: make test"]
+fn the_eviction_threshold_is_the_distributions_unless_it_is_given() {
+    for (value, version, expected) in [
+        (json!(""), "v1.33.1+k3s1", "5%"),
+        (json!(null), "v1.33.1", "15%"),
+        (json!("20Gi"), "v1.33.1+k3s1", "20Gi"),
+        (json!(0), "v1.33.1", "0"),
+    ] {
+        let objects = render(json!({"evictionThreshold": value}), &["--kube-version", version]).unwrap();
+        assert_has(&json!(objects).to_string(), &format!("\"--eviction-threshold={expected}\""));
+    }
+}

@@ -46,6 +46,8 @@ pub enum VolumeState {
     Waiting,
     /// It has a record, but its data is gone.
     Missing,
+    /// It was purged, but some of it could not be removed.
+    Unremoved,
     /// Its record or its data cannot be read.
     #[default]
     Damaged,

@@ -75,6 +75,11 @@ spec:
             - --steer-claims
             - --keep-trash={{ .Values.storage.trash.keep }}
             - --purge-trash-when-short={{ .Values.storage.trash.purgeWhenShort }}
+            {{- $threshold := .Values.storage.evictionThreshold }}
+            {{- if or (kindIs "invalid" $threshold) (eq (toString $threshold) "") }}
+            {{- $threshold = regexMatch "k3s|rke2" .Capabilities.KubeVersion.Version | ternary "5%" "15%" }}
+            {{- end }}
+            - --eviction-threshold={{ $threshold }}
             - --reserve={{ .Values.storage.reserve }}
             {{- range $pool, $reserve := .Values.storage.poolReserves }}
             {{- /* The reserve of another node's pool is left out. One that names no pool stays, for the driver to refuse. */}}

@@ -1,6 +1,6 @@
 //! What `trash` and `snapshots` do alike: listing, restoring and removing their entries.
 
-use std::process::ExitCode;
+use std::{collections::HashMap, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -51,7 +51,15 @@ pub async fn list<T: Listed>(session: &Session, only: &OnNode, args: &ListArgs) 
         Some(claim) => it.row.claim() == Some(claim),
         None => session.scope.includes(it.row.claim()),
     });
-    answers.items.sort_by(|one, other| one.row.time().cmp(&other.row.time()));
+    // A node's own order holds even where its clock went back, so the times only merge the nodes' lists.
+    let mut latest = HashMap::new();
+    let mut keyed = Vec::from_iter(answers.items.drain(..).map(|item| {
+        let time: &mut Option<String> = latest.entry(item.node.clone()).or_default();
+        *time = time.take().max(item.row.time().map(String::from));
+        (time.clone(), item)
+    }));
+    keyed.sort_by(|(one, _), (other, _)| one.cmp(other));
+    answers.items.extend(keyed.into_iter().map(|(_, item)| item));
     if args.listing.output == Some(Format::Json) {
         terminal::print_json(&answers)?;
     } else if answers.items.is_empty() {

@@ -46,13 +46,16 @@ pub async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
     let chosen = args.pool.clone().or(claims_pool);
     node.put_first(chosen.as_deref())?;
     let pool = node.pools.iter().find(|pool| chosen.as_ref().is_none_or(|chosen| pool.path == *chosen));
-    if let Some((pool, length)) = pool.zip(source.length) {
-        check_room(session, &node, pool, length).await?;
+    let mut words = vec!["import".to_owned(), format!("--claim={claim}")];
+    if let Some((pool, length)) = pool.zip(source.length)
+        && may_purge(session, &node, pool, length).await?
+    {
+        words.push(format!("--size={length}"));
     }
 
     let bar = terminal::progress("Importing", source.length);
     let mut archive = bar.wrap_async_read(source.reader);
-    let said = node.change(&["import", &format!("--claim={claim}")], Some(&mut archive)).await;
+    let said = node.change(&Vec::from_iter(words.iter().map(String::as_str)), Some(&mut archive)).await;
     bar.finish_and_clear();
     said?.iter().try_for_each(terminal::say)?;
     // The driver says the same of data on its own node.
@@ -62,13 +65,13 @@ pub async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The driver purges the trash as an import fills its pool. So an archive that cannot fit is refused before that
-/// starts, and one that fits only in the trash's place needs consent.
-async fn check_room(session: &Session, node: &Node, pool: &PoolRow, length: u64) -> Result<()> {
-    let Some(available) = pool.available else { return Ok(()) };
+/// Whether the trash may make way, which it does only for an archive whose size the driver is told. One that cannot fit
+/// is refused before it is sent, and one that fits only in the trash's place needs consent.
+async fn may_purge(session: &Session, node: &Node, pool: &PoolRow, length: u64) -> Result<bool> {
+    let Some(available) = pool.available else { return Ok(false) };
     let reserve = pool.reserve.unwrap_or(0);
     if length.saturating_add(reserve) <= available {
-        return Ok(());
+        return Ok(false);
     }
     let trash: Vec<TrashRow> = node.json(TrashRow::COMMAND).await?;
     let in_trash: u64 = trash.iter().filter(|it| it.pool.as_ref() == Some(&pool.path)).filter_map(|it| it.used).sum();
@@ -76,7 +79,8 @@ async fn check_room(session: &Session, node: &Node, pool: &PoolRow, length: u64)
     let shortage =
         format!("pool {} on {} has room for {free}, and the archive has {size}", pool.path.display(), node.name);
     ensure!(length.saturating_add(reserve) <= available.saturating_add(in_trash), "{shortage}; nothing was imported");
-    session.consent.confirm(&format!("The {shortage}. The oldest volumes in its trash may be purged to make room."))
+    session.consent.confirm(&format!("The {shortage}. The oldest volumes in its trash may be purged to make room."))?;
+    Ok(true)
 }
 
 /// The cluster's only node, or the one that has data of the claim.

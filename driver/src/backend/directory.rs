@@ -81,8 +81,9 @@ impl Data for Directory {
         if to.atomic {
             return Err(not_atomic("this directory can only be copied file by file"));
         }
-        if !copy::supports_reflinks(to.parent) {
-            (to.check_room)(sys::walk(&self.0, |_| Ok(true))?.unwrap_or_default().bytes)?;
+        let mounts = MountTable::read()?;
+        if mounts.device_of(&self.0)? != mounts.device_of(to.parent)? || !copy::supports_reflinks(to.parent) {
+            (to.check_room)(sys::walk(&self.0, |_| Ok(true))?.unwrap_or_default())?;
         }
         let copy = make_for_copy(to.parent, to.name, to.limited)?;
         copy_tree(&self.0, &copy, to.checkpoint).map(|()| false)

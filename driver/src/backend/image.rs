@@ -343,7 +343,7 @@ impl Data for Image {
             return Err(not_atomic("a block volume that is in use cannot be frozen, and its pool has no reflinks"));
         }
         if !linked {
-            (to.check_room)(self.file.allocated()?)?;
+            (to.check_room)(sys::Tally::of_bytes(self.file.allocated()?))?;
             copy::copy_sparse(&self.file, &from, &copy, self.file.size()?, to.checkpoint)?;
         }
         // The app need not wait for the copy to reach the disk.

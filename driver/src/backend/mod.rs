@@ -19,7 +19,7 @@ pub use usage::Counter;
 use crate::{
     error::{Error, Result},
     model::{Access, Enforce, Key, Layout, Limit},
-    sys::{DetachedMount, Dir, Handle, Loop, MountTable, Space, copy::Checkpoint},
+    sys::{DetachedMount, Dir, Handle, Loop, MountTable, Space, Tally, copy::Checkpoint},
 };
 
 pub trait Data: Send {
@@ -74,9 +74,9 @@ pub struct Destination<'a> {
     /// Whether to fail rather than make a copy that is not atomic.
     pub atomic: bool,
     pub checkpoint: Checkpoint<'a>,
-    /// Fails unless the pool has room for this many bytes. Without this check, each retry would fill the pool before it
+    /// Fails unless the pool has room for this much. Without this check, each retry would fill the pool before it
     /// failed.
-    pub check_room: &'a dyn Fn(u64) -> Result<()>,
+    pub check_room: &'a dyn Fn(Tally) -> Result<()>,
     /// A function that is called before the source is frozen.
     pub freezing: &'a dyn Fn() -> Result<()>,
 }

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use super::args::DoctorArgs;
 use crate::{
     backend::{Quotas, is_installed},
-    model::format_size,
-    pool::{Capabilities, Feature, check_node, set_aside},
+    model::{RESERVED, format_size},
+    pool::{Capabilities, Feature, check_node, deleting, set_aside},
     sys::{Dir, Filesystem, Loop, MountTable, mergerfs},
 };
 
@@ -48,6 +48,10 @@ fn examine(path: &Path, root_disk: &Path) -> Result<Vec<(&'static str, String)>>
         Capabilities::default()
     });
     rows.extend(mount_problems(&pool, &mounts)?.into_iter().map(|problem| ("problem", problem)));
+    let unremoved = pool.child(RESERVED).ok().flatten().and_then(|reserved| deleting::unremoved(&reserved).ok());
+    for (_, reason) in unremoved.unwrap_or_default() {
+        rows.push(("problem", format!("deleted data still takes space: {reason}")));
+    }
     rows.extend(capabilities.shortcomings().map(|shortcoming| ("lacks", shortcoming.into())));
 
     let (limit, usage) = match quotas {

@@ -71,7 +71,7 @@ fn measure(notes: Option<&Dir>, path: &Path) -> Result<PoolRow> {
         id: Some(pool.id.to_string()),
         size: Some(space.total),
         available: Some(space.available),
-        reserve: Policy::of(&pool).ok().map(|policy| policy.reserve.of(space.total)),
+        reserve: Policy::of(&pool).ok().map(|policy| policy.floor(space.total)),
         ..PoolRow::default()
     })
 }

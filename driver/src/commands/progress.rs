@@ -2,6 +2,10 @@
 
 use std::{
     io::{self, IsTerminal, Read, Write},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -13,27 +17,40 @@ pub struct Progress<S> {
     verb: &'static str,
     /// An estimate of the bytes that will pass in all.
     total: Option<u64>,
-    bytes: u64,
+    bytes: Arc<AtomicU64>,
     shown: Instant,
     on_terminal: bool,
 }
 
 impl<S> Progress<S> {
     pub fn new(stream: S, verb: &'static str, total: Option<u64>) -> Self {
-        Self { stream, verb, total, bytes: 0, shown: Instant::now(), on_terminal: io::stderr().is_terminal() }
+        Self {
+            stream,
+            verb,
+            total,
+            bytes: Arc::default(),
+            shown: Instant::now(),
+            on_terminal: io::stderr().is_terminal(),
+        }
+    }
+
+    /// A function that tells how many bytes have passed, while someone else has the stream.
+    pub fn counter(&self) -> impl Fn() -> u64 + use<S> {
+        let bytes = self.bytes.clone();
+        move || bytes.load(Ordering::Relaxed)
     }
 
     pub fn finish(self) {
-        self.show(&format_size(self.bytes), true);
+        self.show(&format_size(self.bytes.load(Ordering::Relaxed)), true);
     }
 
     fn count(&mut self, bytes: usize) {
-        self.bytes += bytes as u64;
+        let bytes = self.bytes.fetch_add(bytes as u64, Ordering::Relaxed) + bytes as u64;
         // A terminal shows one line that changes, and a log gets a line each time.
         if self.shown.elapsed() >= Duration::from_millis(if self.on_terminal { 250 } else { 5000 }) {
-            let total = self.total.filter(|total| *total >= self.bytes);
+            let total = self.total.filter(|total| *total >= bytes);
             let of = total.map(|total| format!(" of about {}", format_size(total))).unwrap_or_default();
-            self.show(&format!("{}{of} so far", format_size(self.bytes)), false);
+            self.show(&format!("{}{of} so far", format_size(bytes)), false);
             self.shown = Instant::now();
         }
     }

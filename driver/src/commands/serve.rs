@@ -27,7 +27,7 @@ use crate::{
     http::{Calls, ClusterView, Health, metrics},
     space::TrashPolicy,
     steering::{Cluster, Steering},
-    store::{Config, Store},
+    store::{Config, Kubelet, Store},
     sys,
 };
 
@@ -46,7 +46,9 @@ pub fn run(args: ServeArgs) -> Result<()> {
 async fn serve(args: ServeArgs) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     sys::raise_descriptor_limit();
+    let kubelet = |directory| Kubelet { directory, eviction_threshold: args.eviction_threshold };
     let config = Config {
+        kubelet: args.registration_dir.clone().map(kubelet),
         node: args.node_id.clone(),
         pools: args.pools,
         state_dir: args.state_dir,

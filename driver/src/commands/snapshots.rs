@@ -12,7 +12,7 @@ use crate::{
     backend,
     error::{self, Error},
     model::SnapshotId,
-    pool::{Pool, Snapshot},
+    pool::{Pool, Snapshot, deleting},
     space::emergency_space,
     store::{self, Content},
 };
@@ -48,8 +48,9 @@ pub fn run(args: &SnapshotsArgs) -> Result<()> {
                 _ => {}
             }
             for Entry { pool, id, snapshot } in entries {
+                let earlier = deleting::queued(&pool.reserved)?;
                 snapshot.and_then(|_| discard(pool, id)).with_context(|| format!("{id} was left as it is"))?;
-                pool.finish_removals()?;
+                pool.finish_removals(&earlier)?;
                 output::print(&format!("Deleted {id}.\n"))?;
             }
             Ok(())
@@ -81,7 +82,7 @@ fn select<'a>(pools: &'a [Pool], wanted: Option<&Selector<SnapshotId>>) -> Resul
     entries.retain(|Entry { id, snapshot, .. }| {
         wanted.is_none_or(|wanted| wanted.matches(*id, snapshot.as_ref().ok().and_then(|it| it.claim.as_ref())))
     });
-    entries.sort_by_key(|entry| (entry.snapshot.as_ref().ok().map(|snapshot| snapshot.created), entry.id));
+    entries.sort_by_key(|entry| (entry.snapshot.as_ref().ok().map(|it| (it.position(), it.created)), entry.id));
     Ok(entries)
 }
 

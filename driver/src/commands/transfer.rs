@@ -6,7 +6,7 @@ use std::{
     os::fd::AsFd,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{
     announce,
@@ -18,6 +18,7 @@ use super::{
 use crate::{
     archive::{self, Packer, Reader},
     backend,
+    error::Error,
     model::Layout,
     space::Stage,
     store::{self, Content},
@@ -28,6 +29,8 @@ use crate::{
 const IMAGE: &[u8] = b"volume.img";
 const IMAGE_COMMENT: &str = "homelab-csi image ";
 const BUFFER: usize = 256 << 10;
+const UNKNOWN_SIZE: &str = "The trash does not make way for an archive of unknown size, which might not fit anyway: \
+                            import it from a file, or run kubectl homelab trash purge first";
 
 pub fn export(args: &ExportArgs) -> Result<()> {
     ensure!(!io::stdout().is_terminal(), "the archive goes to standard output; redirect it, and use no kubectl -t");
@@ -77,9 +80,24 @@ pub fn import(args: &ImportArgs) -> Result<()> {
     ensure!(!io::stdin().is_terminal(), "the archive comes from standard input; redirect it, and use no kubectl -t");
     let pools = args.pools.open()?;
     let (pool, claim) = (pools.first().context("no pool is given")?, recipient(&pools, Some(&args.claim), None)?);
-    let (stage, mut input) = (Stage::new(pool)?, Progress::new(io::stdin().lock(), "imported", None));
-    let keep_reserve = || stage.check_room(0);
-    let mut reader = Reader::new(BufReader::with_capacity(BUFFER, &mut input), &keep_reserve);
+    let file = File::from(io::stdin().as_fd().try_clone_to_owned()?).metadata()?;
+    let (stage, size) = (Stage::new(pool)?, args.size.or(file.is_file().then_some(file.len())));
+    let layout = unpack(&stage, size).map_err(|error| {
+        let lacks_room = error.downcast_ref().is_some_and(|it: &Error| it.is_full() || matches!(it, Error::NoRoom(_)));
+        let has_trash = pool.trash().ids().is_ok_and(|ids| !ids.is_empty());
+        if lacks_room && has_trash && size.is_none() { anyhow!("{error:#}. {UNKNOWN_SIZE}") } else { error }
+    })?;
+    store::deliver(pool, &stage.dir, Stage::DATA, &claim, Content::Copy(layout))?;
+    announce(pool, &claim)
+}
+
+/// Unpacks standard input, which has `size` bytes if that is known.
+fn unpack(stage: &Stage, size: Option<u64>) -> Result<Layout> {
+    size.iter().try_for_each(|bytes| stage.check_fits(*bytes))?;
+    let mut input = Progress::new(io::stdin().lock(), "imported", size);
+    let read = input.counter();
+    let checkpoint = || size.map_or_else(|| stage.checkpoint(), |total| stage.checkpoint_of_archive(read(), total));
+    let mut reader = Reader::new(BufReader::with_capacity(BUFFER, &mut input), &checkpoint);
     // A file of zeros reads as an archive of nothing, and must not take the place of a claim's data.
     let first = reader.member()?.context("the archive is refused: it is empty")?;
     let layout = if let Some(keyword) = first.comment.as_ref().and_then(|text| text.strip_prefix(IMAGE_COMMENT)) {
@@ -94,6 +112,5 @@ pub fn import(args: &ImportArgs) -> Result<()> {
         Layout::Directory
     };
     input.finish();
-    store::deliver(pool, &stage.dir, Stage::DATA, &claim, Content::Copy(layout))?;
-    announce(pool, &claim)
+    Ok(layout)
 }

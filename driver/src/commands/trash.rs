@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error,
     model::TrashId,
-    pool::{Pool, Record},
+    pool::{Pool, Record, deleting},
     space, store,
 };
 
@@ -57,6 +57,7 @@ fn purge(pools: &[Pool], entries: Vec<Entry>, all: bool) -> Result<()> {
     if entries.len() > 1 && !all {
         bail!("the trash has {} volumes of that claim; name one by its id, or add --all", entries.len());
     }
+    let earlier = pools.iter().map(|pool| deleting::queued(&pool.reserved)).collect::<error::Result<Vec<_>>>()?;
     let mut outcome = Ok(());
     for Entry { pool, id, .. } in entries {
         match space::purge_entry(pool, id) {
@@ -65,7 +66,9 @@ fn purge(pools: &[Pool], entries: Vec<Entry>, all: bool) -> Result<()> {
             Err(error) => outcome = Err(error).with_context(|| format!("{id} was left as it is")),
         }
     }
-    pools.iter().try_for_each(Pool::finish_removals)?;
+    for (pool, earlier) in pools.iter().zip(earlier) {
+        outcome = outcome.and(pool.finish_removals(&earlier).map_err(Into::into));
+    }
     outcome
 }
 
@@ -74,7 +77,7 @@ fn row(Entry { pool, id, record }: &Entry) -> TrashRow {
     TrashRow {
         id: id.to_string(),
         claim: known.and_then(|record| Some(record.claim.as_ref()?.to_string())),
-        deleted: output::time(id.time()),
+        deleted: output::time(pool.trash().deleted(*id)),
         layout: known.map(|record| record.layout.keyword().into()),
         capacity: known.and_then(|record| Some(record.holder.as_ref()?.capacity)),
         used: pool.trash().usage(*id).ok(),

@@ -19,6 +19,7 @@ enum Kind {
 
 pub fn run(pools: &[Pool], wanted: &DataSelector) -> Result<()> {
     let (pool, path, kind) = select(pools, wanted)?;
+    pools.iter().try_for_each(|pool| pool.trash().observe_order())?;
     let id = match kind {
         Kind::Recorded(record) => {
             check_is_unclaimed(pool, &record)?;

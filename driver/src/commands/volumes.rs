@@ -9,7 +9,7 @@ use super::{args::VolumesArgs, in_cluster, output};
 use crate::{
     backend, error,
     model::VolumeId,
-    pool::{Pool, Record},
+    pool::{Pool, Record, deleting},
     store,
     sys::{self, MountTable},
 };
@@ -46,6 +46,13 @@ pub fn run(args: &VolumesArgs) -> Result<()> {
             used: sys::disk_usage(&data).ok(),
             path: Some(data.path().into()),
             problem: record.err().map(|error| error.to_string()),
+            ..VolumeRow::default()
+        }));
+        rows.extend(deleting::unremoved(&pool.reserved)?.into_iter().map(|(data, reason)| VolumeRow {
+            state: VolumeState::Unremoved,
+            used: sys::disk_usage(&data).ok(),
+            path: Some(data.path().into()),
+            problem: Some(reason),
             ..VolumeRow::default()
         }));
         rows[start..].iter_mut().for_each(|row| row.pool = Some(pool.root.path().into()));

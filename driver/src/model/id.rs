@@ -118,8 +118,8 @@ impl FromStr for SnapshotId {
     }
 }
 
-/// The id of an entry in the trash. It holds the time of the deletion, so that the trash can be sorted without reading
-/// any record.
+/// The id of an entry in the trash. It starts with a time that is later than that of every earlier entry, so that the
+/// trash can be sorted without reading any record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TrashId {
     milliseconds: u64,
@@ -130,9 +130,8 @@ impl TrashId {
     /// The end of the year 9999, after which a time has no RFC 3339 form.
     const LATEST: u64 = 253_402_300_799_000;
 
-    pub fn fresh() -> Self {
-        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        Self { milliseconds: now.min(Self::LATEST.into()) as u64, nonce: Uuid::new_v4().as_fields().0 }
+    pub fn fresh(milliseconds: u64) -> Self {
+        Self { milliseconds: milliseconds.min(Self::LATEST), nonce: Uuid::new_v4().as_fields().0 }
     }
 
     pub fn time(self) -> SystemTime {

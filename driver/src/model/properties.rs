@@ -62,7 +62,7 @@ proptest! {
 
     #[test]
     fn an_id_has_one_spelling(path in path(), request in text(), at in 0..60usize, other in "[0-9a-fA-F+{/.-]?") {
-        let (volume, snapshot, trash) = (VolumeId::fresh(Key::of(&path)), SnapshotId::of(&request), TrashId::fresh());
+        let (volume, snapshot, trash) = (VolumeId::fresh(Key::of(&path)), SnapshotId::of(&request), TrashId::fresh(1_798_186_806_121));
         prop_assert_eq!(volume.to_string().parse().ok(), Some(volume));
         prop_assert_eq!(snapshot.to_string().parse().ok(), Some(snapshot));
         prop_assert_eq!(trash.to_string().parse().ok(), Some(trash));

@@ -67,7 +67,10 @@ fn shortcoming(feature: Feature) -> Option<&'static str> {
              options"
         }
         Feature::ExtendedAttributes => "extended attributes: data that has them is refused",
-        Feature::BirthTimes => "birth times: data that the driver cannot prove to be its own is never deleted",
+        Feature::BirthTimes => {
+            "birth times: the driver cannot prove that it made a volume, so the data of a deleted claim stays until \
+             you run kubectl homelab trash put"
+        }
         Feature::Holes => "sparse files: an image would take its whole size at once, so use backend: directory",
         Feature::HolePunching => "hole punching: files that are deleted in an image give no space back to the pool",
         Feature::SharedMaps => {

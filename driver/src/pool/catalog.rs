@@ -111,6 +111,11 @@ impl Catalog {
         Ok((keys, recorded_in(&dir)?.into_iter().filter_map(load).collect()))
     }
 
+    /// Reads whether this path has been used as a `storageLocation`.
+    pub(super) fn is_location(reserved: &Dir, path: &PoolPath) -> Result<bool> {
+        reserved.child("locations")?.map_or(Ok(false), |dir| dir.has(file_name(Key::of(path))))
+    }
+
     pub fn load(reserved: &Dir) -> Result<Self> {
         let records_dir = reserved.ensure(RECORDS, 0o700)?;
         let locations_dir = reserved.ensure("locations", 0o700)?;

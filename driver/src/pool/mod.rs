@@ -20,6 +20,8 @@ pub mod format;
 mod inventory;
 mod listing;
 mod lock;
+mod order;
+mod parents;
 mod peers;
 mod pending;
 mod record;
@@ -31,13 +33,17 @@ mod snapshots;
 mod trash;
 mod waiting;
 
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 pub use capabilities::{Capabilities, Feature};
 pub use catalog::{Catalog, Overlap, Reservation};
 pub use copies::measure;
 pub use draft::Draft;
 pub use inventory::has_content;
+pub use order::next_position;
 pub use peers::{PeerRecord, Peers};
 pub use record::{Holder, Origin, Record};
 pub use report::{CopyKind, DataCopy, Edition, Measure, Report, is_superseded};
@@ -53,7 +59,7 @@ use crate::{
     backend::{self, Data},
     error::{Error, Result},
     model::{Claim, PoolPath, RESERVED, SnapshotId},
-    sys::{Dir, Filesystem, Handle, Lock, disk_usage, mergerfs},
+    sys::{Dir, Filesystem, Handle, Lock, disk_usage},
 };
 
 /// The file in the reserved directory that makes a directory a pool.
@@ -135,26 +141,6 @@ impl Pool {
         self.root.child(parent)?.map_or(Ok(None), |parent| parent.entry(name))
     }
 
-    /// Opens a directory that is to hold volumes, making it if need be, and closes it to other users of the host.
-    pub fn private_parent(&self, path: &PoolPath) -> Result<Dir> {
-        let root = self.root.ensure("", 0o700)?;
-        // mergerfs looks each file up by its whole path, as the pod's user, so that user must be able to pass through.
-        let passage = if mergerfs::holds(&root)? { 0o011 } else { 0 };
-        let parent = path.names().try_fold(root, |dir, name| {
-            let dir = dir.ensure(name, 0o700 | passage)?;
-            if passage != 0 && dir.mode()? & passage != passage {
-                dir.set_mode(dir.mode()? | passage)?;
-            }
-            Ok::<_, Error>(dir)
-        })?;
-        let (mode, others) = (parent.mode()?, 0o007 & !passage);
-        if mode & others != 0 {
-            tracing::info!(directory = %parent.path().display(), "closing to other users of the host");
-            parent.set_mode(mode & !others)?;
-        }
-        Ok(parent)
-    }
-
     /// Reads each volume's record from disk, or gives the reason that it cannot be read.
     pub fn records(&self) -> Result<Vec<Result<Record>>> {
         Catalog::read_records(&self.reserved)
@@ -216,16 +202,24 @@ impl Pool {
         self.remover.iter().for_each(Remover::wake);
     }
 
-    /// Removes all that is queued for removal, without counting on a driver to do it.
-    pub fn finish_removals(&self) -> Result<()> {
-        deleting::drain(&self.reserved)?;
+    /// Removes all that is queued for removal, without counting on a driver to do it. `earlier` is what was
+    /// [queued](deleting::queued) before the caller began. If some of that remains, it is only a warning.
+    pub fn finish_removals(&self, earlier: &[OsString]) -> Result<()> {
+        let mut outcome = Ok(());
+        for (name, reason) in deleting::drain(&self.reserved)?.reasons {
+            if earlier.contains(&name.into()) {
+                tracing::warn!("data that was deleted earlier is not yet fully removed: {reason}");
+            } else {
+                outcome = Err(Error::Refused(format!("some of its space is not free yet: {reason}")));
+            }
+        }
         // Without this wait, btrfs would show the space as taken for another half minute.
         if self.root.filesystem()? == Filesystem::Btrfs
             && let Err(error) = self.root.await_freed_space()
         {
             tracing::warn!("{error}");
         }
-        Ok(())
+        outcome
     }
 }
 

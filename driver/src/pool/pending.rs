@@ -38,6 +38,7 @@ impl ServedPool {
             let appeared = || Error::Aborted(format!("{} just appeared", self.absolute(path).display()));
             record(made.ok_or_else(appeared)?.into(), &parent)
         });
+        drop(parent);
         let settled =
             if outcome.is_ok() { self.pending.remove_file(&note) } else { self.recover_pending(note.as_ref()) };
         if let Err(error) = settled {
@@ -59,6 +60,7 @@ impl ServedPool {
                 parent.remove_if_empty(name)?;
             }
         }
+        self.remove_empty_parent(&path);
         self.pending.remove_file(note)
     }
 }

@@ -78,7 +78,7 @@ impl Record {
 
     /// Whether the directory now at the path is provably one that the driver made.
     pub fn made(&self, directory: Identity) -> bool {
-        self.origin == Origin::Created && self.directory == directory
+        self.origin == Origin::Created && self.directory == directory && directory.is_unique()
     }
 
     /// Whether the data began as a copy of this source.

@@ -68,6 +68,7 @@ impl ServedPool {
         };
         pool.recover()?;
         pool.note_snapshots()?;
+        pool.observe_order()?;
         tracing::info!(pool = %path.display(), %id, "opened");
         for claim in pool.waiting().claims().unwrap_or_default() {
             tracing::info!(%claim, "data waits for its claim");

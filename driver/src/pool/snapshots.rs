@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{deleting, format};
+use super::{deleting, format, order};
 use crate::{
     error::{Error, Result},
     model::{Claim, Layout, PoolPath, SnapshotId, VolumeId},
@@ -26,6 +26,9 @@ pub struct Snapshot {
     pub layout: Layout,
     pub capacity: u64,
     pub created: SystemTime,
+    /// Its place among the snapshots, which a wrong clock cannot upset. The first release recorded none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<u64>,
     /// Whether the snapshot shows a single instant.
     pub atomic: bool,
 }
@@ -33,6 +36,11 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn id(&self) -> SnapshotId {
         SnapshotId::of(&self.request)
+    }
+
+    /// A number that is greater for a later snapshot.
+    pub fn position(&self) -> u64 {
+        self.position.unwrap_or(order::position_of(self.created))
     }
 }
 

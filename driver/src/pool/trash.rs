@@ -3,7 +3,11 @@
 //! Nothing is cached and an entry leaves by one rename, so the driver and any number of commands can share the
 //! trash: of a restore and a purge of one entry, exactly one succeeds.
 
-use super::{deleting, format, record::Record};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::{deleting, format, order, record::Record};
 use crate::{
     error::{Error, Result},
     model::TrashId,
@@ -14,6 +18,16 @@ pub(super) const TRASH: &str = "trash";
 
 /// A pool's trash, reached through the pool's reserved directory.
 pub struct Trash<'a>(pub(super) &'a Dir);
+
+/// The file beside an entry.
+#[derive(Serialize, Deserialize)]
+struct TrashRecord<R> {
+    #[serde(flatten)]
+    record: R,
+    /// What the clock said, if that is not the time in the entry's id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    deleted: Option<SystemTime>,
+}
 
 fn record_name(id: TrashId) -> String {
     format!("{id}.json")
@@ -41,6 +55,17 @@ impl Trash<'_> {
         record.ok_or_else(|| Error::Refused(format!("{} is missing", dir.path().join(name).display())))
     }
 
+    /// When an entry was deleted, by the node's clock. It is only for showing.
+    pub fn deleted(&self, id: TrashId) -> SystemTime {
+        let file = self.dir().and_then(|dir| format::load::<TrashRecord<()>>(&dir, &record_name(id)));
+        file.ok().flatten().and_then(|file| file.deleted).unwrap_or(id.time())
+    }
+
+    /// Makes every later entry come after the present ones.
+    pub fn observe_order(&self) -> Result<()> {
+        self.ids().map(|ids| ids.last().into_iter().for_each(|id| order::observe(order::position_of(id.time()))))
+    }
+
     /// The entries that may be purged, oldest first. Each record is read only when the iterator reaches it.
     pub fn purgeable(&self) -> Result<impl Iterator<Item = TrashId>> {
         Ok(self.ids()?.into_iter().filter(|id| self.record(*id).is_ok()))
@@ -56,8 +81,14 @@ impl Trash<'_> {
 
     /// Moves data into the trash. The record is written first, so that no crash leaves data whose claim is unknown.
     pub fn put(&self, record: &Record, parent: &Dir, name: &str) -> Result<TrashId> {
-        let (dir, id) = (self.dir()?, TrashId::fresh());
-        format::save(&dir, &record_name(id), record)?;
+        let (dir, now) = (self.dir()?, SystemTime::now());
+        if order::is_behind(now) {
+            // Another process may just have added an entry.
+            self.observe_order()?;
+        }
+        let position = order::next_position(now);
+        let (id, deleted) = (TrashId::fresh(position), (position != order::position_of(now)).then_some(now));
+        format::save(&dir, &record_name(id), &TrashRecord { record, deleted })?;
         parent.rename(name, &dir, &id.to_string()).or_else(|error| self.forget(id).and(Err(error)))?;
         Ok(id)
     }

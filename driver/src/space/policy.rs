@@ -11,15 +11,21 @@ use crate::{
     error::Result,
     model::Reserve,
     pool::{Pool, format},
+    sys::{Space, Tally},
 };
 
 const FILE: &str = "policy.json";
+/// A copy stays above kubelet's threshold by this much, or by a hundredth of the disk if that is less.
+const EVICTION_MARGIN: u64 = 1 << 30;
 
 /// The default is for a pool that has no copy yet. It has no reserve, and lets no command purge the trash for room.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     pub reserve: Reserve,
     pub trash: TrashPolicy,
+    /// The free space below which kubelet evicts pods. It is `None` unless the pool is on kubelet's disk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eviction_threshold: Option<Reserve>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +45,21 @@ impl Policy {
     /// The policy with which the pool was last served.
     pub fn of(pool: &Pool) -> Result<Self> {
         Ok(format::load(&pool.reserved, FILE)?.unwrap_or_default())
+    }
+
+    /// The free space that a copy or an image must leave on a disk of this size.
+    pub fn floor(&self, total: u64) -> u64 {
+        let above_eviction = self.evicts_at(total).map(|bytes| bytes.saturating_add(EVICTION_MARGIN.min(total / 100)));
+        self.reserve.of(total).max(above_eviction.unwrap_or(0))
+    }
+
+    /// The free bytes and inodes that a copy or an image must leave. By default kubelet evicts at 5% of the inodes too.
+    pub(super) fn floors(&self, [bytes, inodes]: [Space; 2]) -> Tally {
+        Tally { bytes: self.floor(bytes.total), inodes: self.evicts_at(bytes.total).map_or(0, |_| inodes.total / 20) }
+    }
+
+    fn evicts_at(&self, total: u64) -> Option<u64> {
+        self.eviction_threshold.as_ref().map(|threshold| threshold.of(total)).filter(|bytes| *bytes > 0)
     }
 
     /// Brings the pool's copy up to date.

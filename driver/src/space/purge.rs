@@ -1,4 +1,4 @@
-//! Purges the trash: each entry when its time is up, and the oldest ones early when the pool needs room.
+//! Purges the oldest entries of the trash early, when the pool needs room.
 
 use std::collections::HashMap;
 
@@ -9,6 +9,7 @@ use crate::{
     error::Result,
     model::TrashId,
     pool::{Pool, deleting},
+    sys::{Tally, unshared_usage},
 };
 
 pub struct Purger {
@@ -22,21 +23,6 @@ impl Purger {
         Self { policy, sizes: Mutex::default() }
     }
 
-    pub fn expire(&self, pool: &Pool) -> Result<()> {
-        let trash = pool.trash();
-        let due =
-            trash.ids()?.into_iter().take_while(|id| id.time().elapsed().is_ok_and(|age| age >= self.policy.keep));
-        let mut outcome = Ok(());
-        for id in due.filter(|id| trash.record(*id).is_ok()) {
-            let discarded = purge_entry(pool, id);
-            if matches!(discarded, Ok(true)) {
-                tracing::info!(%id, "purged from the trash: its time is up");
-            }
-            outcome = outcome.and(discarded.map(drop));
-        }
-        outcome
-    }
-
     /// The most that purging could free. It frees less where blocks are shared with a snapshot or a clone.
     pub fn reclaimable(&self, pool: &Pool) -> Result<u64> {
         if !self.policy.purge_when_short {
@@ -47,6 +33,20 @@ impl Purger {
         let sizes = self.sizes.lock().clone();
         let purgeable = sizes.into_iter().filter(|(id, _)| trash.record(*id).is_ok());
         Ok(purgeable.fold(0, |sum, (_, bytes)| sum.saturating_add(bytes)))
+    }
+
+    /// Whether purging would bring what is `free` up to what is `needed`.
+    pub fn can_provide(&self, pool: &Pool, mut free: Tally, needed: Tally) -> Result<bool> {
+        // The remembered sizes settle most refusals without reading the trash again.
+        if !self.policy.purge_when_short || free.bytes.saturating_add(self.reclaimable(pool)?) < needed.bytes {
+            return Ok(false);
+        }
+        let trash = pool.trash();
+        Ok(trash.purgeable()?.any(|id| {
+            let freed = trash.entry(id).ok().flatten().and_then(|entry| unshared_usage(&entry).ok());
+            free = free.plus(freed.unwrap_or_default());
+            free.covers(needed)
+        }))
     }
 
     /// Returns the number of entries and their total size. `measure` is asked for each size that is not known yet, and
@@ -67,11 +67,12 @@ impl Purger {
     /// Purges until there is `enough`, or nothing is left. Returns whether that changed anything.
     pub fn purge_until(&self, pool: &Pool, enough: impl Fn() -> Result<bool>) -> Result<bool> {
         let trash = pool.trash();
-        if !self.policy.purge_when_short || enough()? || trash.purgeable()?.next().is_none() {
+        if !self.policy.purge_when_short || trash.purgeable()?.next().is_none() || enough()? {
             return Ok(false);
         }
         // The lock keeps two calls or commands that lack the same room from each purging for it.
         let (_turn, mut entries) = (trash.dir()?.lock()?, trash.purgeable()?);
+        let mut outcome = Ok(true);
         while !enough()? {
             // Data that is already queued for removal may free all that is needed.
             if let Err(error) = deleting::drain(&pool.reserved) {
@@ -79,12 +80,18 @@ impl Purger {
             }
             pool.root.await_freed_space()?;
             let Some(id) = entries.next() else { break };
-            if !enough()? && purge_entry(pool, id)? {
-                let path = pool.root.path().display();
-                tracing::warn!(%id, pool = %path, "purged from the trash early: the pool is short");
+            if enough()? {
+                break;
+            }
+            let path = pool.root.path().display();
+            match purge_entry(pool, id) {
+                Ok(true) => tracing::warn!(%id, pool = %path, "purged from the trash early: the pool is short"),
+                Ok(false) => {}
+                // One entry that cannot be moved must not keep the space of all later ones.
+                Err(error) => outcome = Err(error),
             }
         }
-        Ok(true)
+        if enough()? { Ok(true) } else { outcome }
     }
 }
 

@@ -2,14 +2,16 @@
 
 use uuid::Uuid;
 
-use super::{Budget, Policy, emergency_space};
+use super::{Budget, Policy, Purpose, emergency_space};
 use crate::{
     error::{Error, Result},
     pool::{Pool, deleting},
-    sys::{Dir, Lock},
+    sys::{Dir, Lock, Tally, walk},
 };
 
 const STAGING: &str = "staging";
+/// More than an import writes between two of its checkpoints.
+const STEP: u64 = 2 << 20;
 
 /// A locked folder in `staging`. Anything that is still in it is removed when this value is dropped.
 pub struct Stage<'a> {
@@ -28,7 +30,7 @@ impl<'a> Stage<'a> {
         let reserved = &pool.reserved;
         clear(reserved)?;
         let budget = Budget::new(Policy::of(pool)?, None);
-        budget.check_room(pool, "copy", 0)?;
+        budget.make_room(pool, Purpose::Copy, Tally::default())?;
         let staging = reserved.ensure(STAGING, 0o700)?;
         // This lock keeps a sweep from finding the stage before the stage itself is locked.
         let _staging = staging.lock()?;
@@ -37,9 +39,32 @@ impl<'a> Stage<'a> {
         Ok(Self { pool, budget, lock: Some(dir.lock()?), dir })
     }
 
-    /// Fails if writing this many more bytes would cut into the pool's reserve, by the same rule as in the driver.
-    pub fn check_room(&self, bytes: u64) -> Result<()> {
-        self.budget.check_room(self.pool, "copy", bytes)
+    /// Makes room for a copy of this size, by the same rule as in the driver.
+    pub fn make_room(&self, size: Tally) -> Result<()> {
+        self.budget.make_room(self.pool, Purpose::Copy, size)
+    }
+
+    /// Fails if this many bytes would not fit even with the trash purged. It purges nothing.
+    pub fn check_fits(&self, bytes: u64) -> Result<()> {
+        self.budget.check_fits(self.pool, Purpose::Copy, Tally::of_bytes(bytes)).map(drop)
+    }
+
+    /// Fails once the pool is down to what it must keep free.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.budget.check_room(self.pool, Purpose::Copy, Tally::default())
+    }
+
+    /// The checkpoint for an archive of `total` bytes, of which `read` have been unpacked. The trash makes way as late
+    /// as it can, and only if the rest fits at the rate so far: small files take more on disk than in an archive.
+    pub fn checkpoint_of_archive(&self, read: u64, total: u64) -> Result<()> {
+        if read > total {
+            return self.checkpoint();
+        }
+        if self.budget.check_room(self.pool, Purpose::Copy, Tally::of_bytes(STEP)).is_ok() {
+            return Ok(());
+        }
+        let rate = (tally(&self.dir).bytes as f64 / read.max(1) as f64).max(1.0);
+        self.make_room(Tally::of_bytes((((total - read) as f64 * rate) as u64).saturating_add(2 * STEP)))
     }
 }
 
@@ -53,7 +78,19 @@ impl Drop for Stage<'_> {
 }
 
 fn clear(reserved: &Dir) -> Result<()> {
-    if sweep(reserved)? { deleting::drain(reserved) } else { Ok(()) }
+    if sweep(reserved)? { deleting::drain(reserved).map(drop) } else { Ok(()) }
+}
+
+/// What the copies take that commands and the driver are making now.
+pub(super) fn unfinished(pool: &Pool) -> Tally {
+    let folders = [STAGING, "incoming"].into_iter().filter_map(|name| pool.reserved.child(name).ok()?);
+    let in_use = folders.filter(|folder| matches!(folder.is_empty(), Ok(false)));
+    in_use.map(|folder| tally(&folder)).fold(Tally::default(), Tally::plus)
+}
+
+/// A folder that cannot be read, as when it was just moved away, counts as empty.
+fn tally(folder: &Dir) -> Tally {
+    walk(folder, |_| Ok(true)).ok().flatten().unwrap_or_default()
 }
 
 /// Queues for removal the stages whose commands have ended, and returns whether there were any.

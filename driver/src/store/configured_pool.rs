@@ -8,14 +8,14 @@ use std::{
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::{Config, Note, watchdog::Watchdog};
+use super::{Config, Kubelet, Note, watchdog::Watchdog};
 use crate::{
     backend::Counter,
     error::{Error, Result},
-    model::{Claim, Key, RESERVED, Source, absolute},
+    model::{Claim, Key, RESERVED, Reserve, Source, absolute},
     pool::{Pool, ServedPool, format, reserve_for_node},
     space::{Budget, emergency_space},
-    sys::{Dir, Locks, Pins},
+    sys::{Dir, Locks, MountTable, Pins},
 };
 
 /// Nothing in here is shared with another pool, so a call that hangs while it holds a lock stops no other pool.
@@ -23,6 +23,7 @@ pub struct ConfiguredPool {
     path: PathBuf,
     node: String,
     notes: Option<Arc<Dir>>,
+    kubelet: Option<Kubelet>,
     pub budget: Budget,
     pub watchdog: Watchdog,
     pub paths: Locks<Key>,
@@ -82,6 +83,7 @@ impl ConfiguredPool {
             path,
             node: config.node.clone(),
             notes: notes.clone(),
+            kubelet: config.kubelet.clone(),
             watchdog,
             paths: Locks::default(),
             copied_paths: Pins::default(),
@@ -155,7 +157,18 @@ impl ConfiguredPool {
         }
         let awaited = pool.waiting().claims()?;
         self.state.lock().awaited = awaited;
+        pool.trash().observe_order()?;
         pool.note_snapshots()
+    }
+
+    /// Kubelet's threshold, if the pool is on kubelet's disk.
+    fn eviction_threshold(&self, pool: &Pool) -> Result<Option<Reserve>> {
+        let Some(kubelet) = &self.kubelet else { return Ok(None) };
+        // The directory may not have been made yet.
+        let nearest = kubelet.directory.ancestors().find_map(|path| Dir::open(path).ok()?);
+        let mounts = MountTable::read()?;
+        let disk = nearest.and_then(|directory| mounts.device_of(&directory).ok());
+        Ok((disk.is_some() && disk == mounts.device_of(&pool.root).ok()).then(|| kubelet.eviction_threshold.clone()))
     }
 
     fn open(&self, seen: Option<Uuid>) -> Result<ServedPool> {
@@ -183,8 +196,9 @@ impl ConfiguredPool {
         }
         reserve_for_node(&self.path, &self.node)?;
         let pool = ServedPool::open(&self.path)?;
+        self.budget.set_eviction_threshold(self.eviction_threshold(&pool)?);
         // If these fail, the maintenance thread tries again and logs the reason.
-        let _ = self.budget.policy.save(&pool);
+        let _ = self.budget.policy().save(&pool);
         let _ = emergency_space::refill(&pool.reserved);
         if let Some(notes) = self.notes.as_ref().filter(|_| expected != Some(pool.id)) {
             format::save(notes, &name, &Note { path: self.path.clone(), id: pool.id })?;

@@ -8,7 +8,8 @@ use crate::{
     error::{Error, Result},
     model::{Enforce, Key, Layout, PoolPath, SnapshotId, Source, VolumeId},
     pool::{Draft, ServedPool},
-    sys::{Lock, Pin},
+    space::Purpose,
+    sys::{Lock, Pin, Tally},
 };
 
 /// The source of a copy. It cannot be deleted, adopted or enlarged while this exists.
@@ -100,6 +101,8 @@ impl CopySource<'_> {
         limited: bool,
         atomic: bool,
     ) -> Result<bool> {
+        let check_room = |size| store.configured(pool)?.budget.make_room(pool, Purpose::Copy, size);
+        check_room(Tally::default())?;
         store.checkpoint(pool)?;
         // A note in the pool names an image while it may be frozen. If the whole container is killed, the process that
         // would thaw it dies too, and the next start thaws it instead.
@@ -113,7 +116,6 @@ impl CopySource<'_> {
             _ => Ok(()),
         };
         let (checkpoint, freezing) = (|| store.checkpoint(pool), || note(true));
-        let check_room = |bytes| store.configured(pool)?.budget.check_room(pool, "copy", bytes);
         let copied = self.data.copy(&Destination {
             parent: &pool.incoming,
             name: draft.name(),

@@ -18,7 +18,7 @@ impl Store {
         configured.copied_paths.check(&id.key)?;
         let _volumes = volume.pool.hold_volumes()?;
         let budget = &configured.budget;
-        let to_trash = !budget.policy.trash.keep.is_zero();
+        let to_trash = !budget.policy().trash.keep.is_zero();
         budget.retry_after_purge(&volume.pool, || {
             emergency_space::with_room(&volume.pool.reserved, || volume.delete(to_trash))
         })
@@ -51,7 +51,7 @@ impl LiveVolume {
             .and_then(|entry| entry.map(|entry| backend::open(entry, record.layout, record.key())).transpose());
         let data = match opened {
             Ok(Some(data)) => data,
-            Ok(None) => return pool.catalog.remove(record.key()),
+            Ok(None) => return self.forget(),
             // The path holds something that the driver did not put there, such as a symlink or a mount.
             Err(Error::Refused(_)) => return self.keep_data("something else has taken its place"),
             Err(error) => return Err(error),
@@ -64,7 +64,7 @@ impl LiveVolume {
             return self.keep_data("its class has the parameter reclaimPolicy: Retain");
         }
         if !record.made(data.handle().identity()?) {
-            return self.keep_data("the driver did not make it");
+            return self.keep_data("the driver cannot prove that it made it");
         }
         if let Some(point) = mounts.mount_inside(data.handle())? {
             return Err(Error::Refused(format!("{} holds the mount {}", path.display(), point.display())));
@@ -81,7 +81,13 @@ impl LiveVolume {
             pool.remove_later(&parent, name)?;
             tracing::info!(id = %self.holder.id, path = %path.display(), "deleted");
         }
-        pool.catalog.remove(record.key())
+        self.forget()
+    }
+
+    /// Removes what is left of a volume whose data has gone.
+    fn forget(&self) -> Result<()> {
+        self.pool.remove_empty_parent(&self.record.path);
+        self.pool.catalog.remove(self.record.key())
     }
 
     fn keep_data(&self, why: &str) -> Result<()> {

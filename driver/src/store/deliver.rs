@@ -71,8 +71,8 @@ pub fn deliver_copy(pool: &Pool, data: &dyn Data, claim: &Claim, content: Conten
         name: Stage::DATA,
         limited: true,
         atomic: false,
-        checkpoint: &|| stage.check_room(0),
-        check_room: &|bytes| stage.check_room(bytes),
+        checkpoint: &|| stage.checkpoint(),
+        check_room: &|size| stage.make_room(size),
         freezing: &|| Err(Error::Refused(format!("{} is mounted", data.handle().path().display()))),
     })?;
     deliver(pool, &stage.dir, Stage::DATA, claim, content)

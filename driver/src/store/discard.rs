@@ -33,6 +33,7 @@ pub fn trash_kept(pool: &Pool, seen: &Record) -> Result<Option<TrashId>> {
         }
         id = Some(put(pool, &record, &parent, name)?);
     }
+    pool.remove_empty_parent(&record.path);
     emergency_space::with_room(&pool.reserved, || records.remove(record.key())).map(|()| id)
 }
 
@@ -104,6 +105,7 @@ mod tests {
             reserves: Vec::new(),
             overcommit: None,
             trash,
+            kubelet: None,
         });
         (store.unwrap(), Pool::open(folder.path()).unwrap())
     }

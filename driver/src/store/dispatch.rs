@@ -15,11 +15,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::{sync::Semaphore, time::sleep};
+use tokio::{sync::Semaphore, task::spawn_blocking, time::sleep};
 
-use super::{ConfiguredPool, NewVolume, Store, blocking, watchdog::TICK};
+use super::{ConfiguredPool, NewVolume, Store, watchdog::TICK};
 use crate::{
-    error::Result,
+    error::{Error, Result},
     model::{SnapshotId, Source, VolumeId},
     pool::ServedPool,
 };
@@ -107,11 +107,11 @@ impl Store {
         let (threads, store) = (self.threads.0.lock().entry(route.clone()).or_insert_with(all).clone(), self.clone());
         let call = async move {
             let permit = threads.acquire_owned().await;
-            blocking(move || {
+            let finished = spawn_blocking(move || {
                 let _permit = permit;
                 work(&store)
-            })
-            .await
+            });
+            finished.await.map_err(|cause| Error::Unavailable(format!("the call did not finish: {cause}")))?
         };
         let watch = async {
             let started = Instant::now();

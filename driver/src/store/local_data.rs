@@ -61,8 +61,7 @@ impl Store {
         let copy = match &record {
             // An empty folder that someone made in the volume's place is not the volume.
             Some(record) => {
-                let is_original =
-                    || matches!(pool.entry(&place.path), Ok(Some(it)) if it.identity().ok() == Some(record.directory));
+                let is_original = || matches!(pool.entry(&place.path), Ok(Some(it)) if it.identity().is_ok_and(|it| record.directory.fits(it)));
                 Some(pool.copy_of(record, has_content || is_original()))
             }
             None => has_content.then(|| DataCopy::unknown(pool.id, Mark::data_at(&path))),
@@ -135,6 +134,7 @@ impl Store {
             deliver(&pool, &parent, name, claim, Content::Deleted(&record))?;
             tracing::info!(%claim, from = %pool.absolute(&record.path).display(), "data waits for its claim");
         }
+        pool.remove_empty_parent(&record.path);
         pool.catalog.remove(record.key())
     }
 
@@ -155,6 +155,8 @@ impl Store {
             return Ok(false);
         }
         data.release_limit()?;
-        Ok(parent.remove_if_empty(name)? && pool.catalog.remove(key).map(|()| true)?)
+        let is_gone = parent.remove_if_empty(name)?;
+        pool.remove_empty_parent(&place.path);
+        Ok(is_gone && pool.catalog.remove(key).map(|()| true)?)
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc, thread, time::Duration};
 use super::{ConfiguredPool, Store, watchdog};
 use crate::{
     error::Result,
-    space::{emergency_space, staging},
+    space::{Expiry, emergency_space, staging},
 };
 
 const PAUSE: Duration = Duration::from_secs(3);
@@ -15,8 +15,8 @@ impl Store {
     pub fn start_maintenance(&self) -> Result<()> {
         for configured in self.pools.iter().map(Arc::downgrade) {
             watchdog::spawn("maintenance", move || {
-                let mut known = HashSet::new();
-                while let Some(problems) = configured.upgrade().map(|configured| maintain(&configured)) {
+                let (mut known, mut expiry) = (HashSet::new(), Expiry::default());
+                while let Some(problems) = configured.upgrade().map(|configured| maintain(&configured, &mut expiry)) {
                     // Only new problems are logged, because a pool that has become read-only would otherwise fill the
                     // log.
                     problems.difference(&known).for_each(|problem| tracing::warn!("{problem}"));
@@ -29,12 +29,13 @@ impl Store {
     }
 }
 
-fn maintain(configured: &ConfiguredPool) -> HashSet<String> {
+fn maintain(configured: &ConfiguredPool, expiry: &mut Expiry) -> HashSet<String> {
     configured.watchdog.probe();
     let pool = match configured.pool() {
         Ok(pool) => pool,
         Err(error) => return [error.to_string()].into(),
     };
+    let policy = configured.budget.policy();
     let outcomes = [
         configured.refresh(&pool),
         pool.forget_trashed(),
@@ -43,9 +44,9 @@ fn maintain(configured: &ConfiguredPool) -> HashSet<String> {
                 pool.wake_remover()
             }
         }),
-        configured.budget.purger.expire(&pool),
+        expiry.advance(&pool, policy.trash.keep),
         configured.budget.purge_if_short(&pool).map(drop),
-        configured.budget.policy.save(&pool),
+        policy.save(&pool),
         emergency_space::refill(&pool.reserved),
     ];
     outcomes.into_iter().filter_map(Result::err).map(|error| error.to_string()).collect()

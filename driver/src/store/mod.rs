@@ -56,7 +56,6 @@
 //! A blocking method touches the disk of its own pool only. It finds that pool from memory, and async code calls it
 //! through [`Store::run`], or [`Store::on_pool`] for a closure of its own. Those bound the threads that a pool can hold.
 
-mod blocking;
 mod configured_pool;
 mod copy;
 mod create;
@@ -86,7 +85,6 @@ use std::{
     },
 };
 
-pub use blocking::blocking;
 pub use create::NewVolume;
 pub use deliver::{Content, check_can_receive, deliver, deliver_copy, restore_from_trash};
 pub use discard::{trash_kept, trash_waiting};
@@ -104,8 +102,8 @@ use crate::{
     error::{Error, Result},
     model::{Key, Layout, PoolPath, Reserve, SnapshotId, Source, VolumeId},
     pool::{Holder, Record, ServedPool},
-    space::{Policy, TrashPolicy},
-    sys::{Guard, Locks},
+    space::{Policy, Purpose, TrashPolicy},
+    sys::{Guard, Locks, Tally},
 };
 
 /// The settings of a store, from the flags of `serve`.
@@ -117,13 +115,23 @@ pub struct Config {
     /// How many times its size a pool may promise to volumes. `None` switches accounting off.
     pub overcommit: Option<f64>,
     pub trash: TrashPolicy,
+    pub kubelet: Option<Kubelet>,
+}
+
+/// What tells whether kubelet evicts pods when a pool fills up.
+#[derive(Clone)]
+pub struct Kubelet {
+    /// A directory on kubelet's disk.
+    pub directory: PathBuf,
+    pub eviction_threshold: Reserve,
 }
 
 impl Config {
     /// The policy for one pool. Its reserve is the last that names it, or else the last that is for all pools.
     fn policy_for(&self, pool: &Path) -> Policy {
         let last_for = |wanted: Option<&Path>| self.reserves.iter().rfind(|reserve| reserve.pool.as_deref() == wanted);
-        Policy { reserve: last_for(Some(pool)).or(last_for(None)).cloned().unwrap_or_default(), trash: self.trash }
+        let reserve = last_for(Some(pool)).or(last_for(None)).cloned().unwrap_or_default();
+        Policy { reserve, trash: self.trash, eviction_threshold: None }
     }
 }
 
@@ -176,7 +184,7 @@ impl Store {
         if self.stopping.load(Ordering::Relaxed) {
             return Err(Error::Unavailable("the driver is stopping".into()));
         }
-        self.configured(pool)?.budget.check_room(pool, "copy", 0)
+        self.configured(pool)?.budget.check_room(pool, Purpose::Copy, Tally::default())
     }
 
     /// Fails if the volume is an image that is being copied. Such a copy allows no new mount, no growth, and no second

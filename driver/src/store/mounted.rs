@@ -8,6 +8,7 @@ use crate::{
     error::{Error, Result},
     model::{Layout, SizeRange, VolumeId},
     pool::Record,
+    space::emergency_space,
     sys::{Dir, Handle, MountTable},
 };
 
@@ -65,10 +66,8 @@ impl Store {
         volume.data()?.grow(capacity, &volume.holder.limit)?;
         if capacity > before {
             volume.holder.capacity = capacity;
-            volume
-                .pool
-                .catalog
-                .save(Record { holder: Some(volume.holder.clone()), ..Record::clone(&volume.record) })?;
+            let record = Record { holder: Some(volume.holder.clone()), ..Record::clone(&volume.record) };
+            emergency_space::with_spare_room(&volume.pool.reserved, || volume.pool.catalog.save(record.clone()))?;
             tracing::info!(%id, path = %volume.path().display(), capacity, "enlarged");
         }
         Ok(capacity)

@@ -8,7 +8,8 @@ use crate::{
     error::{Error, Result},
     model::{CopyId, Enforce, Key, Layout, Lineage, Mark, PoolPath, VolumeId},
     pool::{Draft, Holder, Origin, Overlap, Record, Reservation, ServedPool},
-    sys::MountTable,
+    space::{Purpose, emergency_space::with_spare_room},
+    sys::{MountTable, Tally},
 };
 
 /// The path at which a request is provisioned. It is reserved, so that no other volume can come to overlap it, and the
@@ -61,9 +62,12 @@ impl<'a> Target<'a> {
     }
 
     pub(super) fn adopt_or_make(&self) -> Result<LiveVolume> {
+        let reserved = &self.pool.reserved;
         match self.waiting()? {
-            Some(waiting) if self.new.decision.take == Take::Any => return self.receive(&waiting),
-            Some(waiting) => self.set_waiting_aside(&waiting)?,
+            Some(waiting) if self.new.decision.take == Take::Any => {
+                return with_spare_room(reserved, || self.receive(&waiting));
+            }
+            Some(waiting) => with_spare_room(reserved, || self.set_waiting_aside(&waiting))?,
             None => {}
         }
         match self.existing()? {
@@ -74,7 +78,7 @@ impl<'a> Target<'a> {
                 self.set_aside(data.handle(), layout, |to, aside| parent.rename(name, to, aside))?;
                 self.make()
             }
-            Some((data, layout)) => self.adopt(&*data, layout),
+            Some((data, layout)) => with_spare_room(reserved, || self.adopt(&*data, layout)),
             None => self.make(),
         }
     }
@@ -108,13 +112,17 @@ impl<'a> Target<'a> {
         let (pool, layout, key) = (self.pool, self.new.layout, Key::of(&self.path));
         let capacity = self.new.size.at_least(image::smallest(layout), &format!("for {layout}"))?;
         check_enforceable(pool, self.new)?;
-        self.place.configured.budget.check_room(pool, "image", image::overhead(layout, capacity))?;
+        let purpose = if layout == Layout::Directory { Purpose::Directory } else { Purpose::Image };
+        if purpose == Purpose::Image {
+            pool.capabilities.check_images()?;
+        }
         let _promise = self.place.configured.budget.promise(pool, key, capacity)?;
+        // This comes last, so that the trash is not purged for a request that is refused for another reason.
+        self.place.configured.budget.make_room(pool, purpose, Tally::of_bytes(image::overhead(layout, capacity)))?;
         if self.previous.is_some() && self.new.decision.take != Take::Nothing {
             tracing::warn!(path = %pool.absolute(&self.path).display(), "starting empty: the former claim's data was removed");
         }
         if layout != Layout::Directory {
-            pool.capabilities.check_images()?;
             let draft = Draft::new(pool);
             image::make(&pool.incoming, draft.name(), layout, capacity, key)?;
             return self.install(draft, layout, capacity);

@@ -6,7 +6,7 @@ use super::Store;
 use crate::{
     error::{Error, Result},
     model::{SnapshotId, Source, VolumeId},
-    pool::{Draft, ServedPool, Snapshot},
+    pool::{Draft, ServedPool, Snapshot, next_position},
     space::emergency_space,
 };
 
@@ -35,6 +35,7 @@ impl Store {
             return retry(earlier);
         }
         let (pool, created) = (&volume.pool, SystemTime::now());
+        let position = Some(next_position(created));
         let (atomic, mut draft) = self.configured(pool)?.budget.retry_after_purge(pool, || {
             let draft = Draft::new(pool);
             Ok((from.copy_to(self, pool, &draft, false, atomic)?, draft))
@@ -48,6 +49,7 @@ impl Store {
             layout: volume.record.layout,
             capacity: volume.holder.capacity,
             created,
+            position,
         };
         draft.name_after(id)?;
         pool.snapshot_ids.lock().insert(id);

@@ -293,6 +293,11 @@ impl Dir {
         }
     }
 
+    /// Takes a shared lock that ends with this handle. Where there are no locks, nobody gets [`Dir::try_lock`] either.
+    pub fn share(&self) {
+        let _ = rustix::io::retry_on_intr(|| fs::flock(self, FlockOperation::LockShared));
+    }
+
     pub fn set_mode(&self, mode: u32) -> Result<()> {
         fs::fchmod(self, Mode::from_raw_mode(mode)).map_err(|cause| Error::io("set the mode of", self.path(), cause))
     }

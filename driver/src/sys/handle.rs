@@ -11,7 +11,10 @@ use std::{
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Statx, StatxFlags};
 use serde::{Deserialize, Serialize};
 
-use super::{Dir, btrfs};
+use super::{
+    Dir, Filesystem, btrfs,
+    raw::{self, Generation, Plain},
+};
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
@@ -32,11 +35,24 @@ pub struct Identity {
     /// source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     subvolume: Option<u64>,
+    /// A number that changes each time that the inode is reused. It is read only where there is no birth time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    generation: Option<u32>,
 }
 
 impl Identity {
     pub fn born(&self) -> Option<(i64, u32)> {
         self.born
+    }
+
+    /// Whether no later file can have this identity. With only an inode number, the very next one may.
+    pub fn is_unique(&self) -> bool {
+        self.born.is_some_and(|time| time != (0, 0)) || self.generation.is_some()
+    }
+
+    /// Whether this recorded identity fits a present one. The first release recorded no generation.
+    pub fn fits(&self, present: Self) -> bool {
+        *self == Self { generation: self.generation.and(present.generation), ..present }
     }
 }
 
@@ -113,7 +129,24 @@ impl Handle {
             inode: stat.stx_ino,
             born: has_birth.then_some((stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec)),
             subvolume: btrfs::is_subvolume(self)?.then(|| btrfs::id(&Dir::of(self)?)).transpose()?,
+            generation: if has_birth { None } else { self.generation()? },
         })
+    }
+
+    fn generation(&self) -> Result<Option<u32>> {
+        let is_local = matches!(self.filesystem()?, Filesystem::Ext4 | Filesystem::Xfs | Filesystem::Zfs);
+        let Some(file) = is_local.then(|| self.open_for_ioctl()).transpose()?.flatten() else { return Ok(None) };
+        let mut generation = Generation::zeroed();
+        Ok(raw::get_generation(&file, &mut generation).ok().map(|()| generation.number).filter(|number| *number != 0))
+    }
+
+    /// Opens a regular file or a directory. Anything else gives `None`, because opening a device can have effects.
+    pub(super) fn open_for_ioctl(&self) -> Result<Option<OwnedFd>> {
+        if !matches!(self.file_type()?, FileType::RegularFile | FileType::Directory) {
+            return Ok(None);
+        }
+        let opened = fs::open(self.pinned_path(), OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+        opened.map(Some).map_err(|cause| self.failure("open", cause))
     }
 
     /// Sets an extended attribute, if the filesystem has them.

@@ -1,13 +1,19 @@
 //! Loop devices. The kernel is the only record of them.
 
 use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
     fs::{self, File},
     io,
-    os::fd::AsRawFd,
+    os::{fd::AsRawFd, unix::ffi::OsStrExt},
     path::{Path, PathBuf},
+    sync::mpsc,
+    thread,
+    time::Duration,
 };
 
 use nix::libc;
+use parking_lot::Mutex;
 use rustix::fs::{FileType, Mode, OFlags};
 
 use super::{
@@ -22,6 +28,8 @@ const MAJOR: u32 = 7;
 const READ_ONLY: u32 = 1;
 const AUTOCLEAR: u32 = 4;
 const DIRECT_IO: u32 = 16;
+/// How long the device of a file at another path may take to describe itself.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// An open, attached device.
 pub struct Loop {
@@ -78,7 +86,8 @@ impl Loop {
 
     /// Every device that is attached to this file, by anyone.
     pub fn all_of(image: &Handle) -> Result<Vec<Self>> {
-        let (stat, name) = (image.stat()?, image.real_path()?.file_name().unwrap_or_default().to_owned());
+        let (stat, own_path) = (image.stat()?, image.real_path()?);
+        let name = own_path.file_name().unwrap_or_default();
         let place = (rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor), stat.stx_ino);
         let mut found = Vec::new();
         for entry in fs::read_dir(DEVICES).map_err(|cause| Error::io("list", DEVICES, cause))?.flatten() {
@@ -86,7 +95,11 @@ impl Loop {
             // trusted, because it may come from another mount namespace.
             let Ok(path) = fs::read(entry.path().join("loop/backing_file")) else { continue };
             if path.trim_ascii_end().ends_with(name.as_encoded_bytes().trim_ascii_end()) {
-                let Some(candidate) = Self::open(&entry.file_name().to_string_lossy())? else { continue };
+                let (device, path) = (entry.file_name().display().to_string(), path.trim_ascii_end());
+                // The kernel shows the path that the driver attached or, once that container is gone, its end.
+                let is_own = own_path.ends_with(OsStr::from_bytes(path.strip_prefix(b"/").unwrap_or(path)));
+                let candidate = if is_own { Self::open(&device)? } else { Self::open_unless_hung(device, image)? };
+                let Some(candidate) = candidate else { continue };
                 if candidate.dead_file.is_some() {
                     // The device's file is on a failed filesystem, so it is another file as long as this image still
                     // answers.
@@ -113,6 +126,34 @@ impl Loop {
 
     fn open(name: &str) -> Result<Option<Self>> {
         open(name, OFlags::RDONLY)?.map_or(Ok(None), Self::inspect)
+    }
+
+    /// Opens a device, unless its file is on a filesystem that hangs while that of `image` answers. The kernel asks
+    /// that filesystem for the device's status, so this happens on a thread that can be left behind.
+    fn open_unless_hung(name: String, image: &Handle) -> Result<Option<Self>> {
+        /// The devices for which such a thread is still waiting.
+        static HUNG: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+        if HUNG.lock().contains(&name) {
+            return Ok(None);
+        }
+        let ((reply, answer), asked) = (mpsc::channel(), name.clone());
+        let spawned = thread::Builder::new().name("loop".into()).spawn(move || {
+            let (opened, mut hung) = (Self::open(&asked), HUNG.lock());
+            hung.remove(&asked);
+            let _ = reply.send(opened);
+        });
+        spawned.map_err(|cause| Error::Unavailable(format!("cannot start a thread: {cause}")))?;
+        for _ in 0..2 {
+            if let Ok(opened) = answer.recv_timeout(PATIENCE / 2) {
+                return opened;
+            }
+            image.stat()?;
+        }
+        let mut hung = HUNG.lock();
+        answer.try_recv().unwrap_or_else(|_| {
+            hung.insert(name);
+            Ok(None)
+        })
     }
 
     fn inspect(device: Handle) -> Result<Option<Self>> {

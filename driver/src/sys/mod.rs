@@ -37,7 +37,7 @@ use rustix::{
     process::{Resource, Rlimit, getrlimit, setrlimit},
     thread::{CapabilitySet, capabilities},
 };
-pub use space::disk_usage;
+pub use space::{disk_usage, unshared_usage};
 pub use walk::{Tally, walk};
 
 /// Whether this process has CAP_SYS_RESOURCE, which growing a mounted ext4 needs. Containers in a user namespace, and

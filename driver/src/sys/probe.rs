@@ -29,6 +29,7 @@ pub enum Feature {
     /// A file can have two names, which show one inode number.
     HardLinks,
     ExtendedAttributes,
+    /// A file has a birth time, or a generation that serves as well.
     BirthTimes,
     /// A file that is extended takes no space.
     Holes,
@@ -90,7 +91,7 @@ impl Feature {
                 Ok(stat("file", StatxFlags::INO)?.stx_ino == stat("link", StatxFlags::INO)?.stx_ino)
             }
             Self::ExtendedAttributes => done(fs::fsetxattr(file, "user.homelab.probe", b"1", fs::XattrFlags::empty())),
-            Self::BirthTimes => Ok(stat("file", StatxFlags::BTIME)?.stx_mask & StatxFlags::BTIME.bits() != 0),
+            Self::BirthTimes => Ok(dir.identity().map_err(io::Error::other)?.is_unique()),
             Self::Holes => {
                 let sparse = create("sparse")?;
                 sparse.set_len(HOLE)?;

@@ -1,12 +1,11 @@
 //! Project quotas, on XFS and ext4.
 
-use std::{ops::Range, os::fd::AsFd};
+use std::{ops::Range, os::fd::AsFd, sync::LazyLock};
 
-use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::{
-    Dir, Handle, Tally,
+    Dir, Handle, Locks, Tally,
     raw::{self, FsAttributes, Plain, Quota, QuotaState},
 };
 use crate::error::{Error, Result};
@@ -49,8 +48,9 @@ pub fn membership(dir: &Dir) -> Result<Membership> {
 impl Project {
     /// Finds an id that nothing uses, and makes it used by giving it to `dir`. New entries do not join it yet.
     pub fn allocate(dir: &Dir) -> Result<Self> {
-        static ALLOCATION: Mutex<()> = Mutex::new(());
-        let _alone = ALLOCATION.lock();
+        // There is a lock for each device, so that a filesystem which hangs stops no other.
+        static ALLOCATION: LazyLock<Locks<(u32, u32)>> = LazyLock::new(Locks::default);
+        let _alone = ALLOCATION.lock(dir.inode().map(|(major, minor, _)| (major, minor))?)?;
         for _ in 0..100 {
             let project = Self(IDS.start + Uuid::new_v4().as_fields().0 % (IDS.end - IDS.start));
             if project.usage(dir)?.inodes == 0 {

@@ -61,6 +61,12 @@ plain! {
     LoopConfig[304] { fd: u32, block_size: u32, info: LoopInfo, reserved: [u64; 8] }
     /// `xfs_growfs_data`
     XfsGrowth[16] { blocks: u64, inode_percent: u32 }
+    /// The argument of `FS_IOC_GETVERSION`, which is declared as a long and filled in as an int.
+    Generation[8] { number: u32, rest: u32 }
+    /// `fiemap_extent`
+    Extent[56] { start: u64, physical: u64, length: u64, reserved: [u64; 2], flags: u32, rest: [u32; 3] }
+    /// `fiemap`, with room for its extents.
+    ExtentMap[3616] { start: u64, length: u64, flags: u32, found: u32, room: u32, reserved: u32, extents: [Extent; 64] }
 }
 
 fn checked(result: impl Into<i64>) -> io::Result<i64> {
@@ -98,6 +104,7 @@ ioctls! {
     btrfs_root_refs(RootRefs) = request_code_readwrite!(BTRFS, 61, size_of::<RootRefs>());
     get_attributes(FsAttributes) = request_code_read!(b'X', 31, size_of::<FsAttributes>());
     set_attributes(FsAttributes) = request_code_write!(b'X', 32, size_of::<FsAttributes>());
+    get_generation(Generation) = request_code_read!(b'v', 1, size_of::<libc::c_long>());
     xfs_grow(XfsGrowth) = request_code_write!(b'X', 110, size_of::<XfsGrowth>());
     freeze() = request_code_readwrite!(b'X', 119, size_of::<libc::c_int>());
     thaw() = request_code_readwrite!(b'X', 120, size_of::<libc::c_int>());
@@ -110,6 +117,16 @@ ioctls! {
 
 pub fn grow_xfs(root: impl AsFd, blocks: u64, inode_percent: u8) -> io::Result<()> {
     xfs_grow(root, &mut XfsGrowth { blocks, inode_percent: inode_percent.into() })
+}
+
+/// The next few extents of a file, from the byte `start` on.
+pub fn extents(file: impl AsFd, start: u64) -> io::Result<Vec<Extent>> {
+    let mut map = ExtentMap { start, length: u64::MAX, ..ExtentMap::zeroed() };
+    map.room = map.extents.len() as u32;
+    let (fd, request) = (file.as_fd().as_raw_fd(), request_code_readwrite!(b'f', 11, 32));
+    // SAFETY: the descriptor is open, and the kernel writes no more extents than `room` says.
+    checked(unsafe { libc::ioctl(fd, request, std::ptr::from_mut(&mut map)) })?;
+    Ok(map.extents.into_iter().take(map.found as usize).collect())
 }
 
 pub fn grow_ext4(root: impl AsFd, blocks: u64) -> io::Result<()> {

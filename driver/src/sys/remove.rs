@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 
 use rustix::{
-    fs::{self, AtFlags},
+    fs::{self, AtFlags, FileType, IFlags},
     io::Errno,
 };
 use uuid::Uuid;
@@ -21,7 +21,7 @@ pub fn remove_tree(top: &Dir, name: &OsStr) -> Result<()> {
 }
 
 fn remove(top: &Dir, parent: &Dir, name: &OsStr, depth: usize) -> Result<()> {
-    match fs::unlinkat(parent, name, AtFlags::empty()) {
+    match unlink(parent, name) {
         Ok(()) | Err(Errno::NOENT) => return Ok(()),
         Err(Errno::ISDIR) => {}
         Err(cause) => return Err(parent.error("remove", name, cause)),
@@ -44,4 +44,24 @@ fn remove(top: &Dir, parent: &Dir, name: &OsStr, depth: usize) -> Result<()> {
     }
     outcome?;
     fs::unlinkat(parent, name, AtFlags::REMOVEDIR).map_err(|cause| parent.error("remove", name, cause))
+}
+
+/// Unlinks an entry even if `chattr` has made it immutable or append-only. A directory loses those flags and gives
+/// `EISDIR`, so that its entries can go next.
+fn unlink(parent: &Dir, name: &OsStr) -> rustix::io::Result<()> {
+    let attempt = || fs::unlinkat(parent, name, AtFlags::empty());
+    match attempt() {
+        Err(Errno::PERM) => {}
+        outcome => return outcome,
+    }
+    let entry = parent.entry(name).ok().flatten().ok_or(Errno::PERM)?;
+    let file = entry.open_for_ioctl().ok().flatten().ok_or(Errno::PERM)?;
+    let flags = fs::ioctl_getflags(&file).map_err(|_| Errno::PERM)?;
+    fs::ioctl_setflags(&file, flags - IFlags::IMMUTABLE - IFlags::APPEND)?;
+    let outcome = attempt();
+    // The file may have another name outside the tree, and must stay protected there.
+    if matches!(entry.file_type(), Ok(FileType::RegularFile)) && entry.stat().is_ok_and(|stat| stat.stx_nlink > 0) {
+        fs::ioctl_setflags(&file, flags)?;
+    }
+    outcome
 }

@@ -13,7 +13,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::{Dir, Filesystem, Handle, btrfs, walk};
+use super::{Dir, Filesystem, Handle, Tally, btrfs, raw, walk};
 use crate::error::Result;
 
 const POLL: Duration = Duration::from_millis(50);
@@ -23,6 +23,43 @@ pub fn disk_usage(entry: &Handle) -> Result<u64> {
     match entry.file_type()? {
         FileType::Directory => Ok(walk(&Dir::of(entry)?, |_| Ok(true))?.unwrap_or_default().bytes),
         _ => entry.allocated(),
+    }
+}
+
+/// What removing a file or a directory would free. Blocks that it shares with a snapshot or a clone do not count.
+pub fn unshared_usage(entry: &Handle) -> Result<Tally> {
+    let can_share = matches!(entry.filesystem()?, Filesystem::Btrfs | Filesystem::Xfs);
+    let mut shared = 0u64;
+    let whole = if entry.file_type()? == FileType::Directory {
+        let counted = walk(&Dir::of(entry)?, |visit| {
+            if can_share
+                && visit.kind == FileType::RegularFile
+                && let Some(file) = visit.parent.entry(visit.name)?
+            {
+                shared = shared.saturating_add(shared_bytes(&file)?);
+            }
+            Ok(true)
+        });
+        counted?.unwrap_or_default()
+    } else {
+        shared = if can_share { shared_bytes(entry)? } else { 0 };
+        Tally { bytes: entry.allocated()?, inodes: 1 }
+    };
+    Ok(Tally { bytes: whole.bytes.saturating_sub(shared), ..whole })
+}
+
+fn shared_bytes(entry: &Handle) -> Result<u64> {
+    const SHARED: u32 = 0x2000;
+    const LAST: u32 = 1;
+    let Some(file) = entry.open_for_ioctl()? else { return Ok(0) };
+    let (mut position, mut sum) = (0, 0);
+    loop {
+        let extents = raw::extents(&file, position).map_err(|cause| entry.failure("map", cause))?;
+        sum += extents.iter().filter(|extent| extent.flags & SHARED != 0).map(|extent| extent.length).sum::<u64>();
+        match extents.last() {
+            Some(last) if last.flags & LAST == 0 => position = last.start + last.length,
+            _ => return Ok(sum),
+        }
     }
 }
 

@@ -30,6 +30,21 @@ pub struct Tally {
     pub inodes: u64,
 }
 
+impl Tally {
+    pub fn of_bytes(bytes: u64) -> Self {
+        Self { bytes, inodes: 0 }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self { bytes: self.bytes.saturating_add(other.bytes), inodes: self.inodes.saturating_add(other.inodes) }
+    }
+
+    /// Whether this has at least the bytes and the inodes of `other`.
+    pub fn covers(self, other: Self) -> bool {
+        self.bytes >= other.bytes && self.inodes >= other.inodes
+    }
+}
+
 pub struct Visit<'a> {
     pub parent: &'a Dir,
     pub name: &'a OsStr,

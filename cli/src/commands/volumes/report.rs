@@ -94,7 +94,7 @@ impl Totals {
         for item in items {
             let total = match &item.state {
                 State::Snapshot => &mut totals.snapshots,
-                State::Trash => &mut totals.trash,
+                State::Trash | State::Volume(VolumeState::Unremoved) => &mut totals.trash,
                 State::Volume(VolumeState::Aside) => &mut totals.aside,
                 // Data that may have a claim must not look as if it could go.
                 State::Volume(VolumeState::Mounted | VolumeState::Claimed | VolumeState::Unknown) => {

@@ -133,6 +133,10 @@ pub struct ServeArgs {
     /// Free space that new volumes and snapshots must leave: 5Gi or 10% for every pool, or DIR=5Gi for one
     #[arg(long = "reserve", value_name = "[DIR=]AMOUNT")]
     pub reserves: Vec<Reserve>,
+    /// The free space below which kubelet evicts pods. On the disk of --registration-dir, copies stop and the trash
+    /// makes way before that. k3s has 5%
+    #[arg(long, value_name = "AMOUNT", default_value = "15%", value_parser = amount)]
+    pub eviction_threshold: Reserve,
     /// Refuse volumes once their sizes add up to this many times the pool's size, less its reserve
     #[arg(long, value_name = "RATIO", value_parser = ratio, conflicts_with = "unlimited_capacity")]
     pub overcommit: Option<f64>,
@@ -157,6 +161,11 @@ fn node_or_pool(text: &str) -> Result<String, &'static str> {
     let plain = |c: char| c.is_ascii_alphanumeric();
     let valid = text.starts_with(plain) && text.chars().all(|c| plain(c) || "-.".contains(c));
     if valid { Ok(text.into()) } else { Err("expected a node's name or a pool's id") }
+}
+
+fn amount(text: &str) -> Result<Reserve, &'static str> {
+    text.parse()
+        .and_then(|it: Reserve| if it.pool.is_none() { Ok(it) } else { Err("expected an amount without a pool") })
 }
 
 fn ratio(text: &str) -> Result<f64, &'static str> {

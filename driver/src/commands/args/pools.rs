@@ -191,6 +191,9 @@ pub struct ImportArgs {
     /// The claim that is to get the data, which goes to the first pool
     #[arg(long, value_name = "NAMESPACE/NAME")]
     pub claim: Claim,
+    /// The length of an archive that comes through a pipe. The trash makes way only for one of known length
+    #[arg(long, value_name = "BYTES")]
+    pub size: Option<u64>,
 }
 
 #[derive(Debug, Args)]
