@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use k8s_openapi::api::core::v1::PersistentVolume;
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 
 use super::Cluster;
 use crate::{error::Result, pool::Record};
@@ -16,7 +16,7 @@ impl Cluster {
         // A claim has its data a moment before it has a PersistentVolume, so the claim must be looked for first.
         // csi-provisioner ends the name of each request with the claim's UID.
         if let Some(claim) = &record.claim
-            && let Some(metadata) = self.claim_metadata(claim).await?
+            && let Some(PersistentVolumeClaim { metadata, .. }) = self.claim(claim).await?
         {
             let is_holder =
                 record.holder.as_ref().zip(metadata.uid).is_some_and(|(it, uid)| it.request.ends_with(&uid));
