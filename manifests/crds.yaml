@@ -2276,7 +2276,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homelab.mortenolsen.pro/applied-hash: 15686d261e1f2fa7
+    homelab.mortenolsen.pro/applied-hash: 8735c489dbfb1c70
   name: postgresdatabases.homelab.mortenolsen.pro
 spec:
   group: homelab.mortenolsen.pro
@@ -2476,10 +2476,14 @@ spec:
                   one.
                 nullable: true
                 type: string
+              earlierRestores:
+                description: The ids of earlier ones, newest first. None of them is carried out again.
+                items:
+                  type: string
+                type: array
               incarnation:
                 description: How many databases have had this name, this one included.
-                format: uint32
-                minimum: 0.0
+                format: int64
                 nullable: true
                 type: integer
               observedGeneration:
@@ -2505,8 +2509,7 @@ spec:
                 description: >-
                   Rises while the database is in use. A server that shows a lower one has an
                   older copy.
-                format: uint64
-                minimum: 0.0
+                format: int64
                 nullable: true
                 type: integer
             type: object

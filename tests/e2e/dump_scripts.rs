@@ -132,6 +132,22 @@ fn an_extension_whose_tables_are_dumped_restores_and_their_lost_rows_are_named()
 
 #[test]
 #[ignore = "needs PostgreSQL and root: make test"]
+fn the_dumps_remember_every_restore() {
+    let bench = Bench::start();
+    bench.create("app");
+    bench.sql("app", "CREATE TABLE notes ()");
+    let mark = json!({"homelabOwner": "restore-a/b", "restored": "restore-3", "earlierRestores": ["restore-2"]});
+    bench.sql("postgres", &format!("COMMENT ON ROLE app IS '{mark}'"));
+    bench.back_up("1").unwrap();
+    bench.shell(&source("postgres_database/dumps.sh"), &[("FOLDER", "app")]).unwrap();
+    let report = fs::read_to_string(bench.folder.path().join("said")).unwrap();
+    let mut ids: Vec<_> = report.lines().find_map(|it| it.strip_prefix("restored ")).unwrap().split(',').collect();
+    ids.sort_unstable();
+    assert_eq!(ids, ["restore-2", "restore-3"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and root: make test"]
 fn dumps_go_on_in_spite_of_dropped_tables_a_wrong_clock_and_a_full_claim_and_never_hide_a_good_one() {
     let bench = Bench::start();
     bench.create("app");
@@ -155,6 +171,19 @@ fn dumps_go_on_in_spite_of_dropped_tables_a_wrong_clock_and_a_full_claim_and_nev
     assert_has(&said[4], "The claim of dumps is full, so fewer than 9 are kept of app");
     let kept = bench.names("app");
     assert!(kept.len() == 4 && kept.iter().all(|name| name.starts_with("2999") && name[4..] > first[4..]), "{kept:?}");
+
+    // The server says that its own disk is full.
+    let full = "CREATE FUNCTION refuse() RETURNS event_trigger LANGUAGE plpgsql AS \
+                  $$ BEGIN RAISE 'could not write: No space left on device'; END $$; \
+                CREATE EVENT TRIGGER refuse ON login EXECUTE FUNCTION refuse()";
+    let admin = |sql| {
+        bench.shell("psql -qc \"$SQL\" app", &[("SQL", sql), ("PGOPTIONS", "-c event_triggers=off")]).unwrap();
+    };
+    admin(full);
+    let said = bench.back_up("9").unwrap_err();
+    assert!(said.contains("No space left") && !said.contains("claim of dumps is full"), "{said}");
+    assert_eq!(bench.names("app"), kept);
+    admin("DROP FUNCTION refuse CASCADE");
 
     // No dump is given up for one that cannot fit, nor for one that has nothing.
     (0..4).for_each(|_| _ = bench.sql("app", grow));

@@ -97,6 +97,9 @@ pub struct Facts {
     /// An id for the `restore` that was carried out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored: Option<String>,
+    /// The ids of earlier ones, newest first. None of them is carried out again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_restores: Vec<String>,
     /// How many databases have had this name, this one included.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i64>")]
@@ -182,9 +185,28 @@ pub struct Lineage {
     /// The id of the last restore that was carried out under this name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored: Option<String>,
+    /// The ids of the restores before that one, newest first. A manifest in Git may still have any of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier_restores: Vec<String>,
     /// The dump that filled it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored_from: Option<String>,
+}
+
+impl Lineage {
+    /// How many earlier restores are remembered.
+    const RESTORES_KEPT: usize = 32;
+
+    pub fn has_restored(&self, id: &str) -> bool {
+        self.restored.iter().chain(&self.earlier_restores).any(|done| done == id)
+    }
+
+    /// The same lineage, with one more restore carried out.
+    pub fn after_restore(mut self, id: &str) -> Self {
+        self.earlier_restores.splice(..0, self.restored.replace(id.into()));
+        self.earlier_restores.truncate(Self::RESTORES_KEPT);
+        self
+    }
 }
 
 /// Signs that a database may have changed. The times are Unix times, by the server's clock.

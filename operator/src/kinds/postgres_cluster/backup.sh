@@ -1,8 +1,8 @@
 #!/bin/sh
 # Dumps each database to <database>/<time>-<identity>.dump in the working directory, and keeps $KEEP of each.
 # The identity tells a database from a later one of the same name. pg_dump leaves out the settings of the database's
-# role, so those go to .roles/<database>/<time>-<identity>.json. The id of the last restore goes to
-# .roles/<database>/restored, so that it is not carried out again if only the dumps survive.
+# role, so those go to .roles/<database>/<time>-<identity>.json. The ids of its restores go to
+# .roles/<database>/restored, so that they are not carried out again if only the dumps survive.
 set -eu
 umask 077
 # The cause of a failure is read from the messages of pg_dump and the server. An app can change its database's
@@ -77,10 +77,13 @@ dump() {
 }
 
 # Removes as many of this database's oldest dumps as the new one needs, or none if even all of them would be too few.
+# The server reports its own full disk in the same words, so this first proves that the claim is what lacks the room.
 make_room() {
-  room=$(kibibytes .draft) doomed=
+  needed=$({ PGDATABASE=$name pg_dump --format=custom --lock-wait-timeout=10min || : >"$errors.unmeasured"; } | wc -c)
+  ! rm "$errors.unmeasured" 2>/dev/null || return 1
+  if head -c "$needed" /dev/urandom >.draft && sync .draft; then return 0; fi 2>/dev/null
+  needed=$(((needed + 1023) / 1024)) room=$(kibibytes .draft) doomed=
   rm -f .draft
-  needed=$((($(PGDATABASE=$name pg_dump --format=custom --lock-wait-timeout=10min | wc -c) + 1023) / 1024))
   for old in $(removable "$folder" 1); do
     doomed="$doomed $old" room=$((room + $(kibibytes "$old")))
     [ "$room" -ge "$needed" ] || continue
@@ -88,6 +91,7 @@ make_room() {
     case "$crowded " in *" $folder "*) ;; *) crowded="$crowded $folder" ;; esac
     return 0
   done
+  full=yes
   return 1
 }
 
@@ -97,7 +101,7 @@ dump_with_retries() {
     if [ $((tries += 1)) -eq 30 ]; then
       break
     elif grep -qE 'No space left on device|[Qq]uota exceeded' "$errors"; then
-      make_room || { full=yes && break; }
+      make_room || break
     # pg_dump lists the tables before it locks them, and fails if the app drops one in between.
     elif ! grep -qE '(relation|schema) .* does not exist|could not open relation with|cache lookup failed|deadlock' "$errors"; then
       break
@@ -119,7 +123,7 @@ databases=$(ask "SELECT oid,
       CASE WHEN mark ~ '\"replaces\":' THEN coalesce(substring(mark FROM '\"id\":\"([^\"]*)'), '') ELSE '' END,
       'UTF8')), 'hex'), 8),
     mark ~ '\"held\":true',
-    substring(mark FROM '\"restored\":\"([-a-z0-9]*)\"')
+    (SELECT string_agg(id[1], ',') FROM regexp_matches(mark, '\"(restore-[a-z0-9]+)\"[],}]', 'g') AS id)
   FROM pg_database, coalesce(shobj_description((SELECT oid FROM pg_roles WHERE rolname = datname), 'pg_authid'), '') AS mark
   WHERE datallowconn AND datname !~ '^(template[01]|homelab-restore-[0-9a-f]{16})\$' ORDER BY datname")
 failed='' full='' crowded=''

@@ -41,8 +41,8 @@ pub struct Found {
     pub locale: Vec<(&'static str, String)>,
     /// The first dump's extensions, each with its schema.
     pub extensions: Vec<(String, String)>,
-    /// The id of the last restore that is known to have been carried out under the database's name.
-    pub restored: Option<String>,
+    /// The ids of the restores that are known to have been carried out under the database's name, newest first.
+    pub restores: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -129,7 +129,7 @@ fn parse(report: &str) -> Option<Found> {
                     .extensions
                     .extend(rest.split_once(" WITH SCHEMA ").map(|(name, schema)| (unquote(name), unquote(schema))));
             }
-            ("restored", id) => found.restored = Some(id.into()),
+            ("restored", ids) => found.restores = ids.split(',').map(Into::into).collect(),
             _ => {}
         }
     }

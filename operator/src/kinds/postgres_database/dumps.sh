@@ -1,7 +1,7 @@
 #!/bin/sh
 # Reports the dumps in $FOLDER whose names start with $DUMP: the newest one with a table of each of the last three
 # identities. For the first of them it adds the statements that make its database and its extensions. It also reports
-# the last restore that was carried out under the database's name.
+# the restores that were carried out under the database's name.
 set -eu
 export LC_ALL=C
 work=${TMPDIR:-/tmp}

@@ -65,7 +65,7 @@ pub enum Kind {
     Empty,
 }
 
-/// Whether neither the record nor the server can say which restore was last carried out.
+/// Whether neither the record nor the server can say which restores were carried out.
 pub fn only_dumps_remember(known: &Record, observed: &Observed) -> bool {
     known.lineage.id.is_none()
         && known.state != State::Deleted
@@ -82,8 +82,8 @@ impl Question<'_> {
 
     /// Whether the verdict can depend on [`Database::is_empty`], which costs a connection to find out.
     pub fn needs_contents(&self, observed: &Observed) -> bool {
-        let restored = self.marked(observed).and_then(|lineage| lineage.restored.as_deref());
-        self.was_replaced(observed) || (self.restore.is_some() && self.restore != restored)
+        let is_due = |restore| self.marked(observed).is_none_or(|lineage| !lineage.has_restored(restore));
+        self.was_replaced(observed) || self.restore.is_some_and(is_due)
     }
 
     fn was_replaced(&self, observed: &Observed) -> bool {
@@ -100,14 +100,15 @@ impl Question<'_> {
             replaces: former.id.clone(),
             // A restore that is left in the manifest must not be carried out again.
             restored: former.restored.clone(),
+            earlier_restores: former.earlier_restores.clone(),
             ..Lineage::default()
         }
     }
 
     /// The restore's incarnation, if the spec has a restore that is new. That shows that the user knows of any loss.
     fn due_restore(&self, former: &Lineage, observed: &Observed) -> Option<Verdict> {
-        let restore = self.restore.filter(|restore| Some(*restore) != former.restored.as_deref())?;
-        Some(Verdict::Restore(Lineage { restored: Some(restore.into()), ..self.successor(former, observed) }))
+        let restore = self.restore.filter(|restore| !former.has_restored(restore))?;
+        Some(Verdict::Restore(self.successor(former, observed).after_restore(restore)))
     }
 
     pub fn judge(&self, observed: &Observed) -> Verdict {
@@ -138,7 +139,10 @@ impl Question<'_> {
             State::Deleted => marked.incarnation > known.incarnation,
             _ => known.id.is_none() || marked.incarnation > known.incarnation,
         });
-        let former = marked.unwrap_or(known);
+        // A role that was made for a restore has no id yet, but knows what the dumps said of earlier restores.
+        let begun = observed.role_mark(self.owner).map(|mark| &mark.lineage);
+        let begun = begun.filter(|it| it.id.is_none() && known.id.is_none() && !it.earlier_restores.is_empty());
+        let former = marked.or(begun).unwrap_or(known);
         if let Some(restore) = self.due_restore(former, observed) {
             return restore;
         }
@@ -159,7 +163,15 @@ impl Question<'_> {
         match self.marked(observed) {
             None if is_live && known.id.is_some() => Err(Kind::Unrelated),
             None => Ok(Lineage { incarnation: known.incarnation, ..Lineage::default() }),
-            Some(found) if known.id.is_none() || found.incarnation > known.incarnation => Ok(found.clone()),
+            Some(found) if known.id.is_none() => Ok(found.clone()),
+            // The numbers start again if all records are lost, so a higher one alone proves nothing.
+            Some(found) if found.incarnation > known.incarnation => {
+                if found.replaces == known.id {
+                    Ok(found.clone())
+                } else {
+                    Err(Kind::Unrelated)
+                }
+            }
             Some(found) if found.id != known.id || !is_live => Err(Kind::EarlierIncarnation),
             Some(_) if !role_knows => Ok(known.clone()),
             Some(found) if found.revision < known.revision => Err(Kind::OlderCopy),

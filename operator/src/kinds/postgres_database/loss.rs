@@ -39,7 +39,10 @@ pub async fn decide(
     let start_empty = format!("To start empty: {}", annotate(object, RECREATE, &missing.id));
     let restore = match dumps(pass, object, cluster, &missing.id).await {
         Ok(found) if found.dumps.is_empty() && !missing.existed => return Ok(missing.next),
-        Ok(found) => restore_choices(object, &found.dumps, missing.next.restored.as_deref(), now),
+        Ok(found) => {
+            let is_done = |id: String| missing.next.has_restored(&id) || found.restores.contains(&id);
+            restore_choices(object, &found.dumps, is_done, now)
+        }
         Err(halt) if halt.is_transient() => return Err(halt),
         Err(halt) if missing.existed => format!("Its dumps are not known yet: {}", halt.message()),
         Err(halt) => {
@@ -101,17 +104,17 @@ pub async fn dumps(pass: &Pass, object: &ObjectName, cluster: Option<&PostgresCl
     })
 }
 
-/// `restored` is the id of the last restore, which would not be carried out again.
-fn restore_choices(object: &ObjectName, dumps: &[Dump], restored: Option<&str>, now: i64) -> String {
+/// `is_done` holds for the id of a restore that would not be carried out again.
+fn restore_choices(object: &ObjectName, dumps: &[Dump], is_done: impl Fn(String) -> bool, now: i64) -> String {
     let Some((newest, earlier)) = dumps.split_first() else {
         return "Its server has no dump of it. If another PostgresCluster has, name that in restore.cluster".into();
     };
     let request =
         |dump: &str| Restore { cluster: None, database: None, dump: Some(postgres_database::Dump(dump.into())) };
-    let mut restore = request(&newest.name);
-    if Some(&*restore.id()) == restored {
-        restore = request(newest.name.split('-').next().unwrap_or_default());
-    }
+    // A shorter start of the name means the same dump, and is another restore.
+    let time = newest.name.split('-').next().unwrap_or_default();
+    let starts = (time.len()..=newest.name.len()).rev().filter_map(|length| newest.name.get(..length));
+    let restore = starts.map(request).find(|restore| !is_done(restore.id())).unwrap_or_else(|| request(time));
     let patch = json!([{"op": "add", "path": "/spec/restore", "value": restore}]);
     let mut text = format!(
         "To restore the dump {}: kubectl -n {} patch postgresdatabase {} --type=json -p '{patch}'",
@@ -159,12 +162,12 @@ mod tests {
         let dump = |name: &str, bytes| Dump { name: name.into(), bytes };
         let dumps = [dump("20261226T030000Z-bbbbbbbb", 1536), dump("20261220T030000Z-aaaaaaaa", 3 << 30)];
         let now = dumps[0].time().unwrap() + 5 * 3600;
-        let choices = |restored| restore_choices(&ObjectName::new("a", "b"), &dumps, restored, now);
-        let first = choices(None);
+        let choices = |done: &str| restore_choices(&ObjectName::new("a", "b"), &dumps, |id| id == done, now);
+        let first = choices("");
         for part in ["(5 hours old, 1.5Ki)", "aaaaaaaa (6 days old, 3Gi)", r#"{"dump":"20261226T030000Z-bbbbbbbb"}"#] {
             assert!(first.contains(part), "{first}");
         }
         let done: Restore = serde_json::from_value(json!({"dump": dumps[0].name})).unwrap();
-        assert!(choices(Some(&done.id())).contains(r#"{"dump":"20261226T030000Z"}"#));
+        assert!(choices(&done.id()).contains(r#"{"dump":"20261226T030000Z-bbbbbbb"}"#));
     }
 }

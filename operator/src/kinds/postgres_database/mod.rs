@@ -80,7 +80,7 @@ impl Reconcile<Platform> for PostgresDatabase {
         if progress.note(extensions::check(&session, &self.spec.extensions, &home.allowed_extensions).await).is_some() {
             progress.note(extensions::install(&session, &self.spec.extensions).await);
         }
-        if self.spec.restore.as_ref().is_some_and(|restore| Some(restore.id()) != record.lineage.restored) {
+        if self.spec.restore.as_ref().is_some_and(|restore| !record.lineage.has_restored(&restore.id())) {
             progress.note::<()>(Err(restore::not_empty(&name)));
         }
         // The Secret comes last, so a pod that waits for it finds a database that works.
@@ -126,7 +126,7 @@ async fn settle(
     let [fresh_id, unknown_id] = [secret::token(), pass.owner().uid].map(|seed| format!("db-{}", digest(seed)));
     // A restore that was left in the manifest would bring back the data of its day, although there are newer dumps.
     if restore_id.is_some() && lineage::only_dumps_remember(&known, &observed) {
-        known.lineage.restored = loss::dumps(pass, &object, cluster, &unknown_id).await?.restored;
+        known.lineage.earlier_restores = loss::dumps(pass, &object, cluster, &unknown_id).await?.restores;
     }
     let annotation = |key| database.annotations().get(key).map(|id| id.trim());
     let question = Question {

@@ -168,9 +168,13 @@ pub fn provision(object: &ObjectName, observed: &Observed, lineage: &Lineage) ->
 }
 
 /// The steps that let the role log in for a restore, and its mark. Its lineage stays until the restore has succeeded.
-pub fn prepare_restore(object: &ObjectName, observed: &Observed) -> (Vec<Step>, Mark) {
+/// A role that has none notes the earlier restores of `next`, which perhaps only the dumps knew.
+pub fn prepare_restore(object: &ObjectName, observed: &Observed, next: &Lineage) -> (Vec<Step>, Mark) {
     let owner = object.to_string();
-    let Mark { lineage, made, .. } = observed.role_mark(&owner).cloned().unwrap_or_default();
+    let Mark { mut lineage, made, .. } = observed.role_mark(&owner).cloned().unwrap_or_default();
+    if lineage.id.is_none() {
+        lineage.earlier_restores.clone_from(&next.earlier_restores);
+    }
     role(&owner, observed, lineage, made)
 }
 

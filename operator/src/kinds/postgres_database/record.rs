@@ -136,16 +136,19 @@ fn newer(record: &Record, facts: &Facts) -> Record {
     if facts.database_id.is_none() || (record.state == State::Live && recorded.id.is_some() && !is_behind) {
         return record.clone();
     }
-    let Facts { database_id: id, replaces, restored, restored_from, .. } = facts.clone();
-    let lineage = Lineage { id, incarnation, revision, seen: None, replaces, restored, restored_from };
+    let Facts { database_id: id, replaces, restored, earlier_restores, restored_from, .. } = facts.clone();
+    let lineage =
+        Lineage { id, incarnation, revision, seen: None, replaces, restored, earlier_restores, restored_from };
     Record { state: State::Live, identity: None, lineage }
 }
 
 /// Copies a lineage to the status.
 pub fn show(lineage: &Lineage, facts: &mut Facts) {
-    let Lineage { id, incarnation, revision, replaces, restored, restored_from, .. } = lineage.clone();
+    let Lineage { id, incarnation, revision, replaces, restored, earlier_restores, restored_from, .. } =
+        lineage.clone();
     (facts.database_id, facts.incarnation, facts.revision) = (id, Some(incarnation), Some(revision));
     (facts.replaces, facts.restored, facts.restored_from) = (replaces, restored, restored_from);
+    facts.earlier_restores = earlier_restores;
 }
 
 #[cfg(test)]

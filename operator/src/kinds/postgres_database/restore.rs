@@ -60,7 +60,7 @@ impl Restoring<'_> {
     pub async fn run(&self, app: &Login, next: Lineage) -> Outcome<Lineage> {
         let Self { database, restore, pass, home, session, observed } = *self;
         let object = ObjectName::of(database);
-        let (steps, mark) = plan::prepare_restore(&object, observed);
+        let (steps, mark) = plan::prepare_restore(&object, observed, &next);
         session.run(&steps).await?;
         // Until the dump is in, the role has a password that only the Job knows. Otherwise a running app could make its
         // tables in the empty database, and then go on without its data.

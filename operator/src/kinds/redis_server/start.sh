@@ -13,13 +13,12 @@ refuse() {
   exit 78
 }
 
-# Redis inherits the descriptor, so the lock lasts exactly as long as it does.
+# Takes the lock on a file descriptor. Redis inherits that, so the lock lasts exactly as long as it does.
 lock() {
-  command -v flock >/dev/null || { echo "This image has no flock, so nothing keeps a second server out" >&2; return; }
-  exec 9<.
   # A pod that was deleted may take a moment to end.
   for _ in 1 2 3; do
-    flock -n 9 && return
+    problem=$(flock -n "$1" 2>&1) && return
+    [ -z "$problem" ] || { echo "warning: nothing keeps a second server out: $problem" >&2; return; }
     sleep 1
   done
   echo "another Redis server is running on this volume, and this one starts once that has stopped" >&2
@@ -110,7 +109,13 @@ check_files() {
   cut_remainder
 }
 
-lock
+# The folder can be locked even on a full disk, but NFS shows only the lock of a file to other nodes.
+exec 8<.
+lock 8
+if touch .lock 2>/dev/null; then
+  exec 9>>.lock
+  lock 9
+fi
 if [ -d "$folder" ]; then
   # These are halves of rewrites that a crash ended. Redis never removes them, and they can fill the volume.
   rm -f temp-rewriteaof-*.aof

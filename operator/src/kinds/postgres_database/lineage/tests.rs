@@ -1,4 +1,4 @@
-use homelab_api::kinds::postgres_database::Mark;
+use homelab_api::{ObjectName, kinds::postgres_database::Mark};
 
 use super::{
     super::plan::tests::{bare, database, lineage, mark, role, settled},
@@ -73,10 +73,21 @@ fn only_a_restore_that_was_not_yet_carried_out_replaces_a_vanished_database() {
             restored: Some(restored.into()),
             ..numbered("new", 2, 0)
         };
-        assert_eq!(judge(&known, &observed, |it| it.restore = Some("second")), Verdict::Restore(next("second")));
+        let second = Lineage { earlier_restores: vec!["first".into()], ..next("second") };
+        assert_eq!(judge(&known, &observed, |it| it.restore = Some("second")), Verdict::Restore(second.clone()));
+        assert_eq!(brief(&live(second), &bare(), |it| it.restore = Some("first")), "lost new");
         let empty = judge(&known, &observed, |it| (it.restore, it.recreate) = (Some("first"), Some("old")));
         assert_eq!(empty, Verdict::Serve(next("first")));
     }
+}
+
+#[test]
+fn a_restore_that_was_begun_does_not_make_an_earlier_one_due_again() {
+    let next = Lineage::default().after_restore("first").after_restore("second");
+    let (_, mark) = super::super::plan::prepare_restore(&ObjectName::new("photo-album", "my-app"), &bare(), &next);
+    let begun = Observed { role: role(Some(mark)), ..bare() };
+    assert_eq!(brief(&Record::default(), &begun, |it| it.restore = Some("first")), "ask unknown");
+    assert_eq!(brief(&Record::default(), &begun, |it| it.restore = Some("second")), "restore new 1.0");
 }
 
 #[test]
@@ -88,6 +99,7 @@ fn a_server_that_went_back_in_time_needs_the_users_word() {
         (having(numbered("old", 1, 9)), "EarlierIncarnation"),
         (having(numbered("twin", 2, 9)), "EarlierIncarnation"),
         (unmarked, "Unrelated"),
+        (having(Lineage { replaces: Some("another".into()), ..numbered("former", 3, 0) }), "Unrelated"),
     ] {
         assert_eq!(brief(&known, &observed, |_| ()), kind);
         assert_eq!(brief(&known, &observed, |it| (it.accept, it.recreate) = (Some("old"), Some("current"))), kind);
@@ -98,8 +110,9 @@ fn a_server_that_went_back_in_time_needs_the_users_word() {
 
 #[test]
 fn a_keyring_that_is_behind_follows_the_server() {
+    let observed = having(Lineage { replaces: Some("old".into()), ..numbered("current", 2, 5) });
     for known in [Record::default(), live(numbered("old", 1, 9)), live(numbered("current", 2, 4))] {
-        assert_eq!(brief(&known, &having(numbered("current", 2, 5)), |_| ()), "serve current 2.5");
+        assert_eq!(brief(&known, &observed, |_| ()), "serve current 2.5");
     }
 }
 
