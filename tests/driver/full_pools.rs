@@ -98,7 +98,7 @@ async fn an_import_that_cannot_fit_costs_the_trash_nothing() {
     input.write_all(&bytes[..20 << 20]).unwrap();
     await_maintenance(&driver);
     input.write_all(&bytes[20 << 20..]).unwrap_err();
-    assert_has(&String::from_utf8_lossy(&import.wait_with_output().unwrap().stderr), "archive of unknown size");
+    assert_has(&String::from_utf8_lossy(&import.wait_with_output().unwrap().stderr), "data of unknown size");
     assert_eq!((trashed(&driver), leftovers(&driver, &["staging", "waiting"])), (vec!["a/old".into()], vec![]));
 
     import_file(&driver, "a/b", &archive_of(&outside(&driver, "fitting", 32, 1 << 20))).unwrap();
@@ -182,7 +182,9 @@ async fn on_kubelets_disk_the_trash_and_copies_give_way_before_pods_are_evicted(
     assert_fails(driver.snapshot("s", &volume).await, Code::ResourceExhausted, "so that kubelet evicts no pods");
     assert_has(&take_in(&driver, &outside(&driver, "source", 1, 30 << 20)).unwrap_err(), "kubelet evicts");
     disk::take_all_but(&root, threshold / 2);
-    driver.create(claim("new", "a/new")).await.unwrap();
+    discard(&driver, "a/small", 1).await;
+    await_maintenance(&driver);
+    assert_eq!(trashed(&driver), ["a/small"], "purging it would not reach the threshold");
     disk::unmount(&root);
 }
 

@@ -1,11 +1,10 @@
 //! What the driver says of a pool or a volume that has lost its data.
 
-use std::{net::TcpListener, panic::AssertUnwindSafe, process::Child, thread};
+use std::{net::TcpListener, panic::AssertUnwindSafe, thread};
 
 use homelab_api::driver::{FaultKind, NodeUsage, PoolHealth, PoolRow, USAGE_PATH, Verdict};
-use nix::{sys::signal::kill, unistd::Pid};
 
-use crate::prelude::*;
+use crate::{hung::Bindfs, prelude::*};
 
 fn watched(mut driver: Driver) -> Driver {
     driver.serve_http();
@@ -28,6 +27,15 @@ fn verdict(driver: &Driver, volume: &Volume) -> String {
 
 fn doctor(driver: &Driver) -> String {
     driver.ask(&format!("doctor --state-dir {}", driver.path("state").display())).unwrap()
+}
+
+fn move_to_a_new_disk(driver: &mut Driver) {
+    driver.stop(Signal::SIGTERM);
+    // Files have the time of the kernel's last tick, and the copy must be younger than its original.
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    fs::rename(&driver.pool, driver.path("old")).unwrap();
+    run(Command::new("cp").arg("-a").arg(driver.path("old")).arg(&driver.pool));
+    driver.start();
 }
 
 #[tokio::test]
@@ -65,12 +73,7 @@ async fn a_pool_that_was_copied_to_a_new_disk_is_well_and_one_that_was_erased_is
     let mut driver = watched(Driver::prepare());
     let volume = with_note(&driver, claim("r", "a/b")).await;
     let id = health(&driver)[0].id.clone().unwrap();
-    driver.stop(Signal::SIGTERM);
-    // Files have the time of the kernel's last tick, and the copy must be younger than its original.
-    std::thread::sleep(std::time::Duration::from_millis(20));
-    fs::rename(&driver.pool, driver.path("old")).unwrap();
-    run(Command::new("cp").arg("-a").arg(driver.path("old")).arg(&driver.pool));
-    driver.start();
+    move_to_a_new_disk(&mut driver);
     assert_eq!(verdict(&driver, &volume), "Seen");
 
     fs::rename(&driver.pool, driver.path("copy")).unwrap();
@@ -80,6 +83,30 @@ async fn a_pool_that_was_copied_to_a_new_disk_is_well_and_one_that_was_erased_is
     assert_has(&driver.ask("doctor").unwrap(), "is not a pool");
     assert_eq!(driver.rows(&format!("pools --state-dir {}", driver.path("state").display()))[0]["id"], id);
     assert_fails(driver.create(claim("r2", "a/c")).await, Code::FailedPrecondition, &format!("forget {id}"));
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn an_empty_folder_in_a_volumes_place_is_not_mounted() {
+    let (driver, _disk) = Driver::on_disk();
+    let volume = with_note(&driver, claim("r", "a/b")).await;
+    fs::rename(data(&volume), driver.pool.join("moved")).unwrap();
+    fs::create_dir(data(&volume)).unwrap();
+    assert_fails(driver.publish(&volume, "target").await, Code::FailedPrecondition, "replaced by an empty folder");
+}
+
+#[tokio::test]
+#[ignore = "needs root: make test"]
+async fn found_data_on_a_new_disk_is_still_well_after_it_has_grown() {
+    disk::enter_private_namespace();
+    let mut driver = watched(Driver::prepare());
+    fs::create_dir_all(driver.pool.join("a/b/older")).unwrap();
+    let volume = driver.create(claim("r", "a/b")).await.unwrap();
+    move_to_a_new_disk(&mut driver);
+    driver.publish(&volume, "target").await.unwrap();
+    driver.expand(&volume, "target", 2 << 30).await.unwrap();
+    assert_eq!(verdict(&driver, &volume), "Seen");
+    driver.unpublish(&volume, "target").await.unwrap();
 }
 
 #[tokio::test]
@@ -101,26 +128,13 @@ async fn a_pool_that_takes_no_writes_says_so() {
     }
 }
 
-/// The server of a FUSE filesystem. Ending it releases whatever waits for it.
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        stop(&mut self.0, Signal::SIGKILL);
-    }
-}
-
 #[tokio::test]
 #[ignore = "needs root: make test"]
 async fn a_hung_pool_is_named_however_often_it_is_asked_and_hides_no_other() {
     disk::enter_private_namespace();
     let mut driver = Driver::prepare();
-    let (behind, second) = (driver.path("behind"), driver.path("second"));
-    [&behind, &second].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
-    let server = Server(Command::new("bindfs").arg("-f").arg(&behind).arg(&second).spawn().unwrap());
-    let signal = |signal| kill(Pid::from_raw(server.0.id().try_into().unwrap()), signal).unwrap();
-    becomes(1, || disk::mounts_at(&second).len());
-    driver.extra_args.push(format!("--pool={}", second.display()));
+    let bindfs = Bindfs::for_second_pool(&mut driver);
+    let second = bindfs.point.clone();
     driver.serve_http();
     driver.start();
     let well = driver.create(claim("well", "a/well")).await.unwrap();
@@ -128,11 +142,7 @@ async fn a_hung_pool_is_named_however_often_it_is_asked_and_hides_no_other() {
     let threads = || entries(Path::new(&format!("/proc/{}/task", driver.pid()))).len();
     assert_eq!(verdict(&driver, &hung), "Seen");
 
-    signal(Signal::SIGSTOP);
-    // Its threads go on answering until the signal has reached them.
-    let state = |task: &String| fs::read_to_string(format!("/proc/{}/task/{task}/stat", server.0.id())).unwrap();
-    let tasks = format!("/proc/{}/task", server.0.id());
-    becomes(true, || entries(Path::new(&tasks)).iter().all(|task| state(task).contains(") T ")));
+    bindfs.signal(Signal::SIGSTOP);
     let before = threads();
     let pools = format!("{}:{}", second.display(), driver.pool.display());
     let listing = thread::scope(|scope| {
@@ -151,10 +161,9 @@ async fn a_hung_pool_is_named_however_often_it_is_asked_and_hides_no_other() {
     // The threads that encoded the answers end once they have been idle for a while.
     becomes(true, || threads() <= before + 4);
 
-    signal(Signal::SIGCONT);
+    bindfs.signal(Signal::SIGCONT);
     becomes("Seen", || verdict(&driver, &hung));
     driver.stop(Signal::SIGTERM);
-    run(Command::new("umount").arg("--lazy").arg(&second));
 }
 
 #[tokio::test]
@@ -181,8 +190,9 @@ async fn a_mount_does_not_blame_another_pool_and_lets_kubelet_keep_its_record() 
     let volume = driver.create(claim("r", "a/b")).await.unwrap();
     let superseded = driver.create(claim("first", "a/c")).await.unwrap();
     driver.create(claim("later", "a/c")).await.unwrap();
-    let publish = async |volume: &Volume| driver.publish(volume, "target").await;
     fs::rename(&second, driver.path("second-away")).unwrap();
+    driver.crash_and_restart();
+    let publish = async |volume: &Volume| driver.publish(volume, "target").await;
     assert_fails(publish(&superseded).await, Code::FailedPrecondition, &format!("is not in {}", driver.pool.display()));
     fs::rename(&driver.pool, driver.path("away")).unwrap();
     let own = format!("pool {} is not available", driver.pool.display());

@@ -20,14 +20,14 @@ use crate::prelude::*;
 const SOON: Duration = Duration::from_secs(9);
 
 /// A FUSE filesystem whose server is a child of the test.
-struct Bindfs {
+pub struct Bindfs {
     server: Child,
-    point: PathBuf,
+    pub point: PathBuf,
 }
 
 impl Bindfs {
     /// Mounts one, and makes it the driver's second pool.
-    fn for_second_pool(driver: &mut Driver) -> Self {
+    pub fn for_second_pool(driver: &mut Driver) -> Self {
         let (behind, point) = (driver.path("behind"), driver.path("second"));
         [&behind, &point].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
         let mut command = Command::new("bindfs");
@@ -39,8 +39,14 @@ impl Bindfs {
         Self { server, point }
     }
 
-    fn signal(&self, signal: Signal) {
+    pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.server.id().try_into().unwrap()), signal).unwrap();
+        if signal == Signal::SIGSTOP {
+            // Its threads go on answering until the signal has reached them.
+            let tasks = PathBuf::from(format!("/proc/{}/task", self.server.id()));
+            let is_stopped = |task| fs::read_to_string(tasks.join(task).join("stat")).unwrap().contains(") T ");
+            becomes(true, || entries(&tasks).into_iter().all(is_stopped));
+        }
     }
 }
 

@@ -306,3 +306,11 @@ pub fn leave_data(namespace: &Namespace, name: &str, node: &str, command: &str) 
     namespace.exec(name, &["sh", "-c", &format!("cd /data && {command}")]).unwrap();
     namespace.kubectl(&["delete", &format!("pod/{name}"), &format!("pvc/{name}")]);
 }
+
+/// What Prometheus would read from a node's driver.
+pub fn driver_metrics(node: &str) -> String {
+    let (home, on_node) = (Namespace::existing("homelab"), format!("--field-selector=spec.nodeName={node}"));
+    let name = "--output=jsonpath={.items[0].metadata.name}";
+    let pod = home.kubectl(&["get", "pods", "-l", homelab_api::driver::POD_SELECTOR, &on_node, name]);
+    home.kubectl(&["get", "--raw", &format!("/api/v1/namespaces/homelab/pods/{pod}:9808/proxy/metrics")])
+}

@@ -177,12 +177,8 @@ fn alone_a_disk_that_fills_and_is_erased_is_shown_and_replaced_by_one_command() 
     for command in ["doctor", "volumes -A"] {
         assert_ends(&format!("kubectl homelab {command}"), 3, &[SPARE, "is away", &cure]);
     }
-    let driver = ["get", "pods", "-l", homelab_api::driver::POD_SELECTOR, "--field-selector=spec.nodeName=node1"];
-    let driver = home.kubectl(&[&driver[..], &["--output=jsonpath={.items[0].metadata.name}"]].concat());
-    let metrics =
-        home.kubectl(&["get", "--raw", &format!("/api/v1/namespaces/homelab/pods/{driver}:9808/proxy/metrics")]);
     let labels = format!(r#"claim_namespace="erased",claim="other",pool="{SPARE}",path="{SPARE}/erased/other""#);
-    assert_has(&metrics, &format!("homelab_csi_volume_healthy{{{labels}}} 0"));
+    assert_has(&driver_metrics("node1"), &format!("homelab_csi_volume_healthy{{{labels}}} 0"));
 
     // The node restarts without the disk, so the folder below it stands for the new one.
     script("cluster", "stop", &["1"]);

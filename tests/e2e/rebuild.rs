@@ -173,6 +173,9 @@ fn case_16_a_node_is_removed_for_good(namespace: &Namespace, survivor: &str, num
     namespace.apply(&route("new", "phoenix", "new"));
     namespace.await_ready("httpservice/new");
 
+    let gauge = r#"homelab_csi_pool_out_of_reach{pool_node="reborn",pool="/data/volumes"} 1"#;
+    becomes(true, || driver_metrics(survivor).contains(gauge));
+
     let said = homelab_csi(survivor, &["forget", "reborn"]).unwrap();
     assert_has(&said, &format!("Claim phoenix/{lost} is Lost"));
     assert_eq!(namespace.try_get(&volume), None);

@@ -13,6 +13,7 @@ tests:
       - {series: 'homelab_csi_pool_up{node="b", pool="/full"}', values: 1x30}
       - {series: 'homelab_csi_pool_problems{node="b", pool="/full"}', values: 0x30}
       - {series: 'homelab_csi_pool_problems{node="b", pool="/twin"}', values: 1x30}
+      - {series: 'homelab_csi_pool_out_of_reach{node="b", pool_node="z", pool="/p"}', values: 1x30}
       - {series: 'homelab_csi_pool_read_only{node="b", pool="/full"}', values: 0x30}
       - {series: 'homelab_csi_pool_read_only{node="b", pool="/worn"}', values: 1x30}
       - {series: 'homelab_csi_volume_healthy{node="b", pool="/full", claim_namespace="n", claim="erased"}', values: 0x30}
@@ -33,6 +34,11 @@ tests:
       - {series: 'homelab_csi_calls_total{node="b", method="DeleteVolume", code="Internal"}', values: 0 1x29}
       - {series: 'homelab_csi_calls_total{node="b", method="Probe", code="Ok"}', values: 0+1x30}
     alert_rule_test:
+      - eval_time: 25m
+        alertname: HomelabPoolOutOfReach
+        exp_alerts:
+          - exp_labels: {severity: critical, pool_node: z, pool: /p}
+            exp_annotations: {summary: "No driver runs on z, which has pool /p. kubectl homelab status names the cure."}
       - {eval_time: 5m, alertname: HomelabDriverDown, exp_alerts: []}
       - eval_time: 25m
         alertname: HomelabDriverDown

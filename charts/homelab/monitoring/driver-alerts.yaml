@@ -13,6 +13,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Pool {{ $labels.pool }} on {{ $labels.node }} is down. kubectl homelab status names the cure."
+      - alert: HomelabPoolOutOfReach
+        expr: max by (pool_node, pool) (homelab_csi_pool_out_of_reach) == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "No driver runs on {{ $labels.pool_node }}, which has pool {{ $labels.pool }}. kubectl homelab status names the cure."
       - alert: HomelabPoolReadOnly
         expr: max by (node, pool) (homelab_csi_pool_read_only) == 1
         for: 5m

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use homelab_api::driver::PoolHealth;
+use homelab_api::{driver::PoolHealth, summary::Place};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
 
@@ -40,6 +40,12 @@ pub fn add_to_health(maps: &[ConfigMap], node: &str, pools: &mut [PoolHealth]) {
             pool.add_report(report.away, &report.problems);
         }
     }
+}
+
+/// The node, path and id of each pool that has not been forgotten. A pool that moves takes its report along.
+pub fn places(maps: &[ConfigMap]) -> Vec<(Place, String)> {
+    let reports = decode(maps).into_iter().filter(|it| !it.forgotten);
+    reports.map(|it| (Place { node: it.node, path: it.path.into() }, it.id)).collect()
 }
 
 /// Describes each pool that last reported from this node, and is not among the `ids` that the node has now. Each text

@@ -23,7 +23,7 @@ pub struct Volume {
 
 /// Returns `None` only if the volume's driver has seen its data.
 pub fn of_volume(claim: &ObjectName, volume: &Volume, readings: &Readings, nodes: &Nodes) -> Option<Trouble> {
-    let (Volume { handle, place, .. }, holder) = (volume, readings.holder_of(&volume.handle));
+    let (Volume { handle, place, .. }, holder) = (volume, readings.holder_of(&volume.handle, &volume.place));
     // A PersistentVolume that was written by hand need not name its node.
     let Some(node) = Some(&*place.node).filter(|node| !node.is_empty()).or(holder) else {
         return Some((State::Unknown, "no driver has seen its data, and its PersistentVolume names no node".into()));

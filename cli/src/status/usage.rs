@@ -45,6 +45,8 @@ pub struct Readings {
     pub unlisted: Option<String>,
     pub volumes: HashMap<Place, Usage>,
     pub pools: Vec<Pool>,
+    /// Where each pool last reported from, with its id.
+    pub reported: Vec<(Place, String)>,
     /// Says which readings are missing, and why.
     pub notes: Vec<String>,
     /// What is wrong with nodes, drivers and pools, each with its cure.
@@ -157,13 +159,20 @@ async fn ask(client: &Client, route: &Route, pod: &Pod) -> Result<Option<NodeUsa
 
 impl Readings {
     /// A node whose pools have data under this handle.
-    pub fn holder_of(&self, handle: &str) -> Option<&str> {
-        let holds = |answer: &Answer| matches!(answer, Answer::Checked(pools) if pools.iter().any(|pool| pool.volumes.contains_key(handle)));
+    /// A copy of the volume's pool that has an id of its own does not count.
+    pub fn holder_of(&self, handle: &str, place: &Place) -> Option<&str> {
+        let homes = self.reported.iter().filter(|(it, _)| it.node == place.node && place.path.starts_with(&it.path));
+        let ids: Vec<_> = homes.map(|(_, id)| Some(id)).collect();
+        let holds = |pool: &PoolHealth| {
+            pool.volumes.contains_key(handle) && (ids.is_empty() || ids.contains(&pool.id.as_ref()))
+        };
+        let holds = |answer: &Answer| matches!(answer, Answer::Checked(pools) if pools.iter().any(holds));
         self.answers.iter().find(|(_, answer)| holds(answer)).map(|(node, _)| &**node)
     }
 
     /// Adds what the pools report of themselves, and the pools that have reported and that no node has now.
     fn add_reports(&mut self, reports: &[ConfigMap]) {
+        self.reported = pool_reports::places(reports);
         let mut problems = pool_reports::problems(reports, None);
         problems.retain(|problem| !self.problems.iter().any(|said| said.contains(problem)));
         self.problems.extend(problems);

@@ -7,10 +7,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use homelab_api::driver::PoolRow;
 
-use super::{args::PoolsArgs, faults, output};
+use super::{
+    args::{Pools, PoolsArgs},
+    faults, output,
+};
 use crate::{space::Policy, store::health::HUNG, sys::Dir};
 
 /// How long the pools have to answer. It allows for a disk that has to spin up, and is less than the plugin waits.
@@ -23,7 +26,7 @@ pub fn run(args: &PoolsArgs) -> Result<()> {
     for path in &args.pools.pools {
         let path = std::path::absolute(path)?;
         if pools.iter().all(|(other, _)| *other != path) {
-            let child = (!args.in_process).then(|| start(args, &path)).transpose()?;
+            let child = (!args.in_process).then(|| start(&args.pools, &path)).transpose()?;
             pools.push((path, child));
         }
     }
@@ -38,25 +41,43 @@ pub fn run(args: &PoolsArgs) -> Result<()> {
     output::list(&pools.into_iter().map(describe).collect::<Vec<_>>(), args.json)
 }
 
+/// The pools that do not answer in time.
+pub(super) fn hung(args: &Pools) -> Result<Vec<&Path>> {
+    let deadline = Instant::now() + PATIENCE;
+    let children = args.pools.iter().map(|path| start(args, path)).collect::<Result<Vec<_>>>()?;
+    let mut hung = Vec::new();
+    for (path, mut child) in args.pools.iter().zip(children) {
+        hung.extend((!ends_by(&mut child, deadline)?).then_some(&**path));
+    }
+    Ok(hung)
+}
+
 /// Has another process look at a pool. A thread would not do, because a process cannot end while one of its threads
 /// waits for a hung disk.
-fn start(args: &PoolsArgs, pool: &Path) -> Result<Child> {
+fn start(args: &Pools, pool: &Path) -> Result<Child> {
     let mut command = Command::new("/proc/self/exe");
     command.args(["pools", "--json", "--in-process", "--pool"]).arg(pool);
-    if let Some(state_dir) = &args.pools.state_dir {
+    if let Some(state_dir) = &args.state_dir {
         command.arg("--state-dir").arg(state_dir);
     }
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().context("cannot start a process")
 }
 
-fn finish(mut child: Child, deadline: Instant) -> Result<PoolRow> {
+/// Waits for the child, and kills it if it is late.
+fn ends_by(child: &mut Child, deadline: Instant) -> Result<bool> {
     while child.try_wait()?.is_none() {
         if Instant::now() > deadline {
             child.kill()?;
-            bail!("{HUNG}. Run dmesg on the node, and check the disk or the server behind it");
+            return Ok(false);
         }
         thread::sleep(Duration::from_millis(2));
     }
+    Ok(true)
+}
+
+fn finish(mut child: Child, deadline: Instant) -> Result<PoolRow> {
+    let cure = "Run dmesg on the node, and check the disk or the server behind it";
+    ensure!(ends_by(&mut child, deadline)?, "{HUNG}. {cure}");
     let rows = serde_json::from_slice::<Vec<PoolRow>>(&child.wait_with_output()?.stdout);
     rows.ok().and_then(|mut rows| rows.pop()).context("the process that looked at it gave no answer")
 }

@@ -29,8 +29,8 @@ use crate::{
 const IMAGE: &[u8] = b"volume.img";
 const IMAGE_COMMENT: &str = "homelab-csi image ";
 const BUFFER: usize = 256 << 10;
-const UNKNOWN_SIZE: &str = "The trash does not make way for an archive of unknown size, which might not fit anyway: \
-                            import it from a file, or run kubectl homelab trash purge first";
+const UNKNOWN_SIZE: &str = "The trash does not make way for data of unknown size, which might not fit anyway. To \
+                            make room, run kubectl homelab trash purge";
 
 pub fn export(args: &ExportArgs) -> Result<()> {
     ensure!(!io::stdout().is_terminal(), "the archive goes to standard output; redirect it, and use no kubectl -t");

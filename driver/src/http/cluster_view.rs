@@ -2,6 +2,7 @@
 //! volumes are only kept data, and cannot tell by itself that it is a copy of another pool.
 
 use std::{
+    collections::BTreeSet,
     path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
@@ -10,7 +11,11 @@ use std::{
 use homelab_api::driver::PoolHealth;
 use tokio::{sync::Mutex, time::timeout};
 
-use crate::{error::Result, pool::Report, steering::Steering};
+use crate::{
+    error::Result,
+    pool::Report,
+    steering::{Steering, known_reports},
+};
 
 /// How long a listing is used again.
 const FRESH: Duration = Duration::from_secs(30);
@@ -29,6 +34,8 @@ pub struct Listing {
     pub claimed: Vec<Claimed>,
     /// The reports of this node's pools, without their copies.
     reports: Vec<Report>,
+    /// The node and path of each pool whose node has no driver, and so cannot speak for itself.
+    pub out_of_reach: BTreeSet<(String, String)>,
 }
 
 /// A volume that has a claim.
@@ -58,15 +65,19 @@ impl ClusterView {
 
     async fn list(&self) -> Result<Listing> {
         let cluster = &self.steering.cluster;
-        let (volumes, reports) =
-            tokio::try_join!(cluster.volumes(|volume| volume.node.as_ref() == Some(&self.node)), cluster.reports())?;
+        let volumes = cluster.volumes(|volume| volume.node.as_ref() == Some(&self.node));
+        let (volumes, reports, drivers) = tokio::try_join!(volumes, cluster.reports(), cluster.driver_nodes())?;
+        let reports = known_reports(reports);
+        let out_of_reach = reports.iter().filter(|report| !report.forgotten && !drivers.contains(&report.node));
+        let out_of_reach = out_of_reach.map(|report| (report.node.clone(), report.path.clone())).collect();
         let claimed = volumes.into_iter().filter_map(|volume| {
             // A volume that is Available has no claim yet, and so has an empty name here.
             let claim = volume.claim.filter(|claim| claim != "/")?;
             Some(Claimed { claim, handle: volume.handle, path: volume.path.unwrap_or_default().into() })
         });
         let own = reports.into_iter().filter(|report| report.node == self.node && !report.forgotten);
-        Ok(Listing { claimed: claimed.collect(), reports: own.map(|it| Report { copies: Vec::new(), ..it }).collect() })
+        let reports = own.map(|it| Report { copies: Vec::new(), ..it }).collect();
+        Ok(Listing { claimed: claimed.collect(), reports, out_of_reach })
     }
 }
 

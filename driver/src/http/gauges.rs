@@ -80,6 +80,12 @@ impl Gauges {
             gauge.encode_family(&[("pool", &*pool.path.to_string_lossy())])?.encode_gauge(&count)?;
         }
 
+        let help = "A pool of another node, which has left the cluster or runs no driver.";
+        let mut gauge = encoder.encode_descriptor("homelab_csi_pool_out_of_reach", help, None, MetricType::Gauge)?;
+        for (node, pool) in self.listing.iter().flat_map(|listing| &listing.out_of_reach) {
+            gauge.encode_family(&[("pool_node", &**node), ("pool", pool)])?.encode_gauge(&1_i64)?;
+        }
+
         let help = "Whether the driver has just seen the data of the claim's volume.";
         let mut gauge = encoder.encode_descriptor("homelab_csi_volume_healthy", help, None, MetricType::Gauge)?;
         let recorded = self.health.iter().filter(|_| self.listing.is_none()).flat_map(|pool| &pool.volumes);

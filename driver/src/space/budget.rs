@@ -66,7 +66,14 @@ impl Budget {
     /// stalls on an exhausted pool.
     pub fn purge_if_short(&self, pool: &Pool) -> Result<bool> {
         let space = pool.root.space()?;
-        let floor = self.policy().floors(space);
+        let (policy, Space { total, available, .. }) = (self.policy(), space[0]);
+        let mut floor = policy.floors(space);
+        // Kubelet's threshold may be only a guess, so no trash goes for it unless that would lift the disk above it.
+        if let Some(threshold) = policy.evicts_at(total).filter(|threshold| available < *threshold)
+            && available.saturating_add(self.purger.reclaimable(pool)?) < threshold
+        {
+            floor.bytes = self.reserve(space[0]);
+        }
         let headroom = Tally { bytes: HEADROOM.min(space[0].total / 20), inodes: (space[1].total / 100).min(10_000) };
         let wanted = floor.plus(headroom);
         let is_exhausted = !free(space).covers(floor.plus(Tally { bytes: 1 << 20, inodes: 1 }));

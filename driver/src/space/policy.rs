@@ -58,7 +58,7 @@ impl Policy {
         Tally { bytes: self.floor(bytes.total), inodes: self.evicts_at(bytes.total).map_or(0, |_| inodes.total / 20) }
     }
 
-    fn evicts_at(&self, total: u64) -> Option<u64> {
+    pub(super) fn evicts_at(&self, total: u64) -> Option<u64> {
         self.eviction_threshold.as_ref().map(|threshold| threshold.of(total)).filter(|bytes| *bytes > 0)
     }
 

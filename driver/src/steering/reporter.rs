@@ -134,7 +134,7 @@ impl Steering {
                 exchange.own.measures = survey.measures(&exchange.own, &asked);
                 let save = || pool.save_peer_record(&exchange.record);
                 if exchange.record != before
-                    && let Err(error) = emergency_space::with_room(&pool.reserved, save)
+                    && let Err(error) = emergency_space::with_spare_room(&pool.reserved, save)
                 {
                     tracing::debug!("{error}");
                     return Ok(exchange.without_saving(&before));

@@ -154,9 +154,9 @@ impl World {
             Step::Run(node) => drop(self.run(node, &[None, None])),
             Step::RunAndCure(node, prefers_empty) => self.cure(node, prefers_empty),
             Step::Trash(claim) => {
-                let copies = self.disks.iter().filter(|it| it.kept[claim].is_some() || it.waiting[claim].is_some());
+                let copies = self.disks.iter().flat_map(|it| [it.kept[claim].is_some(), it.waiting[claim].is_some()]);
                 // With other copies about, what is left is for the user to say.
-                let is_only = copies.count() == 1;
+                let is_only = copies.filter(|is_there| *is_there).count() == 1;
                 if let Some(disk) =
                     self.holder(claim).filter(|_| self.all_are_up() && (is_only || !self.has_rival(claim)))
                 {

@@ -48,7 +48,7 @@ impl Steering {
         let Some(contents) = self.cluster.snapshot_contents(Some(&selector)).await? else { return Ok(false) };
         for content in contents.iter().filter(|it| it.is_deleted && it.node.is_none() && !it.is_confirmed) {
             // No node has taken it on, so none would let it go. It stands for no data that a deletion would remove.
-            self.cluster.patch_content(&content.name, json!({"finalizers": null})).await?;
+            self.cluster.patch_content(&content.name, json!({"metadata": {"finalizers": null}})).await?;
         }
         if contents.is_empty() {
             return Ok(true);
@@ -60,7 +60,7 @@ impl Steering {
             let is_there = |node: &String| reports.iter().any(|it| it.id == pool && it.node == *node && it.is_live());
             if !content.node.as_ref().is_some_and(is_there) {
                 self.cluster
-                    .patch_content(&content.name, json!({"labels": {SNAPSHOT_NODE_LABEL: self.node_id}}))
+                    .patch_content(&content.name, json!({"metadata": {"labels": {SNAPSHOT_NODE_LABEL: self.node_id}}}))
                     .await?;
                 tracing::info!(content = content.name, "took on a VolumeSnapshotContent whose snapshot is here");
             }
@@ -106,6 +106,8 @@ impl Cluster {
     /// Removes the objects of a snapshot that no node has. The VolumeSnapshot goes too, because the snapshot controller
     /// would otherwise fill it with a new snapshot of whatever its claim holds by then.
     pub async fn drop_snapshot(&self, content: &SnapshotContent) -> Result<()> {
+        // A csi-snapshotter that still runs somewhere must not take this for the word to delete data.
+        self.patch_content(&content.name, json!({"spec": {"deletionPolicy": "Retain"}})).await?;
         if content.snapshot_uid.is_some() {
             let (client, name) = (self.client.clone(), &content.snapshot);
             let api = Api::<DynamicObject>::namespaced_with(client, &name.namespace, &VOLUME_SNAPSHOT.resource());
@@ -113,12 +115,11 @@ impl Cluster {
             unless_gone(api.delete(&name.name, &DeleteParams::default().preconditions(this_one)).await)?;
         }
         unless_gone(self.contents().delete(&content.name, &DeleteParams::default()).await)?;
-        self.patch_content(&content.name, json!({"finalizers": null})).await
+        self.patch_content(&content.name, json!({"metadata": {"finalizers": null}})).await
     }
 
-    async fn patch_content(&self, name: &str, metadata: Value) -> Result<()> {
-        let patch = Patch::Merge(json!({"metadata": metadata}));
-        unless_gone(self.contents().patch(name, &PatchParams::default(), &patch).await)
+    async fn patch_content(&self, name: &str, patch: Value) -> Result<()> {
+        unless_gone(self.contents().patch(name, &PatchParams::default(), &Patch::Merge(patch)).await)
     }
 
     fn contents(&self) -> Api<DynamicObject> {

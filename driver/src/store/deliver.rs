@@ -54,7 +54,7 @@ pub fn deliver(pool: &Pool, parent: &Dir, name: &str, claim: &Claim, content: Co
     };
     let origin = if made { Origin::Created } else { Origin::Found };
     let record = WaitingRecord { claim: claim.clone(), layout, origin, directory, deleted, taken_from, lineage };
-    emergency_space::with_room(&pool.reserved, || pool.waiting().put(&record, parent, name))
+    emergency_space::with_spare_room(&pool.reserved, || pool.waiting().put(&record, parent, name))
 }
 
 pub fn restore_from_trash(pool: &Pool, id: TrashId, claim: &Claim) -> Result<()> {

@@ -68,7 +68,7 @@ fn fault_of(pool: &Pool, record: &Record) -> Result<Option<Fault>> {
 /// Whether `entry` is provably not what the record describes. Without birth times there is no proof, since such
 /// filesystems may number their inodes anew at each mount. Nor is there any in a pool that was copied to a new disk,
 /// which shows in that the record, or data that the driver made, is older than the pool's own directory.
-fn is_replaced(pool: &Pool, record: &Record, entry: &Handle) -> Result<bool> {
+pub(super) fn is_replaced(pool: &Pool, record: &Record, entry: &Handle) -> Result<bool> {
     if record.directory == entry.identity()? {
         return Ok(false);
     }
@@ -78,6 +78,17 @@ fn is_replaced(pool: &Pool, record: &Record, entry: &Handle) -> Result<bool> {
     let Some(file) = pool.record_file(record.key())? else { return Ok(false) };
     let written = file.stat().map(|stat| (stat.stx_mtime.tv_sec, stat.stx_mtime.tv_nsec))?;
     Ok(written >= pool_born && (record.origin == Origin::Found || recorded >= pool_born))
+}
+
+/// A copy of the record that can be saved again. In a pool that was copied to a new disk, only its age shows that found
+/// data was not replaced, so it must now name the data as it is on this disk.
+pub(super) fn to_save_again(pool: &Pool, record: &Record) -> Result<Record> {
+    match pool.entry(&record.path)? {
+        Some(entry) if record.origin == Origin::Found && !is_replaced(pool, record, &entry)? => {
+            Ok(Record { directory: entry.identity()?, ..record.clone() })
+        }
+        _ => Ok(record.clone()),
+    }
 }
 
 impl Store {

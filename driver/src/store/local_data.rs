@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use uuid::Uuid;
 
-use super::{Content, NewVolume, Store, deliver};
+use super::{Content, NewVolume, Store, deliver, health};
 use crate::{
     error::{Error, Result},
     model::{Claim, CopyId, Key, Lineage, Mark, Source, VolumeId},
@@ -99,7 +99,7 @@ impl Store {
         let Some(volume) = self.find(id)?.filter(|volume| volume.record.claim.is_some()) else { return Ok(()) };
         let (pool, before) = (&volume.pool, volume.pool.lineage_of(&volume.record));
         let bound_to = Some(claim.clone()).filter(|it| volume.record.claim.as_ref() != Some(it));
-        let mut record = Record { bound_to, ..Record::clone(&volume.record) };
+        let mut record = Record { bound_to, ..health::to_save_again(pool, &volume.record)? };
         let mark = Mark::data_at(&pool.sought_at(&record));
         let others = reports.iter().flat_map(|report| report.copies_at(mark)).map(|copy| copy.id);
         let others: Vec<_> = others.filter(|other| *other != before.id).collect();
@@ -110,7 +110,7 @@ impl Store {
         let _volumes = pool.hold_volumes()?;
         record.lineage = Some(Lineage::next(Some(&before), &others));
         tracing::info!(%id, %claim, path = %volume.path().display(), "is bound to another claim now");
-        emergency_space::with_room(&pool.reserved, || pool.catalog.save(record.clone())).map(drop)
+        emergency_space::with_spare_room(&pool.reserved, || pool.catalog.save(record.clone())).map(drop)
     }
 
     /// Leaves rebound data waiting for the claim that last had it, which also frees its path. The caller has made sure

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Store;
+use super::{Store, health};
 use crate::{
     backend::{Data, Usage, image},
     error::{Error, Result},
@@ -66,7 +66,8 @@ impl Store {
         volume.data()?.grow(capacity, &volume.holder.limit)?;
         if capacity > before {
             volume.holder.capacity = capacity;
-            let record = Record { holder: Some(volume.holder.clone()), ..Record::clone(&volume.record) };
+            let record =
+                Record { holder: Some(volume.holder.clone()), ..health::to_save_again(&volume.pool, &volume.record)? };
             emergency_space::with_spare_room(&volume.pool.reserved, || volume.pool.catalog.save(record.clone()))?;
             tracing::info!(%id, path = %volume.path().display(), capacity, "enlarged");
         }

@@ -4,11 +4,11 @@ use std::{ffi::OsStr, path::Path};
 
 use rustix::fs::FileType;
 
-use super::Store;
+use super::{Store, health};
 use crate::{
     backend::image,
     error::{Error, Result},
-    model::{Access, Shape, Source, VolumeId},
+    model::{Access, Layout, Shape, Source, VolumeId},
     sys::{self, Dir, Handle, MountTable},
 };
 
@@ -30,6 +30,14 @@ impl Store {
                 Some(false) => Err(Error::Mismatch(format!("{} is mounted with other options", target.display()))),
                 None => Err(foreign(target)),
             };
+        }
+        if volume.record.layout == Layout::Directory
+            && health::is_replaced(&volume.pool, &volume.record, data.handle())?
+            && Dir::of(data.handle())?.is_empty()?
+        {
+            let path = volume.path();
+            let cure = "kubectl homelab status names the cure";
+            return Err(Error::Refused(format!("{} was replaced by an empty folder. {cure}", path.display())));
         }
         self.check_image_is_free(&volume)?;
         if access.exclusive

@@ -117,6 +117,8 @@ fn a_claim_follows_what_became_of_its_node() {
     expect(&storage, "Bound", json!({}), State::Stalled, "its node a is not in the cluster");
     storage.readings.answers.insert("b".into(), answer);
     expect(&storage, "Bound", json!({}), State::Stalled, "its disk is now in node b");
+    storage.readings.reported.push((Place { node: "a".into(), path: "/p".into() }, "not the copy's id".into()));
+    expect(&storage, "Bound", json!({}), State::Stalled, "its node a is not in the cluster");
     storage.volumes.clear();
     expect(&storage, "Lost", json!({"annotations": {SELECTED_NODE: "a"}}), State::Stalled, "forget a --claim n/c");
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use homelab_api::driver::{Fault, FaultKind, Loss, SnapshotContent};
 use plan::{Disk, Facts, Request};
 
-use super::{args::ForgetArgs, in_cluster, output::print};
+use super::{args::ForgetArgs, in_cluster, output::print, pools};
 use crate::{
     pool::Pool,
     steering::Cluster,
@@ -66,8 +66,9 @@ async fn observe(cluster: &Cluster, args: &ForgetArgs, notes: Option<&Dir>) -> R
     };
     // The disks are read last, so that a volume which is made meanwhile is not taken for one without data.
     if is_pool || args.node_id.as_ref() == Some(&args.what) {
+        let hung = pools::hung(&args.pools)?;
         for path in &args.pools.pools {
-            facts.disks.push(look_at(path, notes).with_context(|| {
+            facts.disks.push(look_at(path, notes, hung.contains(&&**path)).with_context(|| {
                 format!("cannot tell whether pool {} is lost. If its disk is dead, unmount it first", path.display())
             })?);
         }
@@ -75,10 +76,12 @@ async fn observe(cluster: &Cluster, args: &ForgetArgs, notes: Option<&Dir>) -> R
     Ok(facts)
 }
 
-fn look_at(path: &Path, notes: Option<&Dir>) -> Result<Disk> {
-    let (expected, found) = (Note::expected(notes, path)?, Pool::id_at(path)?);
-    if found.is_none() {
-        let health = health::faulty(path, Fault::new(FaultKind::Away, ""));
+fn look_at(path: &Path, notes: Option<&Dir>, is_hung: bool) -> Result<Disk> {
+    let expected = Note::expected(notes, path)?;
+    // A pool that hangs may well answer again, so nothing in it counts as lost.
+    let found = if is_hung { expected } else { Pool::id_at(path)? };
+    if is_hung || found.is_none() {
+        let health = health::faulty(path, Fault::new(if is_hung { FaultKind::Hung } else { FaultKind::Away }, ""));
         return Ok(Disk { expected, found, health, snapshots: HashSet::new() });
     }
     let pool = Pool::open(path)?;

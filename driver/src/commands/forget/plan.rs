@@ -46,6 +46,16 @@ pub struct Disk {
     pub snapshots: HashSet<String>,
 }
 
+impl Disk {
+    fn is_hung(&self) -> bool {
+        self.health.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::Hung)
+    }
+
+    fn may_have_snapshot(&self, handle: &str) -> bool {
+        self.is_hung() || self.snapshots.contains(handle)
+    }
+}
+
 /// One of the driver's PersistentVolumes.
 pub struct Volume {
     pub name: String,
@@ -72,6 +82,9 @@ pub fn losses(request: &Request, facts: &Facts) -> Result<Vec<Loss>> {
         }
         Err(_) if facts.own_node.as_deref() == Some(what) => {
             let losses = facts.of_node(what, None, request);
+            if let Some(disk) = facts.disks.iter().find(|disk| losses.is_empty() && disk.is_hung()) {
+                bail!("pool {} does not answer. If its disk is dead, unmount it first", disk.health.path.display());
+            }
             match (losses.is_empty(), request.claim, request.pool) {
                 (true, Some(claim), _) => bail!("claim {claim} has lost no data on node {what}"),
                 (true, _, Some(pool)) => bail!("node {what} is Ready, and has lost nothing at {}", pool.display()),
@@ -175,7 +188,7 @@ impl Facts {
             let is_here = content.node.as_deref() == Some(node);
             let of_lost_volume = volumes.iter().any(|volume| Some(&volume.handle) == content.volume.as_ref());
             match &content.handle {
-                Some(handle) => is_here && takes_snapshots && disks.iter().all(|it| !it.snapshots.contains(handle)),
+                Some(handle) => is_here && takes_snapshots && disks.iter().all(|it| !it.may_have_snapshot(handle)),
                 None => of_lost_volume || (is_here && takes_snapshots && disks.is_empty()),
             }
         });
@@ -295,6 +308,14 @@ mod tests {
             assert_eq!(plan(&facts, "a", None, Some(claim)), format!("claim {claim} has lost no data on node a"));
         }
         assert!(plan(&facts, &id(2).to_string(), None, None).ends_with("is not lost: node a has it at /two"));
+    }
+
+    #[test]
+    fn a_hung_pool_loses_nothing_and_may_have_any_snapshot() {
+        let mut facts = facts();
+        facts.disks[1].health = from_value(json!({"path": "/two", "fault": {"kind": "hung"}})).unwrap();
+        assert_eq!(plan(&facts, "a", None, None), "pool1! lost released");
+        assert!(plan(&facts, "a", Some("/two"), None).starts_with("pool /two does not answer"));
     }
 
     #[test]
