@@ -3,6 +3,7 @@ use std::{
     time::Duration,
 };
 
+use nix::sys::fanotify::{EventFFlags, Fanotify, InitFlags, MarkFlags, MaskFlags};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use crate::prelude::*;
@@ -24,6 +25,13 @@ impl Drop for Frozen<'_> {
     }
 }
 
+/// Holds up whoever opens this one file, until it is dropped. The rest of the pool goes on answering.
+fn hold_up_readers(file: &Path) -> Fanotify {
+    let group = Fanotify::init(InitFlags::FAN_CLASS_CONTENT | InitFlags::FAN_CLOEXEC, EventFFlags::O_RDONLY).unwrap();
+    group.mark(MarkFlags::FAN_MARK_ADD, MaskFlags::FAN_OPEN_PERM, CWD, Some(file)).unwrap();
+    group
+}
+
 #[tokio::test]
 #[ignore = "needs root: make test"]
 async fn a_long_copy_outlasts_its_caller_and_is_not_served_until_whole() {
@@ -31,7 +39,7 @@ async fn a_long_copy_outlasts_its_caller_and_is_not_served_until_whole() {
     let volume = with_note(&driver, claim("r", "a/b")).await;
     let other = driver.create(claim("other", "a/other")).await.unwrap();
     let clone = || driver.create(claim("clone", "a/clone").cloning(&volume));
-    let frozen = Frozen::new(&driver.pool);
+    let held_up = hold_up_readers(&data(&volume).join("note"));
     let both = async { tokio::join!(driver.snapshot("s", &volume), clone()) };
     assert!(tokio::time::timeout(Duration::from_secs(1), both).await.is_err());
 
@@ -43,7 +51,7 @@ async fn a_long_copy_outlasts_its_caller_and_is_not_served_until_whole() {
     driver.publish(&other, "other").await.unwrap();
     driver.publish(&volume, "source").await.unwrap();
 
-    drop(frozen);
+    drop(held_up);
     becomes(true, || driver.pool.join("a/clone/note").exists() && driver.log().contains("took a snapshot"));
     assert_note(&data(&clone().await.unwrap()));
     assert_eq!([driver.snapshot("s", &volume).await.unwrap()], *driver.snapshots().await);

@@ -190,10 +190,12 @@ async fn a_mount_does_not_blame_another_pool_and_lets_kubelet_keep_its_record() 
     let volume = driver.create(claim("r", "a/b")).await.unwrap();
     let superseded = driver.create(claim("first", "a/c")).await.unwrap();
     driver.create(claim("later", "a/c")).await.unwrap();
+    let far = driver.create(claim("far", "a/far").at(&second)).await.unwrap();
     fs::rename(&second, driver.path("second-away")).unwrap();
     driver.crash_and_restart();
     let publish = async |volume: &Volume| driver.publish(volume, "target").await;
-    assert_fails(publish(&superseded).await, Code::FailedPrecondition, &format!("is not in {}", driver.pool.display()));
+    assert_fails(publish(&superseded).await, Code::NotFound, "a newer claim adopted its data");
+    assert_fails(publish(&far).await, Code::FailedPrecondition, &format!("is not in {}", driver.pool.display()));
     fs::rename(&driver.pool, driver.path("away")).unwrap();
     let own = format!("pool {} is not available", driver.pool.display());
     assert_fails(publish(&volume).await, Code::FailedPrecondition, &own);
