@@ -1,6 +1,11 @@
 //! Steering's part of CreateVolume: lets the request go ahead on this node, or sends its claim on, or says why it waits.
 
-use std::{path::PathBuf, slice, sync::Arc, time::SystemTime};
+use std::{
+    path::{Path, PathBuf},
+    slice,
+    sync::Arc,
+    time::SystemTime,
+};
 
 use homelab_api::driver::Word;
 use uuid::Uuid;
@@ -86,7 +91,7 @@ impl Steering {
             Placement::After(other) => return Err(Error::Refused(question::after(claim, other))),
             Placement::Free(first) => {
                 if (adopts && choice == Choice::New) || group.adopts {
-                    self.check_drivers(claim, &reports).await?;
+                    self.check_drivers(claim, &local.path, &reports).await?;
                 }
                 self.stay_together(claim, first, &group, &reports).await?;
             }
@@ -162,9 +167,11 @@ impl Steering {
 
     /// Fails if a Ready node's driver has not reported yet. That node may have data in a pool that no other pool
     /// remembers, such as one of the original operator's.
-    async fn check_drivers(&self, claim: &Claim, reports: &[Report]) -> Result<()> {
+    async fn check_drivers(&self, claim: &Claim, path: &Path, reports: &[Report]) -> Result<()> {
+        // To forget a pool says nothing of what its node has elsewhere.
+        let counts = |report: &&Report| !report.forgotten || report.path.is_empty() || path.starts_with(&report.path);
         for node in self.cluster.driver_nodes().await? {
-            let is_silent = node != self.node_id && reports.iter().all(|report| report.node != node);
+            let is_silent = node != self.node_id && reports.iter().filter(counts).all(|report| report.node != node);
             if is_silent && self.cluster.node(&node).await? == Some(true) {
                 return Err(Error::Refused(format!(
                     "{claim} would start empty, but node {node} has not yet said what data it has. If its driver does \
