@@ -2,7 +2,7 @@
 //! volumes are only kept data, and cannot tell by itself that it is a copy of another pool.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
@@ -34,8 +34,8 @@ pub struct Listing {
     pub claimed: Vec<Claimed>,
     /// The reports of this node's pools, without their copies.
     reports: Vec<Report>,
-    /// The node and path of each pool whose node has no driver, and so cannot speak for itself.
-    pub out_of_reach: BTreeSet<(String, String)>,
+    /// Whether each pool, by its node and path, is on a node without a driver, and so cannot speak for itself.
+    pub out_of_reach: BTreeMap<(String, String), bool>,
 }
 
 /// A volume that has a claim.
@@ -68,8 +68,8 @@ impl ClusterView {
         let volumes = cluster.volumes(|volume| volume.node.as_ref() == Some(&self.node));
         let (volumes, reports, drivers) = tokio::try_join!(volumes, cluster.reports(), cluster.driver_nodes())?;
         let reports = known_reports(reports);
-        let out_of_reach = reports.iter().filter(|report| !report.forgotten && !drivers.contains(&report.node));
-        let out_of_reach = out_of_reach.map(|report| (report.node.clone(), report.path.clone())).collect();
+        let reach = |it: &Report| ((it.node.clone(), it.path.clone()), !drivers.contains(&it.node));
+        let out_of_reach = reports.iter().filter(|report| !report.forgotten).map(reach).collect();
         let claimed = volumes.into_iter().filter_map(|volume| {
             // A volume that is Available has no claim yet, and so has an empty name here.
             let claim = volume.claim.filter(|claim| claim != "/")?;

@@ -80,10 +80,10 @@ impl Gauges {
             gauge.encode_family(&[("pool", &*pool.path.to_string_lossy())])?.encode_gauge(&count)?;
         }
 
-        let help = "A pool of another node, which has left the cluster or runs no driver.";
+        let help = "Whether a pool's node has left the cluster or runs no driver. Each driver says this of all pools.";
         let mut gauge = encoder.encode_descriptor("homelab_csi_pool_out_of_reach", help, None, MetricType::Gauge)?;
-        for (node, pool) in self.listing.iter().flat_map(|listing| &listing.out_of_reach) {
-            gauge.encode_family(&[("pool_node", &**node), ("pool", pool)])?.encode_gauge(&1_i64)?;
+        for ((node, pool), &is_out) in self.listing.iter().flat_map(|listing| &listing.out_of_reach) {
+            gauge.encode_family(&[("pool_node", &**node), ("pool", pool)])?.encode_gauge(&i64::from(is_out))?;
         }
 
         let help = "Whether the driver has just seen the data of the claim's volume.";

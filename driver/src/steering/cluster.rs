@@ -105,7 +105,7 @@ impl Cluster {
         }
     }
 
-    fn describe(&self, volume: PersistentVolume) -> Option<Volume> {
+    pub(super) fn describe(&self, volume: PersistentVolume) -> Option<Volume> {
         let released = volume.status.is_some_and(|status| status.phase.as_deref() == Some("Released"));
         let spec = volume.spec?;
         let csi = spec.csi.filter(|csi| csi.driver == self.driver_name)?;

@@ -73,6 +73,9 @@ impl Steering {
             }
             Choice::Take(_) | Choice::Discard | Choice::New => {}
         }
+        if adopts && choice == Choice::New {
+            self.check_unreported(claim, &local.path, &reports).await?;
+        }
         let mut group = self.group(claim, pods, &reports).await?;
         let own = Member { claim: claim.clone(), need: Need::from(&choice), selected: Some(self.node_id.clone()) };
         group.locations.push(local.path.clone());

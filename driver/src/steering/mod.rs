@@ -29,6 +29,7 @@ mod reporter;
 mod simulation;
 mod snapshots;
 mod survey;
+mod unreported;
 mod watch;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
@@ -38,7 +39,7 @@ use parking_lot::Mutex;
 pub use report::known_reports;
 use tokio::sync::{Notify, watch::Sender};
 
-use self::reporter::Round;
+use self::{reporter::Round, unreported::VolumeNodes};
 use crate::{model::Claim, store::Store};
 
 pub struct Steering {
@@ -50,16 +51,18 @@ pub struct Steering {
     last_round: Sender<Round>,
     /// The claims that wait for the user to choose a copy, with their paths. Their copies are measured.
     asked: Mutex<BTreeMap<Claim, PathBuf>>,
+    volume_nodes: Mutex<VolumeNodes>,
 }
 
 impl Steering {
     /// Starts the tasks that report this node's pools and look after pending claims.
     pub fn start(cluster: Cluster, node_id: String, default_location: PathBuf, store: &Arc<Store>) -> Arc<Self> {
-        let (changed, last_round, asked) = Default::default();
-        let steering = Arc::new(Self { cluster, node_id, default_location, changed, last_round, asked });
+        let (changed, last_round, asked, volume_nodes) = Default::default();
+        let steering = Arc::new(Self { cluster, node_id, default_location, changed, last_round, asked, volume_nodes });
         tokio::spawn(steering.clone().keep_reporting(store.clone()));
         tokio::spawn(steering.clone().keep_placing(store.clone()));
         tokio::spawn(steering.clone().keep_snapshots_placed(store.clone()));
+        tokio::spawn(steering.clone().keep_volume_nodes());
         steering
     }
 }
