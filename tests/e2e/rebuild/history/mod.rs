@@ -49,7 +49,9 @@ fn begin_with_twins_and_a_node_without_a_driver() -> World {
     assert_eq!(world.holder(), 1);
 
     let everywhere = json!({"spec": {"template": {"spec": {"nodeSelector": null}}}});
-    Namespace::existing("homelab").patch("daemonset/homelab-csi", everywhere);
+    let home = Namespace::existing("homelab");
+    home.patch("daemonset/homelab-csi", everywhere);
+    home.kubectl(&["rollout", "status", "daemonset/homelab-csi", "--timeout=100s"]);
     let cure = "kubectl homelab new-pool-id node1 --pool /data/volumes";
     let problems = || world.user.status()["problems"].to_string();
     becomes(true, || problems().contains(cure));
