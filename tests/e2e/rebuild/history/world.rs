@@ -193,7 +193,10 @@ impl World {
                     Namespace::existing(namespace).kubectl(&["delete", "pods", &on_it, "--force"]);
                 }
                 self.gone.insert(old);
-                self.start_all();
+                // The manual has the user bring the disk back first. Until then it is rightly taken for lost.
+                self.await_drivers();
+                let reports = ["get", "configmaps", "--output=jsonpath={.items[*].data}"];
+                becomes(true, || Namespace::existing("homelab").kubectl(&reports).contains(&self.names[node]));
             }
             Step::LoseDisk => {
                 self.delete(&["pod/app"]);
