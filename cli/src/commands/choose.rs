@@ -58,16 +58,17 @@ pub async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
         let has_source = claim.spec.as_ref().is_some_and(|spec| spec.data_source_ref.is_some());
         ensure!(has_source || !args.source, "claim {name} has no dataSource");
         ensure!(!(has_source && (args.empty || args.waiting)), "claim {name} has a dataSource. Apply it without that");
-        plan.push(format!("{name} {}.", describe(&word, &name, &rows)?));
-        claims.push((api, name, claim.uid().unwrap_or_default()));
+        let choice = format!("{name} {}", describe(&word, &name, &rows)?);
+        plan.push(format!("{choice}."));
+        claims.push((api, name, claim.uid().unwrap_or_default(), choice));
     }
     plan.push("No other copy is deleted, but each counts as outdated from now on.".into());
     session.consent.confirm(&plan.join("\n"))?;
-    for (api, name, uid) in claims {
+    for (api, name, uid, choice) in claims {
         let patch =
             Patch::Merge(json!({"metadata": {"uid": uid, "annotations": {WORD_ANNOTATION: word.encode(&uid)}}}));
         session.installation.request(api.patch_metadata(&name.name, &PatchParams::default(), &patch)).await?;
-        terminal::say(format_args!("Chose for {name}. It gets its volume as soon as a pod uses it."))?;
+        terminal::say(format_args!("Claim {choice}, as soon as a pod uses it."))?;
     }
     Ok(ExitCode::SUCCESS)
 }

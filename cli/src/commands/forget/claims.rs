@@ -86,7 +86,9 @@ pub async fn make_again(session: &Session, doomed: &[Doomed], answers: impl Fn(&
     let ended = join_all(pods.values().map(|pod| end(session, pod, &answers))).await;
     let replaced = join_all(doomed.iter().map(|doomed| replace(session, doomed, &pods))).await;
     ended.into_iter().chain(replaced).collect::<Result<()>>()?;
-    terminal::say("A claim whose data is gone waits for your choice. kubectl homelab status gives the commands.")
+    terminal::say(
+        "A claim whose data is gone waits for your choice. Once a pod wants it, kubectl homelab status gives the commands.",
+    )
 }
 
 /// Deletes a pod, and by force if its node does not finish that in time.
