@@ -148,7 +148,16 @@ fn alone_an_older_copy_of_the_keyring_hands_out_nothing_until_a_person_says_so()
         ["second", "third"].map(|name| namespace.await_stalled(&format!("generatesecret/{name}"), "KeyringReplaced"));
     assert_eq!((namespace.try_get("secret/second"), namespace.try_get("secret/third")), (None, None));
     namespace.await_ready("generatesecret/first");
-    home.kubectl(&refusals[0].rsplit_once("kubectl ").unwrap().1.split(' ').collect::<Vec<_>>());
+    let problems = || {
+        let status = Command::new(program("kubectl-homelab")).args(["status", "--output=json"]).output().unwrap();
+        serde_json::from_slice::<Value>(&status.stdout).unwrap()["problems"].to_string()
+    };
+    let cure = refusals[0].rsplit_once("kubectl ").unwrap().1;
+    for part in ["The keyring came back as an older or incomplete copy", "--overwrite", cure] {
+        assert_has(&problems(), part);
+    }
+    home.kubectl(&cure.split(' ').collect::<Vec<_>>());
+    assert!(!problems().contains("came back"));
     namespace.await_ready("generatesecret/third");
     assert_eq!(namespace.secret("second"), second);
 }

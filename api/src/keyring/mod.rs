@@ -1,8 +1,10 @@
 //! The keyring's stored format, and what its commands print.
 
 mod entry;
+mod loss;
 
 pub use entry::{Entry, Keys, Stored};
+pub use loss::{LOSS, Loss, TOKEN_SECRET};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -12,6 +12,7 @@ use futures::future::try_join_all;
 use homelab_api::{
     ObjectName,
     driver::{self, SNAPSHOT_CONTENT, SnapshotContent, VOLUME_SNAPSHOT},
+    keyring::{LOSS, Loss, TOKEN_SECRET},
     kinds::{self, AnyKind},
     labels::LEASE,
     summary::{Place, Summary},
@@ -19,7 +20,7 @@ use homelab_api::{
 use k8s_openapi::{
     api::{
         coordination::v1::Lease,
-        core::v1::{Event, Node, PersistentVolume, PersistentVolumeClaim, Pod},
+        core::v1::{Event, Node, PersistentVolume, PersistentVolumeClaim, Pod, Secret},
         storage::v1::StorageClass,
     },
     jiff::{SignedDuration, Timestamp},
@@ -109,7 +110,8 @@ impl Observer {
         let started = Instant::now();
         let kinds = kinds::all();
         let objects = try_join_all(kinds.iter().map(|kind| self.objects(kind)));
-        let (objects, storage, operator_is_active) = tokio::join!(objects, self.storage(), self.operator_is_active());
+        let (objects, storage, operator_is_active, keyring_loss) =
+            tokio::join!(objects, self.storage(), self.operator_is_active(), self.keyring_loss());
         let mut items: Vec<_> = objects?.into_iter().flatten().collect();
         let unattended = !items.is_empty() && operator_is_active == Some(false);
         let problems = unattended.then(|| "No operator is active, so these states may be out of date".into());
@@ -125,7 +127,7 @@ impl Observer {
         items.extend(claims);
         // The pause grows with the time that a look takes, so that the status never becomes the API server's main work.
         self.pause = ((listed + resumed.elapsed()) * 4).clamp(PAUSE, PATIENCE);
-        Ok(Facts { items, readings: storage.readings, problems: problems.into_iter().collect() })
+        Ok(Facts { items, readings: storage.readings, problems: problems.into_iter().chain(keyring_loss).collect() })
     }
 
     /// Asks the drivers, unless they have lately been asked. An answer from before a volume was made cannot judge it.
@@ -216,6 +218,14 @@ impl Observer {
             .ok()?;
         let renewed = lease.spec.and_then(|spec| spec.renew_time);
         Some(renewed.is_some_and(|time| Timestamp::now().duration_since(time.0) < SILENCE))
+    }
+
+    /// The problem of a keyring that has lost entries. No object shows it until one needs a new value.
+    async fn keyring_loss(&self) -> Option<String> {
+        let namespace = &self.source.driver_namespace;
+        let secret = Api::<Secret>::namespaced(self.source.client.clone(), namespace).get_metadata(TOKEN_SECRET).await;
+        let loss = Loss::parse(secret.ok()?.annotations().get(LOSS)?);
+        Some(format!("The keyring {loss}, so no new credentials are made. {}", loss.cure(namespace, TOKEN_SECRET)))
     }
 }
 

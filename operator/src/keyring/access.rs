@@ -1,6 +1,6 @@
 //! The two Secrets behind the keyring: the token that its server asks for, and the user's keys.
 
-use homelab_api::keyring::Keys;
+use homelab_api::keyring::{Keys, LOSS, Loss};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api, ResourceExt,
@@ -8,18 +8,13 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    KeyringSettings,
-    revision::{Loss, Revision},
-};
+use super::{KeyringSettings, revision::Revision};
 use crate::runtime::{root_cause, secret};
 
 /// The annotation that the token's Secret gets once the keyring has answered in this cluster.
 const REACHED: &str = "homelab.mortenolsen.pro/reached";
 /// The annotation with the newest revision that the keyring is known to have had in this cluster.
 const REVISION: &str = "homelab.mortenolsen.pro/revision";
-/// The annotation that says that the keyring came back without some of its entries. It stays until a person removes it.
-pub const LOSS: &str = "homelab.mortenolsen.pro/loss";
 
 pub struct Access {
     pub token: String,

@@ -4,10 +4,13 @@
 
 use std::{cell::Cell, collections::BTreeMap};
 
-use homelab_api::{ObjectName, Reason, keyring::Entry};
+use homelab_api::{
+    ObjectName, Reason,
+    keyring::{Entry, Loss},
+};
 use k8s_openapi::ByteString;
 
-use super::{Found, Keyring, KeyringError, revision::Loss};
+use super::{Found, Keyring, KeyringError};
 use crate::runtime::{
     Halt, Outcome, Pass,
     secret::{self, Values},

@@ -190,7 +190,9 @@ impl State {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::revision::Loss, *};
+    use homelab_api::keyring::Loss;
+
+    use super::*;
 
     /// Writes an entry of the namespace `app` that takes up about a mebibyte.
     fn write(files: &EntryFiles, id: &str, bounded: bool) -> bool {

@@ -27,7 +27,7 @@ use clap::Args;
 pub(crate) use durable_secret::{DurableSecret, completed};
 use homelab_api::{
     Reason,
-    keyring::{Entry, Keys, Stored},
+    keyring::{Entry, Keys, Loss, Stored, TOKEN_SECRET},
 };
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::{Api, Client};
@@ -38,8 +38,8 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use self::{
-    access::{Access, LOSS, Note},
-    revision::{Loss, Revision},
+    access::{Access, Note},
+    revision::Revision,
 };
 use crate::runtime::{
     http,
@@ -67,11 +67,7 @@ pub enum KeyringError {
          objects, with kubectl homelab keyring list and kubectl homelab keyring forget"
     )]
     Full(String, String),
-    #[error(
-        "the keyring {loss}, so this value may have had a former one. If you have an export, run kubectl homelab \
-         keyring import --file FILE{}. To go on without: kubectl -n {namespace} annotate secret {secret} {LOSS}-",
-        if matches!(.loss, Loss::Older) { " --overwrite" } else { "" }
-    )]
+    #[error("the keyring {loss}, so this value may have had a former one. {}", .loss.cure(.namespace, .secret))]
     Lost { loss: Loss, namespace: String, secret: String },
 }
 
@@ -81,7 +77,7 @@ pub struct KeyringSettings {
     #[arg(long, env = "HOMELAB_KEYRING_URL", value_name = "URL")]
     pub keyring_url: Option<String>,
     /// The Secret with the server's token, which is made if it is missing
-    #[arg(long, env = "HOMELAB_KEYRING_TOKEN_SECRET", value_name = "NAME", default_value = "homelab-keyring")]
+    #[arg(long, env = "HOMELAB_KEYRING_TOKEN_SECRET", value_name = "NAME", default_value = TOKEN_SECRET)]
     pub keyring_token_secret: String,
     /// The Secret whose key `key` encrypts the entries
     #[arg(long, env = "HOMELAB_KEYRING_KEY_SECRET", value_name = "NAME")]

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use homelab_api::keyring::Loss;
+
 use crate::runtime::secret::token;
 
 /// Which keyring this is, and how many changes it has had.
@@ -9,14 +11,6 @@ use crate::runtime::secret::token;
 pub struct Revision {
     pub id: String,
     pub changes: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Loss {
-    /// It is a new keyring, or one that was emptied.
-    Replaced,
-    /// It is an earlier or incomplete copy, or another keyring, so even the entries that it has may be outdated.
-    Older,
 }
 
 impl Revision {
@@ -43,29 +37,5 @@ impl Revision {
 impl fmt::Display for Revision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.id, self.changes)
-    }
-}
-
-impl Loss {
-    /// How the loss is stored.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Replaced => "replaced",
-            Self::Older => "older",
-        }
-    }
-
-    /// An unknown word counts as the graver loss.
-    pub fn parse(word: &str) -> Self {
-        if word == Self::Replaced.word() { Self::Replaced } else { Self::Older }
-    }
-}
-
-impl fmt::Display for Loss {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Replaced => "came back without its entries",
-            Self::Older => "came back as an older or incomplete copy",
-        })
     }
 }
