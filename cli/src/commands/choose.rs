@@ -19,21 +19,22 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "kubectl homelab status shows the copies of a claim that waits, with their ages and sizes.")]
+#[command(group = clap::ArgGroup::new("choice").required(true).args(["node", "empty", "source"]))]
 pub struct Args {
     /// The claims, each as NAME or NAMESPACE/NAME. They must exist, and have no volume yet
     #[arg(required = true, value_name = "CLAIM")]
     claims: Vec<Name>,
     /// Take the data that is kept on this node
-    #[arg(long, value_name = "NAME", value_parser = names::kubernetes_name, required_unless_present_any = ["empty", "source"])]
+    #[arg(long, value_name = "NAME", value_parser = names::kubernetes_name)]
     node: Option<String>,
     /// Take the data that was restored or imported on that node instead
     #[arg(long, requires = "node", conflicts_with_all = ["empty", "source"])]
     waiting: bool,
     /// Start with no data
-    #[arg(long, conflicts_with = "node")]
+    #[arg(long)]
     empty: bool,
     /// Copy the claim's dataSource again
-    #[arg(long, conflicts_with_all = ["node", "empty"])]
+    #[arg(long)]
     source: bool,
 }
 

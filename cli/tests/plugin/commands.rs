@@ -26,6 +26,15 @@ fn a_bound_claim_is_found_without_asking_other_nodes() {
 }
 
 #[test]
+fn choosing_needs_exactly_one_choice_and_names_them_all() {
+    let cluster = Cluster::start(Exec::as_usual);
+    assert_ends(cluster.shell("$H choose library"), 2, &["--node", "--empty", "--source"]);
+    for two in ["--node a --empty", "--node a --source", "--empty --source", "--waiting --empty"] {
+        assert_ends(cluster.shell(&format!("$H choose library {two}")), 2, &["cannot be used with"]);
+    }
+}
+
+#[test]
 fn forgetting_is_asked_about_and_names_stay_text() {
     let cluster = Cluster::start(Exec::as_usual);
     assert_ends(cluster.shell("$H forget c"), 1, &["--yes"]);
