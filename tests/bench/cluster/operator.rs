@@ -24,9 +24,9 @@ fn app_object(kind: &str, name: &str) -> Value {
     let spec = match kind {
         "GenerateSecret" => json!({"fields": [{"name": "key"}]}),
         "HttpService" => {
-            json!({"environment": "bench", "subdomain": name, "destination": {"host": "app", "port": {"number": 80}}})
+            json!({"environment": "bench/bench", "subdomain": name, "destination": {"host": "app", "port": {"number": 80}}})
         }
-        _ => json!({"cluster": "bench"}),
+        _ => json!({"cluster": "bench/bench"}),
     };
     resource(kind, name, spec)
 }
@@ -111,6 +111,15 @@ pub async fn run() {
 
     let bare = create_databases().as_secs_f64();
     println!("Postgres alone, for the 333 CREATE DATABASE among those 1,000: {bare:.1} s");
-    let others: Vec<_> = app_objects(2000..3500).into_iter().filter(|it| it["kind"] != "PostgresDatabase").collect();
-    report("1,000 more, none of them a database", space.time(&others).await.as_secs_f64(), "s", 30.0);
+    each_kind_alone().await;
+}
+
+/// These objects get a namespace of their own, because the first has used most of its share of the keyring.
+async fn each_kind_alone() {
+    let space = Space::create("bench-more").await;
+    space.make(&[app_service()]).await;
+    for kind in KINDS {
+        let objects: Vec<_> = (0..333).map(|number| app_object(kind, &format!("more-{number}"))).collect();
+        println!("333 more, each a {kind}: {:.1} s", space.time(&objects).await.as_secs_f64());
+    }
 }
