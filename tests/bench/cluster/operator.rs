@@ -109,9 +109,10 @@ pub async fn run() {
     sleep(Duration::from_secs(30));
     report("  after a restart, which lists them all", memory(), "MiB", 50.0);
 
-    let bare = create_databases().as_secs_f64();
-    println!("Postgres alone, for the 333 CREATE DATABASE among those 1,000: {bare:.1} s");
     each_kind_alone().await;
+    // This comes last, because the disk is still busy with its writes when it returns.
+    let bare = create_databases().as_secs_f64();
+    println!("Postgres alone, for 333 CREATE DATABASE: {bare:.1} s");
 }
 
 /// These objects get a namespace of their own, because the first has used most of its share of the keyring.
